@@ -1,0 +1,1 @@
+"""Run, verify and benchmark a seismic wave solver."""

@@ -1,0 +1,11 @@
+"""The `roofline` command."""
+
+from roofline.console import run
+
+
+def main() -> None:
+    run("roofline")
+
+
+if __name__ == "__main__":
+    main()

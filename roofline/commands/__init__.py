@@ -1,0 +1,1 @@
+"""Measure this machine's roofs and draw kernels against them."""

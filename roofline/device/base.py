@@ -1,0 +1,55 @@
+"""The interface that CPU and GPU share."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+from numpy.typing import DTypeLike, NDArray
+
+from roofline.device.memory import aligned_empty
+
+
+class Device(ABC):
+    kind: str  # "cpu" or "gpu"
+    name: str
+    xp: ModuleType  # NumPy or CuPy
+
+    def empty(self, shape: int | Sequence[int], dtype: DTypeLike, offset: int = 0, order: str = "C") -> Any:
+        """An array that starts `offset` elements into a 4 KiB page."""
+        return aligned_empty(shape, dtype, offset=offset, order=order, xp=self.xp)
+
+    def zeros(self, shape: int | Sequence[int], dtype: DTypeLike, offset: int = 0) -> Any:
+        array = self.empty(shape, dtype, offset)
+        array.fill(0)
+        return array
+
+    def require(self, size: float, what: str) -> None:
+        """Refuse `what` if its `size` bytes do not fit."""
+        if size > (free := self.free_memory()):
+            raise ValueError(
+                f"{what} needs {size / 1e9:,.2f} GB of {self.kind.upper()} memory; {free / 1e9:,.2f} GB is free"
+            )
+
+    def time(self, call: Callable[[], object], repeats: int = 1) -> float:
+        """Seconds per call, up to the end of the work that the calls start."""
+        self.synchronize()
+        start = time.perf_counter()
+        for _ in range(repeats):
+            call()
+        self.synchronize()
+        return (time.perf_counter() - start) / repeats
+
+    @abstractmethod
+    def to_host(self, array: Any) -> NDArray[Any]: ...
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+    @abstractmethod
+    def free_memory(self) -> int: ...
+
+    @abstractmethod
+    def caches(self, threads: int | None = None) -> dict[str, int]:
+        """Total bytes of each cache level, innermost first."""

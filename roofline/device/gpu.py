@@ -1,0 +1,59 @@
+"""The current CUDA device, through CuPy."""
+
+import functools
+from typing import Any
+
+from numpy.typing import NDArray
+
+from roofline.device.base import Device
+
+
+@functools.cache
+def missing() -> str | None:
+    """What stands in the way of using a GPU, or None if nothing does."""
+    try:
+        import cupy
+    except ImportError:
+        return "CuPy is not installed; install Nife with its cuda12 or cuda13 extra"
+    try:
+        return None if cupy.cuda.runtime.getDeviceCount() else "CUDA sees no device"
+    except RuntimeError as error:
+        return f"CuPy finds no NVIDIA driver or device ({error})"
+
+
+class Gpu(Device):
+    kind = "gpu"
+
+    def __init__(self) -> None:
+        if reason := missing():
+            raise ValueError(f"no GPU can be used: {reason}")
+        import cupy
+
+        self.xp = cupy
+        self.properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
+        self.name = self.properties["name"].decode()
+        self.multiprocessors: int = self.properties["multiProcessorCount"]
+
+    def kernel(self, source: str, name: str, *options: str) -> Any:
+        """The `extern "C"` kernel `name` of CUDA `source`, called as `kernel(grid, block, args)`.
+
+        CuPy compiles it on first use and caches it on disk.
+        """
+        return self.xp.RawKernel(source, name, options=("--std=c++17", *options))
+
+    def to_host(self, array: Any) -> NDArray[Any]:
+        return self.xp.asnumpy(array, order="A")
+
+    def synchronize(self) -> None:
+        self.xp.cuda.Device().synchronize()
+
+    def free_memory(self) -> int:
+        return int(self.xp.cuda.Device().mem_info[0] + self.xp.get_default_memory_pool().free_bytes())
+
+    def caches(self, threads: int | None = None) -> dict[str, int]:
+        return {"L2": self.properties["l2CacheSize"]}
+
+
+@functools.cache
+def gpu() -> Gpu:
+    return Gpu()

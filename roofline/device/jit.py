@@ -1,0 +1,46 @@
+"""Compiling generated Python source with Numba, cached on disk under the hash of its content."""
+
+import contextlib
+import functools
+import hashlib
+import importlib.util
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+import numpy as np
+from numba import types
+
+from roofline.device import native
+from roofline.device.cache import cache_folder
+from roofline.graph import simd
+
+
+@functools.cache
+def _toolchain() -> bytes:
+    """All that shapes machine code besides a kernel's own source. Numba's cache does not follow imports."""
+    host = f"{numba.__version__} {sys.version} {llvm.get_host_cpu_name()} {llvm.get_host_cpu_features().flatten()}"
+    return host.encode() + b"".join(Path(str(module.__file__)).read_bytes() for module in (simd, native))
+
+
+@functools.cache
+def compiled(source: str, name: str, parameters: tuple[np.dtype | None, ...]) -> Any:
+    """Function `name` of `source` as a C function. A parameter is a pointer to its dtype, or with None an integer."""
+    digest = hashlib.sha256(_toolchain() + repr((source, name, parameters)).encode()).hexdigest()[:24]
+    path = cache_folder("kernels") / f"{name}_{digest}.py"
+    if not path.exists():
+        with tempfile.NamedTemporaryFile("w", dir=path.parent, encoding="utf-8") as draft:
+            draft.write(source)
+            draft.flush()
+            with contextlib.suppress(FileExistsError):  # another process won; its file's time stamp keys the cache
+                os.link(draft.name, path)
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    assert spec and spec.loader
+    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    kinds = [types.intp if dtype is None else types.CPointer(numba.from_dtype(dtype)) for dtype in parameters]
+    return numba.cfunc(types.void(*kinds), cache=True, error_model="numpy")(getattr(module, name))

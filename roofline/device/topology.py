@@ -1,0 +1,83 @@
+"""What Linux says of the processor, and how much of it this process may use."""
+
+import math
+import os
+import platform
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+ROOT = Path("/")
+
+
+def _cpu_list(text: str) -> set[int]:
+    spans = [[int(end) for end in span.split("-")] for span in text.strip().split(",") if span]
+    return {cpu for span in spans for cpu in range(span[0], span[-1] + 1)}
+
+
+def _control_files(name: str, root: Path) -> Iterator[Path]:
+    """The control file `name` in each cgroup of this process and in their parents, for cgroup versions 1 and 2."""
+    for line in (root / "proc/self/cgroup").read_text().splitlines():
+        _, controllers, group = line.split(":", 2)
+        for folder in (Path(group), *Path(group).parents):
+            path = root / "sys/fs/cgroup" / controllers / folder.relative_to("/") / name
+            if path.exists():
+                yield path
+
+
+def cpu_quota(root: Path = ROOT) -> float:
+    """How many CPUs' worth of time a container allows; infinite without a limit."""
+    limits = [path.read_text().split() for path in _control_files("cpu.max", root)]
+    for path in _control_files("cpu.cfs_quota_us", root):
+        limits.append([path.read_text().strip(), path.with_name("cpu.cfs_period_us").read_text()])
+    return min((int(quota) / int(period) for quota, period in limits if quota.isdigit()), default=math.inf)
+
+
+def cores(root: Path = ROOT) -> list[int]:
+    """One allowed logical CPU of each physical core."""
+    allowed = os.sched_getaffinity(0)
+    siblings = {cpu: root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list" for cpu in allowed}
+    return sorted({min(_cpu_list(f.read_text()) & allowed) if f.exists() else cpu for cpu, f in siblings.items()})
+
+
+def default_threads(root: Path = ROOT) -> int:
+    return max(1, int(min(len(cores(root)), cpu_quota(root))))
+
+
+def caches(cpus: list[int], root: Path = ROOT) -> dict[str, int]:
+    """Bytes of data cache that threads on `cpus` have between them, per level. A level that is not listed is absent."""
+    found: dict[str, dict[str, int]] = {}
+    for cpu in cpus:
+        for index in sorted(root.glob(f"sys/devices/system/cpu/cpu{cpu}/cache/index*")):
+            if (index / "size").exists() and (index / "type").read_text().strip() != "Instruction":
+                level = found.setdefault("L" + (index / "level").read_text().strip(), {})
+                level[(index / "shared_cpu_list").read_text()] = int((index / "size").read_text().strip("K\n")) << 10
+    return {name: sum(sizes.values()) for name, sizes in sorted(found.items())}
+
+
+def numa_nodes(root: Path = ROOT) -> dict[int, list[int]]:
+    """The usable cores of each NUMA node that has some."""
+    usable = set(cores(root))
+    nodes = {
+        int(folder.name[4:]): sorted(_cpu_list((folder / "cpulist").read_text()) & usable)
+        for folder in root.glob("sys/devices/system/node/node[0-9]*")
+    }
+    return {node: cpus for node, cpus in sorted(nodes.items()) if cpus}
+
+
+def free_memory(root: Path = ROOT) -> int:
+    """Bytes that can still be allocated, within a container's limit if there is one."""
+    free = [psutil.virtual_memory().available]
+    for name, key in ("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss"):
+        for path in _control_files(name, root):
+            if (limit := path.read_text().strip()).isdigit():
+                used = re.search(rf"^{key} (\d+)", path.with_name("memory.stat").read_text(), re.MULTILINE)
+                free.append(int(limit) - (int(used[1]) if used else 0))
+    return min(free)
+
+
+def cpu_name(root: Path = ROOT) -> str:
+    found = re.search(r"^model name\s*: (.+)", (root / "proc/cpuinfo").read_text(), re.MULTILINE)
+    return " ".join(re.sub(r"\((R|TM)\)", "", found[1]).split()) if found else platform.machine()

@@ -1,0 +1,66 @@
+"""Spelling a graph as source text: Python over `roofline.graph.simd` vectors, or CUDA C++."""
+
+from collections.abc import Iterable, Mapping, MutableMapping
+from dataclasses import dataclass
+
+from roofline.graph.expr import Expr, ordered
+
+_ARITHMETIC = {
+    "add": "{} + {}",
+    "subtract": "{} - {}",
+    "multiply": "{} * {}",
+    "divide": "{} / {}",
+    "negative": "-{}",
+    "greater": "{} > {}",
+    "fma": "fma({}, {}, {})",
+    "fms": "fma({}, {}, -{})",
+    "fnma": "fma(-{}, {}, {})",
+}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    operations: Mapping[str, str]
+    assignment: str
+    constant: str
+
+    def spell(self, node: Expr, arguments: Iterable[str]) -> str:
+        if node.op == "constant":
+            return self.constant.format(float(node.attr))
+        return self.operations[node.op].format(*arguments)
+
+    def statements(self, outputs: Iterable[Expr], names: MutableMapping[Expr, str], prefix: str = "t") -> list[str]:
+        """Assignments that compute `outputs` from the nodes already in `names`, to which the new ones are added."""
+        lines = []
+        for node in ordered(outputs, names):
+            name = names[node] = f"{prefix}{len(names)}"
+            lines.append(self.assignment.format(name, self.spell(node, (names[arg] for arg in node.args))))
+        return lines
+
+
+# The surrounding source defines `real`, the floating-point type, and for SIMD `LANES`, the vector's length.
+SIMD = Dialect({**_ARITHMETIC, "where": "where({}, {}, {})"}, "{} = {}", "splat(real({!r}), LANES)")
+CUDA = Dialect({**_ARITHMETIC, "where": "{} ? {} : {}"}, "const auto {} = {};", "real({!r})")
+
+
+def contract(outputs: Iterable[Expr]) -> list[Expr]:
+    """`outputs` with products folded into the sums that use them.
+
+    Choosing the fused multiply-adds here, not in the compiler, gives every copy of the code the same rounding.
+    """
+    outputs = list(outputs)
+    new: dict[Expr, Expr] = {}
+    for node in ordered(outputs):
+        args = tuple(new[arg] for arg in node.args)
+        new[node] = Expr(node.op, args, node.attr)
+        if node.op in ("add", "subtract") and node.varies:
+            a, b = args
+            if b.op == "multiply" and b.varies:
+                new[node] = Expr("fma" if node.op == "add" else "fnma", (*b.args, a))
+            elif a.op == "multiply" and a.varies:
+                new[node] = Expr("fma" if node.op == "add" else "fms", (*a.args, b))
+    return [new[node] for node in outputs]
+
+
+def indent(lines: Iterable[str], levels: int = 1) -> str:
+    return "\n".join("    " * levels + line for line in lines)

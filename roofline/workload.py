@@ -1,0 +1,50 @@
+"""Declaring a benchmark once, for asv and for `nife bench` alike."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+Parameter = str | int
+
+
+class Skip(Exception):
+    """This case does not apply here; the message says why."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One case, set up and ready to time. The counts are those of one call of `run`."""
+
+    run: Callable[[], object]
+    flops: float
+    bytes: float
+    working_set: int
+    device: str = "cpu"
+    dtype: str = "float32"
+    threads: int | None = None
+    items: float = 0
+    unit: str = ""  # what `items` counts, such as "node updates"
+    check: Callable[[], object] | None = None  # raises if the kernel is wrong; no figure is recorded then
+    self_timed: bool = False  # `run` returns its own seconds
+    details: Mapping[str, float | str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A family of cases: `prepare` takes one value of each axis by keyword, and returns a job or raises `Skip`.
+
+    The axes are the same on every machine, as asv keeps one list of benchmarks for all of them.
+    """
+
+    name: str
+    prepare: Callable[..., Job]
+    axes: Mapping[str, tuple[Parameter, ...]]
+    quick: Mapping[str, tuple[Parameter, ...]] | None = None  # narrower axes for a quick run; None leaves it out
+
+    def cases(self, quick: bool = False) -> Iterator[dict[str, Any]]:
+        if quick and self.quick is None:
+            return
+        axes = {**self.axes, **(self.quick or {})} if quick else self.axes
+        for values in itertools.product(*axes.values()):
+            yield dict(zip(axes, values, strict=True))
