@@ -34,13 +34,18 @@ class Job:
 class Workload:
     """A family of cases: `prepare` takes one value of each axis by keyword, and returns a job or raises `Skip`.
 
-    The axes are the same on every machine, as asv keeps one list of benchmarks for all of them.
+    The axes are the same on every machine, as asv keeps one list of benchmarks for all of them. A case is taken to
+    need a GPU if one of its values is "gpu" or "cupy".
     """
 
     name: str
     prepare: Callable[..., Job]
     axes: Mapping[str, tuple[Parameter, ...]]
     quick: Mapping[str, tuple[Parameter, ...]] | None = None  # narrower axes for a quick run; None leaves it out
+    rivals: tuple[str, ...] = ()  # cases that differ only along these axes are set up together and timed in turn
+    budget: float = 0.25  # seconds of timing per case, exceeded only to take `samples` samples
+    samples: int = 3
+    figures: tuple[str, ...] = ("seconds", "bandwidth", "intensity")  # the columns of the table that asv tracks
 
     def cases(self, quick: bool = False) -> Iterator[dict[str, Any]]:
         if quick and self.quick is None:
@@ -48,3 +53,14 @@ class Workload:
         axes = {**self.axes, **(self.quick or {})} if quick else self.axes
         for values in itertools.product(*axes.values()):
             yield dict(zip(axes, values, strict=True))
+
+    def groups(self, quick: bool = False) -> list[list[dict[str, Any]]]:
+        """The cases, in groups of rivals."""
+        groups: dict[tuple[Parameter, ...], list[dict[str, Any]]] = {}
+        for case in self.cases(quick):
+            groups.setdefault(tuple(case[axis] for axis in case if axis not in self.rivals), []).append(case)
+        return list(groups.values())
+
+
+def device_of(case: Mapping[str, Parameter]) -> str:
+    return "gpu" if {"gpu", "cupy"} & {*case.values()} else "cpu"
