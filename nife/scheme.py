@@ -1,0 +1,175 @@
+"""The physics, written once: a step of SORD's scheme on a uniform mesh.
+
+Every function takes NumPy arrays or graph symbols. A cell has the index of its lowest corner, and cells outside the
+mesh have no stiffness. docs/scheme.md gives the formulas.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from roofline.graph import shift
+
+# A pattern names the axes along which it takes a difference; along the others it takes a sum.
+Pattern = frozenset[int]
+GRADIENT = tuple(Pattern({axis}) for axis in range(3))
+HOURGLASS = tuple(map(Pattern, ({1, 2}, {2, 0}, {0, 1}, {0, 1, 2})))
+TENSOR = ((0, 0), (1, 1), (2, 2), (1, 2), (2, 0), (0, 1))
+Order = Sequence[int]  # of the three butterfly stages: any gives the same result, at a different cost
+Operator = Callable[[str, list[Any]], list[Any]]
+
+
+class Medium(NamedTuple):
+    viscosity: Any  # at nodes: dt times the mean of gam
+    mobility: Any  # at nodes: dt / mass, and 0 on a rigid face
+    modulus: Any  # in cells: (lam + 2 mu) V / (4 dx)²
+    shear: Any  # in cells: mu / (lam + 2 mu)
+
+
+class Constants(NamedTuple):
+    dt: Any
+    aspect_y: Any  # dx / dy
+    aspect_z: Any  # dx / dz
+    hourglass: Any  # the common factor of the hourglass force
+    hourglass_u: Any  # and what is left of the weights of u and v in it
+    hourglass_v: Any
+
+
+class Layer(NamedTuple):
+    """Absorption along one axis: six profiles, then the memory, a value per component, that a step renews."""
+
+    cell_open: Any  # 1 where undamped, 0 in the layer
+    cell_gain: Any
+    cell_decay: Any
+    node_open: Any
+    node_gain: Any
+    node_decay: Any
+    gradient: list[Any]
+    force: list[Any]
+
+
+def to_cells(f: Any, pattern: Pattern, order: Order = range(3)) -> Any:
+    """The signed sum of a node field over the corners of each cell."""
+    for axis in order:
+        f = shift(f, axis, 1) - f if axis in pattern else shift(f, axis, 1) + f
+    return f
+
+
+def to_nodes(terms: Mapping[Pattern, Any], order: Order = range(3)) -> Any:
+    """The transpose of `to_cells`, summed over patterns."""
+    for axis in reversed(order):
+        merged = {}
+        for rest in dict.fromkeys(pattern - {axis} for pattern in terms):
+            even, odd = terms.get(rest), terms.get(rest | {axis})
+            if even is None:
+                merged[rest] = shift(odd, axis, -1) - odd
+            elif odd is None:
+                merged[rest] = shift(even, axis, -1) + even
+            else:
+                merged[rest] = shift(even + odd, axis, -1) + (even - odd)
+        terms = merged
+    return terms[Pattern()]
+
+
+def hooke(normal: Sequence[Any], shear: Sequence[Any], modulus: Any, ratio: Any) -> list[Any]:
+    """Stress in the order of TENSOR, from the normal strains and twice the shear strains."""
+    mu = modulus * ratio
+    twice = mu + mu
+    pressure = (modulus - twice) * sum(normal)
+    return [pressure + twice * strain for strain in normal] + [mu * strain for strain in shear]
+
+
+def row(tensor: Sequence[Any], i: int) -> list[Any]:
+    """Row `i` of a symmetric tensor stored in the order of TENSOR."""
+    return [tensor[i if i == j else 6 - i - j] for j in range(3)]
+
+
+def _stress(gradient: list[list[Any]], medium: Medium, c: Constants) -> list[Any]:
+    g = [[1 * part[0], c.aspect_y * part[1], c.aspect_z * part[2]] for part in gradient]
+    normal, shear = [g[i][i] for i in range(3)], [g[i][j] + g[j][i] for i, j in TENSOR[3:]]
+    return hooke(normal, shear, medium.modulus, medium.shear)
+
+
+def _traction(stress: list[Any], i: int, c: Constants) -> dict[Pattern, Any]:
+    x, y, z = row(stress, i)
+    return dict(zip(GRADIENT, (x, c.aspect_y * y, c.aspect_z * z), strict=True))
+
+
+def _hourglass(f: Any, medium: Medium, c: Constants, order: Order) -> dict[Pattern, Any]:
+    mu = medium.modulus * medium.shear
+    stiffness = c.hourglass * (mu - mu * medium.shear)
+    return {pattern: stiffness * to_cells(f, pattern, order) for pattern in HOURGLASS}
+
+
+def _move(u: Any, v: Any, resistance: Any, medium: Medium, c: Constants) -> list[Any]:
+    v = v - medium.mobility * resistance
+    return [u + c.dt * v, v]
+
+
+def step(
+    state: Sequence[Any], medium: Medium, c: Constants, order: Order = range(3), operator: Operator | None = None
+) -> tuple[list[Any], list[Any]]:
+    """The next state, as ux, vx, uy, vy, uz, vz, and the stress that moved it.
+
+    With `operator`, each operator's name and results pass through it, so that it can keep them in memory. Without,
+    stress and hourglass forces share one trip back to the nodes.
+    """
+    keep = operator or (lambda name, values: values)
+    pairs = list(zip(state[0::2], state[1::2], strict=True))
+    gradient = []
+    for u, v in pairs:
+        [w] = keep("viscosity", [u + medium.viscosity * v])
+        gradient.append(keep("diffnc", [to_cells(w, pattern, order) for pattern in GRADIENT]))
+    stress = keep("hooke", _stress(gradient, medium, c))
+    moved = []
+    for i, (u, v) in enumerate(pairs):
+        [w] = keep("hourglass-input", [c.hourglass_u * u + c.hourglass_v * v])
+        modes = dict(zip(HOURGLASS, keep("hourglassnc", [*_hourglass(w, medium, c, order).values()]), strict=True))
+        if operator:
+            [resistance] = keep("diffcn", [to_nodes(_traction(stress, i, c), order)])
+            [resistance] = keep("hourglasscn", [resistance + to_nodes(modes, order)])
+        else:
+            resistance = to_nodes(_traction(stress, i, c) | modes, order)
+        moved += _move(u, v, resistance, medium, c)
+    return keep("update", moved), stress
+
+
+def damp(term: Any, memory: Any, gain: Any, decay: Any) -> tuple[Any, Any]:
+    """A force term along a damped axis, and its next memory."""
+    term = gain * term - memory
+    return term, memory + decay * term
+
+
+def absorbing_step(
+    state: Sequence[Any], medium: Medium, c: Constants, layers: Mapping[int, Layer], order: Order = range(3)
+) -> tuple[list[Any], list[Any]]:
+    """`step` in and beside absorbing layers along the axes of `layers`, whose memory lists are renewed in place."""
+    pairs = list(zip(state[0::2], state[1::2], strict=True))
+    open_cell = open_node = 1
+    for layer in layers.values():
+        open_cell, open_node = open_cell * layer.cell_open, open_node * layer.node_open
+    gradient: list[list[Any]] = [[], [], []]
+    for i, (u, v) in enumerate(pairs):
+        for axis, pattern in enumerate(GRADIENT):
+            part = to_cells(u, pattern, order)
+            if damped := layers.get(axis):
+                memory = damped.cell_decay * damped.gradient[i] + damped.cell_gain * to_cells(v, pattern, order)
+                damped.gradient[i], part = memory, memory + damped.cell_open * part
+            gradient[i].append(part + open_cell * to_cells(medium.viscosity * v, pattern, order))
+    stress = _stress(gradient, medium, c)
+    moved = []
+    for i, (u, v) in enumerate(pairs):
+        terms = _traction(stress, i, c)
+        resistance = open_node * c.hourglass_u * to_nodes(_hourglass(u, medium, c, order), order)
+        for axis, layer in layers.items():
+            term = to_nodes({GRADIENT[axis]: terms.pop(GRADIENT[axis])}, order)
+            term, layer.force[i] = damp(term, layer.force[i], layer.node_gain, layer.node_decay)
+            resistance += term
+        viscous = c._replace(hourglass=c.hourglass * c.hourglass_v)
+        moved += _move(u, v, resistance + to_nodes(terms | _hourglass(v, medium, viscous, order), order), medium, c)
+    return moved, stress
+
+
+def reflect(u: Any, v: Any, image_before: Any, image_after: Any, sign: Any, dt: Any) -> list[Any]:
+    """The next u and v of a face node that accelerates as `sign` times its image does; a sign of 0 holds it."""
+    v = sign * image_after + (v - sign * image_before)
+    return [u + dt * v, v]
