@@ -1,0 +1,44 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from roofline.options import OnlyDevice
+
+
+def command(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER")] = Path("nife-results"),
+    quick: Annotated[bool, typer.Option("--quick", help="Fewer cases and a shorter probe.")] = False,
+    device: OnlyDevice = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Option("--workload", "-w", metavar="NAME", help="Only these, such as solver or 'sem*'. May be repeated."),
+    ] = None,
+    listing: Annotated[bool, typer.Option("--list", help="List the workloads and measure nothing.")] = False,
+) -> None:
+    """Measure the roofs and the workloads, then draw them and write a report."""
+    from nife.workloads import discover
+    from roofline import runner
+
+    workloads = discover(names or ())
+    if listing:
+        for workload in workloads:
+            print(f"{workload.name:16}{len(list(workload.cases(quick))):5} cases   {' × '.join(workload.axes)}")
+        return
+    path = runner.run_suite(workloads, output, [device] if device else None, quick)
+
+    from roofline import export, summary
+    from roofline.plots.files import save_sheets
+    from roofline.report import write_report
+    from roofline.sheets import gather
+
+    sheets, found = gather(path)
+    summary.warn(sheets, found.notes)
+    export.write_csv(export.everything(sheets, found), output / "results.csv")
+    save_sheets(sheets, output / "figures", [])
+    write_report(sheets, output / "report.html", found.notes)
+    for sheet in sheets:
+        if sheet.measured:
+            summary.highlights(sheet).show()
+    print(f"Wrote {output / 'report.html'}, with the figures and results.csv beside it")
+    raise typer.Exit(any((sheet.cases.status == "failed").any() for sheet in sheets))

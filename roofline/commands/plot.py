@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from roofline.options import Commit, OnlyDevice, PointsFile, RoofFile, Source, beside
+
+
+def command(
+    source: Source = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="By default, figures in the results.")
+    ] = None,
+    roof: RoofFile = None,
+    points: PointsFile = None,
+    device: OnlyDevice = None,
+    commit: Commit = "",
+    formats: Annotated[
+        list[str] | None, typer.Option("--format", metavar="png|svg|pdf", help="May be repeated. By default, all.")
+    ] = None,
+) -> None:
+    """Draw the rooflines and other figures of each machine and device."""
+    from roofline import summary
+    from roofline.plots.files import save_sheets
+    from roofline.sheets import gather
+
+    sheets, found = gather(source, roof, points, device, commit)
+    output = output or beside(source, roof, "figures")
+    written = save_sheets(sheets, output, found.notes, formats or ())
+    summary.warn(sheets, found.notes)
+    if not written:
+        raise ValueError("nothing was measured that could be drawn")
+    for sheet in sheets:
+        if sheet.points:
+            summary.verdicts(sheet)[0].show()
+    print(f"Wrote {len(written)} files to {output}")

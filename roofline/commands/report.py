@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from roofline.options import Commit, OnlyDevice, PointsFile, RoofFile, Source, beside
+
+
+def command(
+    source: Source = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="By default, report.html in the results. A name ending in .csv or .json exports every run's table.",
+        ),
+    ] = None,
+    roof: RoofFile = None,
+    points: PointsFile = None,
+    device: OnlyDevice = None,
+    commit: Commit = "",
+) -> None:
+    """Write a self-contained HTML report, or export CSV or JSON."""
+    from roofline import export, summary
+    from roofline.sheets import gather
+
+    output = output or beside(source, roof, "report.html")
+    if output.is_dir() or not output.suffix:
+        output /= "report.html"
+    if output.suffix.lower() not in (".html", ".htm", *export.WRITERS):
+        raise ValueError(f"the output must be a folder, or end in .html, .csv or .json, not {output.suffix}")
+    if output.exists() and any(file and file.exists() and output.samefile(file) for file in (source, roof, points)):
+        raise ValueError(f"{output} is also an input, and would be overwritten")
+    sheets, found = gather(source, roof, points, device, commit)
+    if writer := export.WRITERS.get(output.suffix.lower()):
+        output.parent.mkdir(parents=True, exist_ok=True)
+        writer(export.everything(sheets, found, device, commit), output)
+    else:
+        from roofline.report import write_report
+
+        write_report(sheets, output, found.notes)
+    summary.warn(sheets, found.notes)
+    print(f"Wrote {output}")

@@ -1,0 +1,102 @@
+"""The file that a benchmark run fills as it goes: JSON Lines, with a header, then roofs and cases.
+
+A line is appended as soon as it is known, so an interrupted run keeps what it finished.
+"""
+
+import json
+import platform
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+FORMAT, VERSION, SUFFIX = "roofline-results", 1, ".jsonl"
+PACKAGES = ("nife", "numpy", "numba", "cupy", "numexpr", "mpi4py")
+HEADER = {"machine": str, "commit": str, "committed": str, "started": str, "planned": dict, "versions": dict}
+CASE = {"workload": str, "axes": dict, "status": str, "device": str}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The machine and the code that a run measures."""
+
+    machine: str
+    commit: str
+    committed: float | None = None  # seconds since 1970
+
+
+def start(folder: Path, origin: Origin, planned: Mapping[str, int], **options: Any) -> Path:
+    """Begin a new file under `folder`, for a run of `planned` cases of each workload."""
+    now = datetime.now(UTC)
+    committed = datetime.fromtimestamp(origin.committed, UTC) if origin.committed else now
+    path = folder / origin.machine / f"{origin.commit[:8]}-{now:%Y%m%d-%H%M%S-%f}{SUFFIX}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    header = {"format": FORMAT, "version": VERSION, "machine": origin.machine, "commit": origin.commit}
+    dates = {"committed": committed.isoformat(timespec="seconds"), "started": now.isoformat(timespec="milliseconds")}
+    append(path, header | dates | {"planned": dict(planned), "versions": _versions()} | options)
+    return path
+
+
+def _versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in metadata.distributions():
+        if (name := (package.name or "").lower()).partition("-cuda")[0] in PACKAGES:
+            found[name] = package.version
+    return dict(sorted(found.items()))
+
+
+def append(path: Path, record: Mapping[str, Any]) -> None:
+    line = json.dumps(record, separators=(",", ":"), default=lambda number: number.item())
+    with path.open("a", encoding="utf-8") as file:
+        file.write(line + "\n")
+
+
+@dataclass(frozen=True)
+class Journal:
+    path: Path
+    header: dict[str, Any]
+    roofs: dict[str, dict[str, Any]]  # by device, as stored
+    cases: list[dict[str, Any]]
+    faults: list[str]
+
+
+def read(path: Path) -> Journal:
+    """What can be read of a file, and what is wrong with the rest. Raises ValueError if it is not one of ours."""
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
+    records = {number: _parsed(line) for number, line in enumerate(lines, 1) if line.strip()}
+    header = records.pop(min(records)) if records else {}
+    if header.get("format") != FORMAT:
+        raise ValueError("it is empty, cut short in its first line, or not a table of roofline results")
+    if header.get("version") != VERSION:
+        raise ValueError(f"it has version {header.get('version')} of {FORMAT}, and this release reads {VERSION}")
+    if not _holds(header, HEADER):
+        raise ValueError("its header is damaged")
+    journal, damaged = Journal(path, header, {}, [], []), []
+    for number, record in records.items():
+        if _holds(record, CASE):
+            journal.cases.append(record)
+        elif _holds(record, {"roof": dict, "device": str}):
+            journal.roofs[record["device"]] = record["roof"]
+        else:
+            damaged.append(number)
+    if damaged:
+        journal.faults.append(f"{len(damaged)} cut or damaged line(s) left out, the first being line {damaged[0]}")
+    done = Counter(case["workload"] for case in journal.cases)
+    if short := [f"{name} ({done[name]} of {n} cases)" for name, n in header["planned"].items() if done[name] != n]:
+        journal.faults.append(f"the run was interrupted or the file cut short: {', '.join(short)}")
+    return journal
+
+
+def _parsed(line: str) -> dict[str, Any]:
+    try:
+        record = json.loads(line)
+    except ValueError:
+        return {}
+    return record if isinstance(record, dict) else {}
+
+
+def _holds(record: Mapping[str, Any], types: Mapping[str, type]) -> bool:
+    return all(isinstance(record.get(key), kind) for key, kind in types.items())

@@ -1,0 +1,97 @@
+"""The spectral-element study: order, access, vector width and threads."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from roofline.plots.panels import Bars, Chart
+from roofline.plots.rooflines import Roofline
+from roofline.sheets import Sheet
+from roofline.studies.parts import GIGA, MEGA, bars, names, split, word
+from roofline.studies.solver import scaling
+from roofline.summary import Table
+
+KERNEL, RATE = "Order {order}, {access}", "Million elements per second"
+
+
+def kernels(sheet: Sheet) -> Iterator[Chart | Table]:
+    rows = sheet.measured["sem" if "sem" in sheet.measured else "sem_gpu"]
+    if "cores" not in rows:
+        yield from _roofline(sheet, rows, "all")
+        panels = [Bars(bars(rows, "{access}", KERNEL, rows["rate"] / MEGA), RATE)]
+    else:
+        rows = rows.assign(
+            vector=[f"{width} bits".replace("scalar bits", "scalar") for width in names(rows, "{width}")]
+        )
+        for cores, part in split(rows, "{cores}"):
+            yield from _roofline(sheet, part, cores)
+        panels = [
+            Bars(bars(part, "{access}", "{vector}", rows["rate"] / MEGA), RATE, title.replace("one cores", "one core"))
+            for title, part in split(rows, "Order {order}, {cores} cores")
+        ]
+    caption = "Direct access walks a structured block. Indirect access goes through an index table."
+    yield Chart("sem-speed", "Spectral elements per second", caption, panels, columns=2)
+    yield _counts(rows)
+
+
+def _roofline(sheet: Sheet, rows: pd.DataFrame, cores: str) -> Iterator[Chart]:
+    if sheet.roof is None:
+        return
+    ceilings, labels = {}, {}
+    if (peaks := sheet.measured.get("sem_peak")) is not None:
+        peaks = peaks[peaks["cores"] == cores]
+        ceilings = dict(zip(names(peaks, "Application peak, order {order},"), peaks["performance"], strict=True))
+    if "vector" in rows:
+        direct = rows[rows["access"] == "direct"]
+        direct = direct[direct["order"] == direct["order"].max()]
+        labels = dict(zip(direct["point"], direct["vector"], strict=True))
+    groups = {name: list(part["point"]) for name, part in split(rows, KERNEL)}
+    one = cores == "one"
+    panel = Roofline(sheet.roof.one_thread() if one else sheet.roof, groups, labels, ceilings=ceilings)
+    caption = "Flops and bytes are counted from this kernel."
+    caption += " The application peak is the same kernel on a mesh that stays in cache." * bool(ceilings)
+    yield Chart("sem-roofline" + "-one-core" * one, "Spectral elements" + " on one core" * one, caption, [panel])
+
+
+def _counts(rows: pd.DataFrame) -> Table:
+    best = rows.loc[rows.groupby(["order", "access"])["rate"].idxmax()]
+    cells = [
+        [
+            word(row["order"]),
+            row["access"],
+            *(
+                text
+                for flops, size in (
+                    (row["paper_flops"], row["paper_bytes"]),
+                    (row["element_flops"], row["element_bytes"]),
+                )
+                for text in (f"{flops:,.0f}", f"{size:,.0f}", f"{flops / size:.2f}")
+            ),
+            f"{row['rate'] / MEGA:,.3g}",
+            f"{row['rate'] * row['paper_flops'] / GIGA:,.1f}",
+        ]
+        for _, row in best.iterrows()
+    ]
+    counts = [f"{whose} {what}" for whose in ("Paper's", "Our") for what in ("flops", "bytes", "FLOP/byte")]
+    columns = ["Order", "Access", *counts, "Best million elements/s", "GFLOP/s by the paper's count"]
+    caption = "Per element. The model is Table I of the EFISPEC roofline study. The plots use our own counts."
+    return Table("The paper's model and this kernel", caption, columns, cells)
+
+
+def threads(sheet: Sheet) -> Iterator[Chart]:
+    rows = sheet.measured["sem_scaling"]
+    panels = [scaling(part, "{access}", RATE) for _, part in split(rows, "{order}")]
+    for panel, (title, _) in zip(panels, split(rows, "Order {order}"), strict=True):
+        panel.title, panel.height = title, 2.3
+    yield Chart("sem-threads", "Spectral elements against threads", "With the widest vectors.", panels, columns=3)
+
+
+def placement(sheet: Sheet) -> Iterator[Chart]:
+    kinds = ("sem_ordering", "{ordering}", "Order of the mesh"), ("sem_numa", "{placement}", "NUMA placement")
+    panels = [
+        Bars(bars(rows, "", label, rows["rate"] / MEGA), RATE, title)
+        for workload, label, title in kinds
+        if (rows := sheet.measured.get(workload)) is not None
+    ]
+    caption = "Order 4 with indirect access. The shuffled mesh is renumbered by reverse Cuthill-McKee in rcm."
+    yield Chart("sem-locality", "Spectral elements and locality", caption, panels, columns=2)

@@ -1,0 +1,133 @@
+"""The wave solver: against mesh size and threads, rung by rung, and operator by operator."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from roofline.model import MEMORY, quantity
+from roofline.plots.panels import Bars, Chart, Lines, Series
+from roofline.sheets import Sheet
+from roofline.studies.parts import GIGA, MEGA, MILLI, bars, largest, lines, names, split, word
+from roofline.summary import Table
+
+VARIANT = "{backend} {variant}"
+LADDER = ("operators", "fused", "blocked")
+SIZE, RATE = "Mesh size (nodes a side)", "Million node updates per second"
+
+
+def ticks(sizes: pd.Series) -> list[float]:
+    """The sizes, less any that would crowd its neighbour on a logarithmic axis."""
+    kept: list[float] = []
+    for size in sorted(set(sizes)):
+        if not kept or size / kept[-1] > (sizes.max() / sizes.min()) ** 0.05:
+            kept.append(size)
+    return kept
+
+
+def sizes(sheet: Sheet) -> Iterator[Chart]:
+    rows = sheet.measured["solver"]
+    at = ticks(rows["size"])
+    runtime = lines(rows, VARIANT, "size", rows["seconds"] / rows["steps"] / MILLI)
+    caption = "Random fields and a different material in every cell. Error bars span the middle 80% of the samples."
+    yield Chart(
+        "runtime", "Runtime against mesh size", caption, [Lines(runtime, SIZE, "Time per step (ms)", "", "xy", at)]
+    )
+
+    series = lines(rows, VARIANT, "size", rows["bandwidth"] / GIGA)
+    one_pass = rows.get("one_pass_bytes", rows["bytes"])
+    for name, part in split(rows[(rows["variant"] == "blocked") & (one_pass > rows["bytes"])], VARIANT):
+        effective = one_pass[part.index] / part["seconds"] / GIGA
+        series.append(Series(f"{name}, one-pass equivalent", part["size"], effective, guide=True))
+    levels = {}
+    if sheet.roof and (triad := sheet.roof.best(MEMORY, "triad")):
+        levels[f"STREAM triad {quantity(triad.rate, 'B/s')}"] = triad.rate / GIGA
+    caption = (
+        "Compulsory bytes divided by time. A small mesh stays in cache, and may beat STREAM. A kernel that takes "
+        "several steps per pass moves fewer bytes; its one-pass equivalent is what a one-pass kernel would need."
+    )
+    panel = Lines(series, SIZE, "Effective bandwidth (GB/s)", "", "x", at, levels)
+    yield Chart("bandwidth", "Bandwidth against mesh size", caption, [panel])
+
+    panel = Lines(lines(rows, VARIANT, "size", rows["rate"] / MEGA), SIZE, RATE, "", "x", at)
+    yield Chart(
+        "throughput", "Throughput against mesh size", "A node update is one node taken through one step.", [panel]
+    )
+
+
+def rungs(rows: pd.DataFrame) -> pd.DataFrame:
+    """The variants of the back end that has most, on the largest mesh that they share, from simplest to best."""
+    rows = rows[rows["variant"].isin(LADDER)]
+    count = rows.groupby(["backend", "size"])["variant"].transform("count")
+    rows = rows[count == count.max()]
+    rows = rows[rows["size"] == rows["size"].max()].drop_duplicates("variant", keep="last")
+    return rows.sort_values("variant", key=lambda variants: variants.map(LADDER.index))
+
+
+def ladder(sheet: Sheet) -> Iterator[Table]:
+    rows = rungs(sheet.measured["solver"])
+    if len(rows) < 2:
+        return
+    columns = ["Variant", "Bytes a node", "FLOP/byte", "GB/s", "GFLOP/s", "Million nodes/s", "Speed-up", "Of its roof"]
+    cells = [
+        [
+            name,
+            f"{row['bytes'] / row['items']:,.1f}",
+            f"{row['intensity']:.2f}",
+            *(f"{value:,.1f}" for value in (row["bandwidth"] / GIGA, row["performance"] / GIGA, row["rate"] / MEGA)),
+            f"{row['rate'] / rows['rate'].iloc[0]:.1f}×",
+            f"{row['verdict'].share:.0%} of {row['verdict'].roof}" if row["verdict"] else "",
+        ]
+        for name, (_, row) in zip(names(rows, VARIANT), rows.iterrows(), strict=True)
+    ]
+    caption = "One pass through memory for each operator, then one for each step, then one for several steps."
+    yield Table(f"From operators to time blocking, at {word(rows['size'].iloc[0])}³", caption, columns, cells)
+
+
+def scaling(rows: pd.DataFrame, template: str, ylabel: str) -> Lines:
+    """Speed against threads, with the ideal that the fastest single thread implies."""
+    series, counts = lines(rows, template, "threads", rows["rate"] / MEGA), sorted(set(rows["threads"]))
+    if counts[0] == 1 and len(counts) > 1:
+        single = rows["rate"][rows["threads"] == 1].max() / MEGA
+        series.append(Series("Ideal", counts, [single * count for count in counts], guide=True))
+    return Lines(series, "Threads", ylabel, log="xy" if counts[-1] > 16 else "", xticks=counts, height=2.8)
+
+
+def threads(sheet: Sheet) -> Iterator[Chart]:
+    rows = sheet.measured["solver_threads"]
+    panel = scaling(rows, "Nife {variant}" if "variant" in rows else "Nife", RATE)
+    yield Chart("threads", "Scaling with threads", "Each thread is pinned to a physical core of its own.", [panel])
+
+
+def operators(sheet: Sheet) -> Iterator[Chart]:
+    rows = sheet.measured["operators"]
+    time = rows["seconds"] / MILLI
+    totals = [
+        Series(phase, [f"{name} {phase}" for name in sums.index], sums)
+        for phase, part in split(rows[rows["phase"] != "transfer"], "{phase}")
+        for sums in [time[part.index].groupby(pd.Series(names(part, "{backend}"), part.index), sort=False).sum()]
+    ]
+    if totals:
+        caption = "The operators of each half of a step, added up."
+        yield Chart("phases", "Stress against acceleration", caption, [Bars(totals, "Time per step (ms)")])
+    xlabel = "Time per step, or per transfer (ms)"
+    panels = [Bars(bars(part, "{phase}", "{operator}", time), xlabel, name) for name, part in split(rows, "{backend}")]
+    caption = "All of one step's launches of each operator. The transfers happen once in a run, not in each step."
+    yield Chart("operators", "Time per operator and transfer", caption, panels, columns=2)
+
+
+def cases(sheet: Sheet) -> Iterator[Chart]:
+    rows = sheet.measured["solver_cases"]
+    panel = Bars(bars(rows, "{backend}", "{case}", rows["rate"] / MEGA), RATE)
+    yield Chart("cases", "Other problems", "Shapes, precisions and boundaries other than the float32 cube.", [panel])
+
+
+def history(sheet: Sheet) -> Iterator[Chart]:
+    if len({run.header["commit"] for run in sheet.runs}) < 2:
+        return
+    followed = largest(sheet.measured["solver"], "backend", "variant")["parameters"]
+    rows = sheet.history().drop_duplicates(["commit", "parameters"], keep="last")
+    rows = rows[rows["parameters"].isin(followed)]
+    tips = [f"{commit[:8]}: {rate / MEGA:,.1f} million/s" for commit, rate in zip(rows.commit, rows.rate, strict=True)]
+    rows = rows.assign(order=pd.factorize(rows["commit"])[0] + 1, tip=tips)
+    panel = Lines(lines(rows, VARIANT + " {size}³", "order", rows["rate"] / MEGA), "Commits measured, in order", RATE)
+    yield Chart("history", "Throughput by commit", "Each variant on its largest mesh.", [panel])
