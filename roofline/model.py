@@ -136,8 +136,8 @@ class Roof:
         return cls(bandwidth, peak, ceilings=ceilings, **details)
 
     def best(self, level: str, name: str | None = None) -> Ceiling | None:
-        """The highest ceiling at a level or precision, or the highest of the kernel `name` there."""
-        found = (c for c in self.ceilings if c.level == level and name in (None, c.name))
+        """The highest ceiling at a level or precision, or the highest of any form of the kernel `name` there."""
+        found = (c for c in self.ceilings if c.level == level and name in (None, c.name, c.name.split(" (")[0]))
         return max(found, key=lambda c: c.rate, default=None)
 
     def one_thread(self) -> "Roof":

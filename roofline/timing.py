@@ -13,6 +13,7 @@ Key = TypeVar("Key", bound=Hashable)
 SAMPLES = 20  # that a budget is divided into
 MOST_SAMPLES = 100
 SHORTEST_SAMPLE = 2e-4  # seconds; keeps the cost of reading the clock and of synchronising to a few percent
+BRIEF = 2e-3  # seconds; after a rival, a shorter call runs once untimed to refill the caches and wake the threads
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def interleave(
         if done >= least and time.perf_counter() > deadline:
             break
         for key, call in calls.items():
-            if len(calls) > 1 and repeats[key] > 1:
-                call()  # brings its data back into the cache
+            if len(calls) > 1 and min(samples[key]) < BRIEF:
+                call()
             samples[key].append(sample(call, repeats[key]))
     return {key: Timing(tuple(samples[key]), repeats[key]) for key in calls}

@@ -35,11 +35,16 @@ def cpu_quota(root: Path = ROOT) -> float:
     return min((int(quota) / int(period) for quota, period in limits if quota.isdigit()), default=math.inf)
 
 
+def _siblings(cpu: int, root: Path) -> set[int]:
+    """The logical CPUs of the same physical core."""
+    path = root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"
+    return _cpu_list(path.read_text()) | {cpu} if path.exists() else {cpu}
+
+
 def cores(root: Path = ROOT) -> list[int]:
     """One allowed logical CPU of each physical core."""
     allowed = os.sched_getaffinity(0)
-    siblings = {cpu: root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list" for cpu in allowed}
-    return sorted({min(_cpu_list(f.read_text()) & allowed) if f.exists() else cpu for cpu, f in siblings.items()})
+    return sorted({min(_siblings(cpu, root) & allowed) for cpu in allowed})
 
 
 def default_threads(root: Path = ROOT) -> int:
@@ -47,13 +52,19 @@ def default_threads(root: Path = ROOT) -> int:
 
 
 def caches(cpus: list[int], root: Path = ROOT) -> dict[str, int]:
-    """Bytes of data cache that threads on `cpus` have between them, per level. A level that is not listed is absent."""
-    found: dict[str, dict[str, int]] = {}
+    """Bytes of data cache that threads on `cpus` have between them, per level. A level that is not listed is absent.
+
+    No processor has an L3 for each core, so where a virtual machine lists one that way, it is counted once.
+    """
+    found: dict[str, dict[frozenset[int], int]] = {}
     for cpu in cpus:
         for index in sorted(root.glob(f"sys/devices/system/cpu/cpu{cpu}/cache/index*")):
             if (index / "size").exists() and (index / "type").read_text().strip() != "Instruction":
-                level = found.setdefault("L" + (index / "level").read_text().strip(), {})
-                level[(index / "shared_cpu_list").read_text()] = int((index / "size").read_text().strip("K\n")) << 10
+                name, size = "L" + (index / "level").read_text().strip(), int((index / "size").read_text().strip("K\n"))
+                sharers = frozenset(_cpu_list((index / "shared_cpu_list").read_text()))
+                if size:
+                    private_l3 = name == "L3" and sharers <= _siblings(cpu, root)
+                    found.setdefault(name, {})[frozenset() if private_l3 else sharers] = size << 10
     return {name: sum(sizes.values()) for name, sizes in sorted(found.items())}
 
 

@@ -1,0 +1,99 @@
+"""What misalignment costs: a copy whose stores, loads or both start some words past an aligned address."""
+
+import itertools
+import weakref
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from roofline.device.base import Device
+from roofline.device.cpu import cpu
+from roofline.device.gpu import Gpu
+from roofline.probes.arena import PAGE, PERIOD, WORD, WrongResult, arena, fill, memory_size
+from roofline.probes.copies import CPU_SOURCE, GPU_SOURCE, GPU_TILE, STAGE
+from roofline.probes.streams import BLOCK, TRAFFIC, stream_job
+from roofline.workload import Job
+
+LARGEST_OFFSET = 32  # words
+BOUNDARIES = {"cpu": {"line": 64}, "gpu": {"line": 128, "sector": 32}}  # bytes
+WINDOW = 1 << 19  # words that one CPU thread copies per call in DRAM
+_cursors: dict[int, Iterator[int]] = {}
+
+
+def copier(
+    device: Device, variant: str, data: Any, to: int, at: int, n: int, passes: int = 1, threads: int = 1
+) -> Callable[[int], None]:
+    """A call that does `data[start + to:][:n] = data[start + at:][:n]`, given `start`, a multiple of a page."""
+    if isinstance(device, Gpu):
+        kernel, grid = device.kernel(GPU_SOURCE, variant), ((n + LARGEST_OFFSET) // GPU_TILE + 1, passes)
+        return lambda start: kernel(grid, (BLOCK,), (data, np.int64(start + to), np.int64(start + at), np.int32(n)))
+    source = CPU_SOURCE.format(lanes=cpu().lanes(np.float32), variant=variant, stage=STAGE)
+    stages, cursor = device.empty(threads * STAGE, np.float32), np.zeros(1, np.int64)
+    launch = cpu().bind(source, "copy", data, stages, cursor, to, at, n, passes, threads=threads)
+
+    def copy(start: int) -> None:
+        cursor[0] = start
+        launch()
+
+    return copy
+
+
+def offset_job(device: Device, memory: str, access: str, variant: str, offset: int) -> Job:
+    """`memory` is "cache" (L1 of one CPU thread, or a GPU's L2) or "DRAM"; `access` is "store", "load" or "both".
+
+    In DRAM each call copies the next window of a large arena. That keeps calls brief, and their data out of the caches.
+    """
+    on_gpu, threads, passes = device.kind == "gpu", 1, 1
+    if memory == "cache":
+        n = max(1, _cache(device) // (2 * WORD * PAGE)) * PAGE
+        passes = max(1, TRAFFIC[device.kind] // (8 * WORD * n))
+        size = WORD * 2 * (n + PAGE)
+    else:
+        size, threads = memory_size(device), 1 if on_gpu else cpu().threads
+        n = min(1 << 26 if on_gpu else WINDOW * threads, (size // (2 * WORD * PAGE) - 1) * PAGE)
+    window = 2 * (n + PAGE)
+    data = arena(device, size, ("offsets", memory))
+    # The source lies a quarter of a page ahead of the target, so that no load waits for a store with the same low bits.
+    to, at = PAGE // 4 + offset * (access != "load"), n + PAGE + PAGE // 2 + offset * (access != "store")
+    copy = copier(device, variant, data, to, at, n, passes, threads)
+    starts = _starts(data, window, device.xp)
+
+    def check() -> None:
+        start = next(starts)
+        part = data[start : start + window]
+        source, guarded = part[at : at + n], part[to - 1 : to + n + 1]
+        guarded[...] = -1
+        copy(start)
+        if not ((guarded[1:-1] == source).all() and guarded[0] == guarded[-1] == -1):
+            raise WrongResult(f"{variant} copy at offset {offset}")
+
+    details = {"word": WORD, **BOUNDARIES[device.kind]}
+    moved, used = 2 * WORD * n * passes, None if on_gpu else threads
+    return Job(lambda: copy(next(starts)), 0, moved, size, device.kind, threads=used, check=check, details=details)
+
+
+def aliasing_job(memory: str, kernel: str, distance: int) -> Job:
+    """A CPU kernel of the table whose arrays each start `distance` bytes earlier in a page than the one before.
+
+    The target comes first, so it leads its source by `distance`: loads then meet recent stores with the same low 12
+    address bits. At a distance of 0, many arrays also compete for one cache set.
+    """
+    device = cpu()
+    size, threads = (_cache(device), 1) if memory == "cache" else (memory_size(device) // 2, device.threads)
+    return stream_job(device, kernel, size, threads, gap=-distance % (PAGE * WORD))
+
+
+def _cache(device: Device) -> int:
+    """A working set that stays in the innermost cache that can be measured."""
+    return device.caches()["L2"] // 4 if device.kind == "gpu" else device.caches(1).get("L1", 32 << 10) // 2
+
+
+def _starts(data: Any, window: int, xp: ModuleType) -> Iterator[int]:
+    """The windows of `data` in turn, filled at first use. Rivals share the turn, or each would warm the next one's."""
+    if id(data) not in _cursors:
+        fill(data, xp.arange(1, PERIOD + 1, dtype=np.float32))
+        _cursors[id(data)] = itertools.cycle(range(0, data.size - window + 1, window))
+        weakref.finalize(data, _cursors.pop, id(data))
+    return _cursors[id(data)]

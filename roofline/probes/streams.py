@@ -1,0 +1,108 @@
+"""Bandwidth probes: one kernel of the table, at one working set and thread count."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from roofline.device.base import Device
+from roofline.device.cpu import Cpu, cpu
+from roofline.device.gpu import Gpu
+from roofline.probes.arena import PAGE, PERIOD, WORD, WrongResult, arena, fill, patterns, repeats
+from roofline.probes.kernels import KERNELS, SUMS, S, cpu_stream, gpu_stream
+from roofline.workload import Job
+
+BLOCK = 256  # GPU threads
+TRAFFIC = {"cpu": 16 << 20, "gpu": 1 << 30}  # bytes per CPU thread or GPU that make a launch's own cost negligible
+
+
+def resident_blocks(device: Gpu) -> int:
+    """How many blocks of a small kernel run at once."""
+    return device.multiprocessors * (device.properties["maxThreadsPerMultiProcessor"] // BLOCK)
+
+
+def stream_job(
+    device: Device,
+    name: str,
+    size: int,
+    threads: int | None = None,
+    streaming: bool = False,
+    gap: int = 0,
+    memory: Any = None,
+) -> Job:
+    """Kernel `name` on arrays of about `size` bytes in all. Each starts `gap` bytes further into a page than the last.
+
+    The arrays lie in `memory`, and each CPU thread's in a slab of it that is the thread's own.
+    """
+    kernel = KERNELS[name]
+    slabs = device.thread_count(threads) if isinstance(device, Cpu) else 1
+    n = max(1, size // (WORD * slabs * kernel.arrays * PAGE)) * PAGE
+    if isinstance(device, Gpu) and n > (wave := resident_blocks(device) * BLOCK * 4):
+        n -= n % wave  # so that all blocks have the same work
+    pitch = n + gap // WORD
+    if memory is None:
+        memory = arena(device, WORD * slabs * kernel.arrays * (n + PAGE), slabs)
+    slab = memory.size // slabs // PAGE * PAGE
+    if slab < kernel.arrays * pitch:
+        raise ValueError(f"{memory.nbytes} bytes do not hold the arrays of the {name} probe")
+    passes = max(1, TRAFFIC[device.kind] // (WORD * n * kernel.words))
+    if isinstance(device, Gpu):
+        # Repeated passes need all blocks to run at once, or each would find its own part in the cache.
+        blocks = resident_blocks(device) if passes > 1 or kernel.reduces else n // (4 * BLOCK)
+        sums = device.zeros(blocks * BLOCK * 4 if kernel.reduces else 4, np.float32)
+        arguments = memory, sums, np.float32(S), np.int64(pitch // 4), np.int64(n // 4), np.int32(passes)
+        run = launcher(device, gpu_stream(name, streaming), "sweep", blocks, *arguments)
+    else:
+        lanes = cpu().lanes(np.float32)
+        sums = device.zeros(slabs * SUMS * lanes, np.float32)
+        source, number = cpu_stream(name, streaming, lanes), np.full(1, S, np.float32)
+        run = cpu().bind(source, "sweep", memory, sums, number, slab, pitch, n, passes, threads=slabs)
+
+    def array(thread: int, k: int) -> Any:
+        return memory[thread * slab + k * pitch :][:n]
+
+    def check() -> None:
+        periods = patterns(kernel.arrays)
+        given = device.xp.asarray(periods)
+
+        def prepare(thread: int) -> None:
+            for k in range(kernel.arrays):
+                fill(array(thread, k), given[k])
+
+        _on_each_slab(device, prepare, slabs)
+        run()
+        if kernel.reduces:
+            total = passes * slabs * kernel.expression(periods, S)[: n % PERIOD].sum(dtype=np.float64)
+            right = float(sums.sum(dtype=np.float64)) == total
+        else:
+            for _ in range(passes if 0 in kernel.reads else 1):
+                periods[0] = kernel.expression(periods, S)
+            answer = device.xp.asarray(periods[0])
+            right = all(_on_each_slab(device, lambda thread: repeats(array(thread, 0), answer), slabs))
+        if not right:
+            raise WrongResult(name)
+
+    elements = slabs * n * passes
+    flops, moved, touched = elements * kernel.flops, elements * kernel.words * WORD, slabs * n * kernel.arrays * WORD
+    return Job(run, flops, moved, touched, device.kind, threads=slabs if device.kind == "cpu" else None, check=check)
+
+
+def launcher(device: Gpu, source: str, name: str, blocks: int, *arguments: Any) -> Callable[[], None]:
+    kernel = device.kernel(source, name)
+    return lambda: kernel((blocks,), (BLOCK,), arguments)
+
+
+def _on_each_slab(device: Device, action: Callable[[int], Any], slabs: int) -> list[Any]:
+    """`action(thread)` on the core of each thread, so that the pages it touches first are in that core's memory."""
+    if device.kind == "gpu":
+        return [action(0)]
+
+    def on_core(thread: int) -> Any:
+        cores = cpu().cores
+        os.sched_setaffinity(0, {cores[thread % len(cores)]})
+        return action(thread)
+
+    with ThreadPoolExecutor(slabs) as pool:
+        return list(pool.map(on_core, range(slabs)))

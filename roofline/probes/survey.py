@@ -1,0 +1,141 @@
+"""`probe`: measuring the whole roof of a device."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from roofline.device import topology
+from roofline.device.base import Device
+from roofline.device.cpu import Cpu
+from roofline.device.hardware import find
+from roofline.model import MEMORY, PRECISIONS, Ceiling, Roof
+from roofline.probes import circumstances, levels
+from roofline.probes.arena import arena, memory_size
+from roofline.probes.kernels import CHAINS
+from roofline.probes.peaks import chain_job, gemm_job
+from roofline.probes.streams import stream_job
+from roofline.timing import interleave
+from roofline.workload import Job
+
+MIXES = ("read", "copy", "triad", "update")
+STREAMING = ("copy", "triad")  # also run in DRAM with stores that bypass the caches
+SECONDS, QUICK_SECONDS = 7.0, 1.5  # of timing, besides set-up and validation
+BRIEF = {"cpu": 40 << 20, "gpu": 256 << 20}  # working sets, in bytes
+
+
+class Case(NamedTuple):
+    name: str
+    level: str  # empty in the sweep, until the levels are known
+    threads: int | None
+    size: int = 0
+
+
+def probe(device: str = "cpu", quick: bool = False, threads: int | None = None) -> Roof:
+    """Measure the bandwidth of each memory level and the peaks of "cpu" or "gpu", in at most 20 seconds.
+
+    A CPU is measured on one thread and on `threads`, by default one for each core that this process may use.
+    """
+    found = find(device)
+    counts = _thread_counts(found, threads, quick)
+    ends = list(dict.fromkeys((counts[0], counts[-1])))
+    capacity = {count: levels.reach(found.caches(count)) for count in ends}
+    seconds = QUICK_SECONDS if quick else SECONDS
+
+    jobs = dict(_streams(found, counts, capacity, quick))
+    jobs |= {Case(k, real, n): chain_job(found, k, real, n) for k in CHAINS for real in PRECISIONS for n in ends}
+    # Brief calls are timed apart from the long ones, which would leave time for only a few samples of each.
+    brief = {case: job for case, job in jobs.items() if job.working_set < BRIEF[found.kind]}
+    measured, running = _measure(found, brief, 0.35 * seconds, counts[-1], pin=True)
+    jobs = {case: job for case, job in jobs.items() if case not in brief}
+    measured += _measure(found, jobs, 0.5 * seconds, counts[-1], pin=True)[0]
+    # BLAS has threads of its own, which would inherit a pinned caller's core and which spin on after their work.
+    jobs = {Case("GEMM", real, n): gemm_job(found, real, n) for real in PRECISIONS for n in ends}
+    measured += _measure(found, jobs, 0.15 * seconds, counts[-1], pin=False)[0]
+
+    inferred = {}
+    if isinstance(found, Cpu) and "L3" not in found.caches():
+        for count in ends:
+            inferred = levels.unlisted((c for c in measured if c.threads == count), capacity[count])
+            capacity[count] |= inferred
+    best: dict[Case, Ceiling] = {}
+    sweep = []
+    for ceiling in measured:
+        level, clear = ceiling.level, True
+        if not level:
+            level, clear = levels.level_of(ceiling.working_set or 0, capacity[ceiling.threads])
+            ceiling = dataclasses.replace(ceiling, level=level)
+        if not ceiling.is_peak:
+            sweep.append(ceiling)
+        key = Case(ceiling.name, level, ceiling.threads)
+        if clear and (key not in best or ceiling.rate > best[key].rate):
+            best[key] = ceiling
+    roof = Roof.over(
+        best.values(),
+        sweep=tuple(sweep),
+        capacity=capacity[counts[-1]],
+        capacity_one_thread=capacity.get(1, {}),
+        name=found.name,
+        device=found.kind,
+        threads=counts[-1],
+        source="roofline probe --quick" if quick else "roofline probe",
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
+        hardware=circumstances.hardware(found),
+        versions=circumstances.versions(found),
+    )
+    return dataclasses.replace(roof, remarks=tuple(circumstances.remarks(roof, running, list(inferred))))
+
+
+def _thread_counts(device: Device, threads: int | None, quick: bool) -> list[int | None]:
+    """One, all and some between: bandwidth often peaks below the full count."""
+    if not isinstance(device, Cpu):
+        if threads is not None:
+            raise ValueError("threads applies to the CPU only")
+        return [None]
+    most = device.thread_count(threads)
+    if most > len(device.cores):
+        raise ValueError(f"threads must be at most {len(device.cores)}, the physical cores at hand, not {most}")
+    between = [most // 2] if quick else [most // 4, most // 2, most * 3 // 4]
+    return [*sorted({1, *between, most} - {0})]
+
+
+def _streams(
+    device: Device, counts: list[int | None], capacity: Mapping[int | None, dict[str, int]], quick: bool
+) -> Iterator[tuple[Case, Job]]:
+    """Every mix in DRAM at each thread count, and through the caches at those that have a `capacity`."""
+    sizes = {count: memory_size(device, count) for count in counts}
+    numa = device.kind == "cpu" and len(topology.numa_nodes()) > 1  # then each count needs pages near its own threads
+    for count in reversed(counts):
+        largest = min(sizes[count], device.free_memory() // 2)
+        memory = arena(device, largest, count if numa else None)
+        for name in MIXES:
+            yield Case(name, MEMORY, count), stream_job(device, name, largest, count, memory=memory)
+        for name in STREAMING:
+            job = stream_job(device, name, largest, count, streaming=True, memory=memory)
+            yield Case(f"{name} (streaming)", MEMORY, count), job
+        if count in capacity:
+            coarse = quick and "L3" in capacity[count]
+            smallest = levels.SMALLEST[device.kind] * (count or 1)
+            for size in levels.ladder(smallest, largest, capacity[count], 4 if coarse else 2)[:-1]:
+                for name in MIXES:
+                    yield Case(name, "", count, size), stream_job(device, name, size, count, memory=memory)
+
+
+def _measure(
+    device: Device, jobs: Mapping[Case, Job], seconds: float, threads: int | None, pin: bool
+) -> tuple[list[Ceiling], float]:
+    """Validate and time `jobs`. Also gives the share of the time for which this thread had a processor."""
+    for job in jobs.values():
+        assert job.check
+        job.check()
+    with device.pinned(threads) if pin and isinstance(device, Cpu) else contextlib.nullcontext():
+        wall, own = time.perf_counter(), time.thread_time()
+        timings = interleave({case: job.run for case, job in jobs.items()}, device, seconds)
+        running = (time.thread_time() - own) / (time.perf_counter() - wall)
+    ceilings = []
+    for case, job in jobs.items():
+        rate = (job.flops if case.level in PRECISIONS else job.bytes) / timings[case].best
+        ceilings.append(Ceiling(case.name, case.level, rate, case.threads, timings[case].spread, job.working_set))
+    return ceilings, running
