@@ -1,6 +1,8 @@
 """Putting labels where they cover least of what is drawn already."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -60,7 +62,7 @@ class Labels:
         _, foot, lift, chain = min(options, key=lambda option: option[0])
         self._occupy(chain, HALF + 1, TEXT)
         x, y = self.ax.transData.inverted().transform(foot / self.scale)
-        shifted = offset_copy(self.ax.transData, self.ax.figure, *lift, units="points")  # type: ignore[arg-type]
+        shifted = offset_copy(self.ax.transData, self.ax.figure, lift[0], lift[1], units="points")  # type: ignore[arg-type]
         angle = math.degrees(math.atan(ahead[1] / ahead[0]))
         place = {"rotation": angle, "rotation_mode": "anchor", "ha": "center", "va": "center_baseline"}
         self.ax.text(x, y, text, place, transform=shifted, size=SMALL, color=colour, parse_math=False)
@@ -91,6 +93,27 @@ class Labels:
             leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 1, "shrinkB": 4}
             self.ax.annotate("", xy, tuple(tip - at), arrowprops=leader, **style)  # type: ignore[arg-type]
         return True
+
+
+def make_margin(ax: Axes, texts: Iterable[str]) -> None:
+    """Narrow the axes, as a colour bar would, so that `texts` fit on their right."""
+    box, needed = ax.get_position(), max((width(text) + 12 for text in texts), default=0)
+    share = min(needed / (ax.bbox.width * 72 / ax.figure.dpi), 0.45)
+    ax.set_position((box.x0, box.y0, box.width * (1 - share), box.height))
+    ax.set_in_layout(True)
+
+
+def in_margin(ax: Axes, labels: Iterable[tuple[float, str, str]]) -> None:
+    """Name horizontal lines, given as height, text and colour, moving the names apart where they would touch."""
+    ordered = sorted(labels, reverse=True)
+    wanted = np.array([ax.transData.transform((1, y))[1] * 72 / ax.figure.dpi for y, _, _ in ordered])
+    pitch = 2.5 * HALF * np.arange(len(ordered))
+    shifts = np.minimum.accumulate(wanted + pitch) - pitch - wanted
+    for (y, text, colour), shift in zip(ordered, shifts + min(-shifts.sum() / max(len(shifts), 1), 12), strict=True):
+        leader = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "shrinkA": 1, "shrinkB": 1}
+        place: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "textcoords": "offset points"}
+        ax.annotate("", (1, y), (11, shift), arrowprops=leader, **place)
+        ax.annotate(text, (1, y), (12, shift), size=SMALL, color=colour, va="center_baseline", **place)
 
 
 def _chain(start: Array, end: Array) -> Array:

@@ -1,10 +1,11 @@
 """Charts as plain data, and how lines and bars are drawn."""
 
+import itertools
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Final, Protocol
 from urllib.parse import quote
 
 import numpy as np
@@ -19,6 +20,7 @@ from roofline.plots.labels import Labels
 from roofline.plots.style import GREY, INK, SMALL, Look, log_ticks, looks, number, width
 
 WIDTH = 7.2  # inches: two columns of a journal
+DASHES: Final = ("--", ":", "-.")
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Series:
     error: ArrayLike | None = None
     tips: Sequence[str] = ()
     guide: bool = False  # not measured here: a model, an ideal or a published figure
+    like: str | None = None  # the series whose look this one borrows; "" for plain grey
 
 
 class Panel(Protocol):
@@ -76,7 +79,7 @@ class Lines:
             add_tips(ax, x, y, series.tips if hover else ())
         for level in self.levels.values():
             ax.axhline(level, color=GREY, linewidth=0.8, linestyle="--")
-        for (name, places), dashes in zip(self.marks.items(), ("--", ":", "-."), strict=False):
+        for (name, places), dashes in zip(self.marks.items(), DASHES, strict=False):
             for place in places:
                 ax.axvline(place, color=GREY, linewidth=0.7, linestyle=dashes, label=name, zorder=1)
         self._frame(ax)
@@ -108,7 +111,7 @@ class Lines:
         for series in self.series:
             path = np.c_[series.x, series.y]
             labels.avoid_markers(path)
-            for start, end in zip(path, path[1:], strict=False):
+            for start, end in itertools.pairwise(path):
                 labels.avoid_line(start, end)
         for level in self.levels.values():
             labels.avoid_line((left, level), (right, level))
@@ -136,7 +139,7 @@ class Bars:
             values = np.asarray(series.y, float)
             rows, row = row + np.arange(len(values)), row + len(values)
             bars = ax.barh(rows, values, 0.7, color=look[series.name]["color"])
-            for place, value in zip(rows, values, strict=True):
+            for place, value in zip(rows.tolist(), values, strict=True):
                 ax.text(value + 0.008 * longest, place, number(value), size=SMALL, va="center_baseline", color=INK)
             for bar, tip in zip(bars, series.tips if hover else (), strict=False):
                 bar.set_url(f"tip:{quote(tip)}")
@@ -147,7 +150,7 @@ class Bars:
         ax.grid(axis="x")
 
 
-@dataclass
+@dataclass(eq=False)
 class Chart:
     name: str  # of its files
     heading: str
@@ -158,7 +161,9 @@ class Chart:
     def figure(self, subject: str, hover: bool = False) -> Figure:
         """Lay the panels out by arithmetic, as a layout engine would double the time that drawing takes."""
         series = [series for panel in self.panels for series in panel.series]
-        look = looks(one.name for one in series)
+        look = looks(one.name for one in series if one.like is None)
+        plain = {"color": GREY, "marker": "none"}
+        look |= {one.name: look.get(one.like, plain) if one.like else plain for one in series if one.like is not None}
         columns = min(self.columns, len(self.panels))
         rooms = [panel.room() for panel in self.panels]
         heights = [max(room[1] for room in rooms[i : i + columns]) for i in range(0, len(rooms), columns)]
@@ -188,7 +193,7 @@ class Chart:
             entries[one.name] = Line2D([], [], linewidth=1.1, markersize=5, **style)
         entries.pop("", None)
         for panel in self.panels:
-            for name, dashes in zip(getattr(panel, "marks", ()), ("--", ":", "-."), strict=False):
+            for name, dashes in zip(getattr(panel, "marks", ()), DASHES, strict=False):
                 entries[name] = Line2D([], [], color=GREY, linewidth=0.7, linestyle=dashes)
         return entries
 

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from roofline.model import MEMORY, Point, Roof, quantity
-from roofline.plots.labels import Labels
+from roofline.plots.labels import Labels, in_margin, make_margin
 from roofline.plots.panels import Series, add_tips
 from roofline.plots.style import GREY, INK, RC, SMALL, Look, log_ticks, looks
 from roofline.sheets import judge, tip
@@ -30,6 +30,10 @@ class Limit:
     @property
     def label(self) -> str:
         return f"{self.name} {quantity(self.rate, 'B/s' if self.sloped else 'FLOP/s')}"
+
+    @property
+    def colour(self) -> str:
+        return INK if self.main else GREY
 
 
 @dataclass
@@ -69,6 +73,7 @@ class Roofline:
         points = [point for group in self.groups.values() for point in group]
         limits = self.limits()
         self._frame(ax, limits, [_place(point) for point in points if _drawable(point)])
+        make_margin(ax, [limit.label for limit in limits if not limit.sloped])
         labels, (left, right), (bottom, top) = Labels(ax), ax.get_xlim(), ax.get_ylim()
         steepest = max(limit.rate for limit in limits if limit.sloped) / GIGA
         highest = max((limit.rate / GIGA for limit in limits if not limit.sloped), default=top)
@@ -78,8 +83,8 @@ class Roofline:
             start, end = max(left, bottom / rate), min(right, highest / rate)
             sloped = (start, start * rate), (end, end * rate)
             ends[limit] = sloped if limit.sloped else ((right, rate), (max(left, rate / steepest), rate))
-            style = {"color": INK, "lw": 1.4} if limit.main else {"color": GREY, "lw": 0.9, "ls": "--"}
-            ax.plot(*zip(*ends[limit], strict=True), **style)
+            weight, dashes = (1.2, "-") if limit.main else (0.8, "--")
+            ax.plot(*zip(*ends[limit], strict=True), color=limit.colour, linewidth=weight, linestyle=dashes)
             labels.avoid_line(*ends[limit])
         for name, group in self.groups.items():
             self._mark(ax, [point for point in group if _drawable(point)], look[name], labels, hover)
@@ -88,7 +93,9 @@ class Roofline:
             ax.annotate("", _place(high), _place(low), arrowprops=arrow)
             labels.avoid_line(_place(low), _place(high))
         for limit in sorted(limits, key=lambda limit: not limit.main):
-            labels.along(limit.label, *ends[limit], above=limit.main, colour=INK if limit.main else GREY)
+            if limit.sloped:
+                labels.along(limit.label, *ends[limit], above=limit.main, colour=limit.colour)
+        in_margin(ax, [(limit.rate / GIGA, limit.label, limit.colour) for limit in limits if not limit.sloped])
         self._name_points(ax, labels, points)
 
     def _frame(self, ax: Axes, limits: list[Limit], places: list[tuple[float, float]]) -> None:
@@ -97,7 +104,7 @@ class Roofline:
         xs, ys = [x for x, _ in places], [y for _, y in places]
         ridge = max(peaks) / min(slopes) if peaks else max(xs, default=4)
         left = min(min(xs, default=math.inf) / 2.5, (max(peaks) / max(slopes) if peaks else ridge) / 12)
-        right = max(max(xs, default=0) * 4, ridge * 10)
+        right = max(max(xs, default=0) * 3, ridge * 5)
         bottom = min(min(ys + peaks, default=math.inf) / 2.5, left * min(slopes))
         top = max([*ys, *(peaks or [right * max(slopes) / 2])]) * 2
         ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, top))

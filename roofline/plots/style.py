@@ -1,5 +1,6 @@
 """The look that all figures share."""
 
+import functools
 import itertools
 from collections.abc import Iterable
 from typing import Any
@@ -43,6 +44,7 @@ def looks(names: Iterable[str]) -> dict[str, Look]:
     return {name: {"color": colour, "marker": marker} for name, colour, marker in pairs}
 
 
+@functools.lru_cache(maxsize=4096)
 def width(text: str, size: float = SMALL) -> float:
     """Of one line of text, in points."""
     return text_to_path.get_text_width_height_descent(text, FontProperties(size=size), ismath=False)[0]

@@ -9,36 +9,34 @@ from typing import Any
 from urllib.parse import unquote
 
 import jinja2
-import matplotlib
 from markupsafe import Markup
 
+from roofline.plots.files import on_all_cores
 from roofline.plots.panels import Chart
-from roofline.plots.style import RC
 from roofline.sheets import Sheet
-from roofline.studies import sections
+from roofline.studies import charts, sections
 from roofline.summary import facts, highlights, unmeasured, verdicts
 
 
 def write_report(sheets: Sequence[Sheet], path: Path, notes: list[str]) -> None:
     parts = [_part(sheet, notes) for sheet in sheets if sheet.roof or sheet.measured]
+    wanted = [chart for part in parts for chart in charts(part["sections"])]
+    drawn = dict(zip(wanted, on_all_cores(_svg, [(chart,) for chart in wanted]), strict=True))
     loader = jinja2.PackageLoader(__name__, "")
     template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    page = template.get_template("page.html").render(parts=parts, notes=notes, gaps=unmeasured(sheets))
+    template.tests["chart"] = lambda exhibit: isinstance(exhibit, Chart)
+    page = template.get_template("page.html").render(parts=parts, drawn=drawn, notes=notes, gaps=unmeasured(sheets))
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, encoding="utf-8")
 
 
 def _part(sheet: Sheet, notes: list[str]) -> dict[str, Any]:
-    drawn = [
-        (section.heading, [(one, _svg(one) if isinstance(one, Chart) else None) for one in section.exhibits])
-        for section in sections(sheet, notes)
-    ]
     return {
         "title": sheet.title or "Your kernels",
         "facts": facts(sheet),
         "remarks": sheet.roof.remarks if sheet.roof else (),
         "highlights": highlights(sheet),
-        "sections": drawn,
+        "sections": sections(sheet, notes),
         "verdicts": verdicts(sheet),
     }
 
@@ -46,10 +44,8 @@ def _part(sheet: Sheet, notes: list[str]) -> dict[str, Any]:
 def _svg(chart: Chart) -> Markup:
     """matplotlib escapes the text. Its links to "tip:" addresses become the details shown on hover."""
     buffer = io.StringIO()
-    with matplotlib.rc_context(RC):
-        chart.figure("", hover=True).savefig(
-            buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-        )
+    anonymous = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    chart.figure("", hover=True).savefig(buffer, format="svg", metadata=anonymous)
     svg = buffer.getvalue()
     svg = re.sub(r'<g id="[\w.]+">', "<g>", svg[svg.index("<svg") :])
     svg = re.sub(r">\n *<", "><", svg)

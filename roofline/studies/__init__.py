@@ -1,6 +1,6 @@
 """The charts and tables that are drawn from each workload's rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from roofline.plots.panels import Chart
@@ -47,3 +47,7 @@ def sections(sheet: Sheet, notes: list[str]) -> list[Section]:
             except KeyError as column:
                 notes.append(f"{sheet.title}: a figure under '{heading}' was left out, as its rows lack {column}")
     return [Section(*pair) for pair in found.items()]
+
+
+def charts(found: Iterable[Section]) -> list[Chart]:
+    return [exhibit for section in found for exhibit in section.exhibits if isinstance(exhibit, Chart)]

@@ -57,9 +57,11 @@ def _costs(rows: pd.DataFrame, relative: pd.Series) -> Table:
 
 def aliasing(sheet: Sheet) -> Iterator[Chart]:
     rows = sheet.measured["aliasing"]
-    xlabel = "Distance between the arrays, modulo 4096 (bytes)"
+    xlabel = "Distance modulo 4096 (bytes)"
     panels = [
-        Lines(lines(part, "", "distance", rows["bandwidth"] / GIGA), xlabel, "Bandwidth (GB/s)", title, height=2)
+        Lines(
+            lines(part, "{kernel}", "distance", rows["bandwidth"] / GIGA), xlabel, "Bandwidth (GB/s)", title, height=2
+        )
         for title, part in split(rows, "In {memory}")
     ]
     caption = "A load may wait for an earlier store whose address has the same low twelve bits."

@@ -10,7 +10,7 @@ from roofline.studies import solver
 from roofline.studies.parts import GIGA, largest, names, split
 
 # Rows of other workloads that mark out the range of intensities.
-LANDMARKS = [
+LANDMARKS: list[tuple[str, str, dict[str, list[object]]]] = [
     ("expression", "Fused expression", {"method": ["fused"]}),
     ("sem", "Spectral elements", {"order": [4], "access": ["indirect"], "cores": ["all"]}),
     ("sem_gpu", "Spectral elements", {"order": [4], "access": ["indirect"]}),

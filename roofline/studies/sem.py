@@ -40,7 +40,7 @@ def _roofline(sheet: Sheet, rows: pd.DataFrame, cores: str) -> Iterator[Chart]:
     ceilings, labels = {}, {}
     if (peaks := sheet.measured.get("sem_peak")) is not None:
         peaks = peaks[peaks["cores"] == cores]
-        ceilings = dict(zip(names(peaks, "Application peak, order {order},"), peaks["performance"], strict=True))
+        ceilings = dict(zip(names(peaks, "Order {order} in cache"), peaks["performance"], strict=True))
     if "vector" in rows:
         direct = rows[rows["access"] == "direct"]
         direct = direct[direct["order"] == direct["order"].max()]
@@ -49,7 +49,7 @@ def _roofline(sheet: Sheet, rows: pd.DataFrame, cores: str) -> Iterator[Chart]:
     one = cores == "one"
     panel = Roofline(sheet.roof.one_thread() if one else sheet.roof, groups, labels, ceilings=ceilings)
     caption = "Flops and bytes are counted from this kernel."
-    caption += " The application peak is the same kernel on a mesh that stays in cache." * bool(ceilings)
+    caption += " The ceilings marked 'in cache' are its application peaks, on a mesh that stays there." * bool(ceilings)
     yield Chart("sem-roofline" + "-one-core" * one, "Spectral elements" + " on one core" * one, caption, [panel])
 
 

@@ -37,7 +37,7 @@ def sizes(sheet: Sheet) -> Iterator[Chart]:
     one_pass = rows.get("one_pass_bytes", rows["bytes"])
     for name, part in split(rows[(rows["variant"] == "blocked") & (one_pass > rows["bytes"])], VARIANT):
         effective = one_pass[part.index] / part["seconds"] / GIGA
-        series.append(Series(f"{name}, one-pass equivalent", part["size"], effective, guide=True))
+        series.append(Series(f"{name}, one-pass equivalent", part["size"], effective, guide=True, like=name))
     levels = {}
     if sheet.roof and (triad := sheet.roof.best(MEMORY, "triad")):
         levels[f"STREAM triad {quantity(triad.rate, 'B/s')}"] = triad.rate / GIGA
@@ -88,7 +88,7 @@ def scaling(rows: pd.DataFrame, template: str, ylabel: str) -> Lines:
     series, counts = lines(rows, template, "threads", rows["rate"] / MEGA), sorted(set(rows["threads"]))
     if counts[0] == 1 and len(counts) > 1:
         single = rows["rate"][rows["threads"] == 1].max() / MEGA
-        series.append(Series("Ideal", counts, [single * count for count in counts], guide=True))
+        series.append(Series("Ideal", counts, [single * count for count in counts], guide=True, like=""))
     return Lines(series, "Threads", ylabel, log="xy" if counts[-1] > 16 else "", xticks=counts, height=2.8)
 
 
@@ -101,14 +101,14 @@ def threads(sheet: Sheet) -> Iterator[Chart]:
 def operators(sheet: Sheet) -> Iterator[Chart]:
     rows = sheet.measured["operators"]
     time = rows["seconds"] / MILLI
-    totals = [
-        Series(phase, [f"{name} {phase}" for name in sums.index], sums)
-        for phase, part in split(rows[rows["phase"] != "transfer"], "{phase}")
-        for sums in [time[part.index].groupby(pd.Series(names(part, "{backend}"), part.index), sort=False).sum()]
+    panels = [
+        Bars([Series("", sums.index, sums)], "Time per step (ms)", name)
+        for name, part in split(rows[rows["phase"] != "transfer"], "{backend}")
+        for sums in [time[part.index].groupby(part["phase"], sort=False).sum()]
     ]
-    if totals:
+    if panels:
         caption = "The operators of each half of a step, added up."
-        yield Chart("phases", "Stress against acceleration", caption, [Bars(totals, "Time per step (ms)")])
+        yield Chart("phases", "Stress against acceleration", caption, panels, columns=2)
     xlabel = "Time per step, or per transfer (ms)"
     panels = [Bars(bars(part, "{phase}", "{operator}", time), xlabel, name) for name, part in split(rows, "{backend}")]
     caption = "All of one step's launches of each operator. The transfers happen once in a run, not in each step."
