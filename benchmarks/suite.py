@@ -47,7 +47,9 @@ def _measured(workload: Workload, path: str, values: tuple[Parameter, ...]) -> d
     copy, crash = Path(f"{workload.name}.jsonl"), Path(f"{workload.name}.crash")
     if not copy.exists():
         copy.touch()
-        if status := subprocess.run([sys.executable, "-m", "nife.workloads", path, workload.name, copy]).returncode:
+        command = [sys.executable, "-m", "nife.workloads", path, workload.name, str(copy)]
+        imports = {"PYTHONPATH": os.pathsep.join(sys.path)}  # asv has added ASV_PYTHONPATH to it
+        if status := subprocess.run(command, env=os.environ | imports).returncode:
             crash.write_text(f"the process that measured {workload.name} ended with status {status}")
     case = json.dumps(dict(zip(workload.axes, values, strict=True)), separators=(",", ":"))
     found = next((line for line in copy.read_text().splitlines() if f'"axes":{case}' in line), None)

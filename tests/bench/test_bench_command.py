@@ -1,0 +1,36 @@
+import subprocess
+import sys
+
+import invented
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import nife.workloads
+import roofline
+from roofline.console import application
+from roofline.workload import Job, Workload
+
+
+@pytest.mark.parametrize("wrong", [False, True])
+def test_one_command_measures_draws_and_reports(tmp_path, monkeypatch, wrong):
+    def prepare(n):
+        return Job(lambda: 1.0, 1e9, 25e9, 10**9, self_timed=True, check=lambda: 1 / (n - wrong))
+
+    monkeypatch.setattr(
+        nife.workloads, "discover", lambda names: [Workload("toy", prepare, {"n": (1, 2)}, budget=0.002)]
+    )
+    monkeypatch.setattr(roofline, "probe", lambda device, quick: invented.roof())
+    done = CliRunner().invoke(application("nife"), ["bench", "--device", "cpu", "-o", str(tmp_path)])
+    assert done.exit_code == wrong
+    assert "50%" in done.stdout
+    assert ("toy (n=1): ZeroDivisionError" in done.stderr) == wrong
+    assert {file.suffix for file in tmp_path.glob("figures/*/cpu-roofline.*")} == {".png", ".svg", ".pdf"}
+    assert "2.00×" in (tmp_path / "report.html").read_text()
+    assert pd.read_csv(tmp_path / "results.csv").bandwidth.iloc[1] == 25e9
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys; from roofline.console import application as a; a('nife'); a('roofline'); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"numpy", "numba", "pandas", "matplotlib", "xarray", "cupy", "mpi4py"} & {*loaded}

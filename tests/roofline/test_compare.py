@@ -1,0 +1,59 @@
+import invented
+import pytest
+from invented import case
+from typer.testing import CliRunner
+
+from roofline.console import application
+
+
+def compare(folder, *arguments):
+    return CliRunner().invoke(application("roofline"), ["compare", "--results", str(folder), *map(str, arguments)])
+
+
+@pytest.mark.parametrize(
+    ("after", "scale", "verdict"),
+    [
+        (case("k", 1.3), 1, "slower"),
+        (case("k", 0.5), 1, "faster"),
+        (case("k", 1.06), 1, "same"),
+        (case("k", 1.3, spread=0.6), 1, "same"),
+        (case("k", 1.3) | {"best": 1.0}, 1, "same"),  # disturbed, but as fast as ever at best
+        (case("k", 1.3), 0.75, "same"),  # the whole machine was slower
+        (case("k", 2.0), 0.75, "slower"),
+        (case("k", 0.5, size=1e8), 1, "faster"),  # less bandwidth, as it moves fewer bytes
+        (case("k") | {"status": "failed"}, 1, "failed"),
+    ],
+)
+def test_only_a_slowdown_beyond_the_noise_fails(tmp_path, after, scale, verdict):
+    invented.write(tmp_path, [case("k", 1.0)], commit="a" * 40)
+    invented.write(tmp_path, [after], commit="b" * 40, scale=scale)
+    done = compare(tmp_path, "aaaa", "bbbb")
+    assert (done.exit_code, f"1 {verdict}" in done.stdout) == (verdict == "slower", True)
+
+
+def test_more_steps_in_a_call_are_no_slowdown(tmp_path):
+    before = invented.write(tmp_path, [case("k", 1.0, items=10)])
+    assert "1 same" in compare(tmp_path, before, invented.write(tmp_path, [case("k", 3.0, items=30)])).stdout
+
+
+def test_a_slower_machine_is_not_excused_by_its_roof(tmp_path):
+    invented.write(tmp_path, [case("k", 1.0), case("gone")], machine="big-16cpu")
+    invented.write(tmp_path, [case("k", 4.0), case("added")], machine="small-2cpu", scale=0.25)
+    done = compare(tmp_path, "big", "small-2cpu:aaa")
+    assert (done.exit_code, "1 slower, 1 new, 1 missing" in done.stdout) == (1, True)
+    assert compare(tmp_path, "small", "big").exit_code == 0
+
+
+def test_two_commits_are_compared_on_each_machine(tmp_path):
+    for machine, seconds in ("one", 1), ("two", 10):
+        for commit in "ab":
+            invented.write(tmp_path, [case("k", seconds)], machine, commit * 40)
+    assert compare(tmp_path, "aaa", "bbb").stdout.count("1 same") == 2
+
+
+@pytest.mark.parametrize(("after", "cause"), [("fff", "no commit or machine"), ("ab", "several"), ("ab2", "in common")])
+def test_a_side_that_cannot_be_compared_is_an_error(tmp_path, after, cause):
+    invented.write(tmp_path, [case("k")], commit="ab1")
+    invented.write(tmp_path, [case("other")], commit="ab2")
+    with pytest.raises(ValueError, match=cause):
+        raise compare(tmp_path, "ab1", after).exception

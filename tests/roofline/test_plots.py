@@ -1,0 +1,105 @@
+import itertools
+from xml.etree import ElementTree
+
+import invented
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib.figure import Figure
+from typer.testing import CliRunner
+
+import roofline
+from roofline import Point, Roof, sheets, studies
+from roofline.console import application
+from roofline.roof_files import save_roof
+
+HOSTILE = "<b>$x_1 and $\\frac{"
+
+
+def draw(points, roof=None, **options):
+    return roofline.plot(points, roof or invented.roof(), Figure(figsize=(7.2, 4.8)).subplots(), **options)
+
+
+def texts(ax):
+    return [text.get_text() for text in ax.texts]
+
+
+def command(*arguments):
+    return CliRunner().invoke(application("roofline"), ["plot", *map(str, arguments)], catch_exceptions=False)
+
+
+def test_the_roofs_and_a_point_are_where_the_model_puts_them():
+    ax = draw([Point("k", flops=4e9, bytes=2e9, seconds=0.5)])
+    lines = [np.array(line.get_xydata()) for line in ax.lines]
+    assert (ax.get_xscale(), ax.get_yscale()) == ("log", "log")
+    assert any(np.array_equal(line, [[2, 8]]) for line in lines)
+    assert any(np.allclose(line[:, 1], 50 * line[:, 0]) and np.allclose(line[-1], [4, 200]) for line in lines)
+    assert {"STREAM triad 40 GB/s", "SGEMM 180 GFLOP/s", "DGEMM 88 GFLOP/s", "k"} <= {*texts(ax)}
+    assert "L2 read 200 GB/s" not in texts(ax)
+    assert "L2 read 200 GB/s" in texts(draw([], cache_aware=True))
+
+
+def test_points_beyond_the_roof_or_off_the_log_scale_are_not_hidden():
+    ax = draw([Point("impossible", 1e15, 1e9, 1), Point("copy", 0, 1e9, 1)], Roof({"DRAM": 5e10}, {}))
+    assert ax.get_ylim()[1] > 1e6
+    assert "Not shown, having no flops or no bytes: copy" in texts(ax)
+
+
+@settings(max_examples=6)
+@given(st.lists(st.tuples(st.floats(1, 3), st.floats(1, 2)), min_size=2, max_size=9))
+def test_the_labels_of_a_cluster_do_not_collide(cluster):
+    ax = draw([Point(f"kernel number {i}", flops * 1e10, 1e10, seconds) for i, (flops, seconds) in enumerate(cluster)])
+    boxes = [text.get_window_extent() for text in ax.texts if text.get_text() and not text.get_rotation()]
+    assert sum(text.startswith("kernel") for text in texts(ax)) == len(cluster)
+    assert not any(one.padded(-0.5).overlaps(other.padded(-0.5)) for one, other in itertools.combinations(boxes, 2))
+
+
+def test_a_point_of_another_device_is_refused():
+    with pytest.raises(ValueError, match="ran on the gpu"):
+        draw([Point("k", 1, 1, 1, device="gpu")])
+
+
+def test_a_name_stays_text(tmp_path):
+    draw([Point(HOSTILE, 1e9, 1e9, 1)]).figure.savefig(tmp_path / "own.png")
+    (tmp_path / "points.csv").write_text(f"name,flops,bytes,seconds\n{HOSTILE},1e9,25e9,1\n[red]x,1e9,1e9,1\n")
+    save_roof(invented.roof(), tmp_path / "roof.json")
+    done = command(tmp_path / "points.csv", "--roof", tmp_path / "roof.json", "-o", tmp_path, "--format", "svg")
+    assert HOSTILE in ElementTree.parse(tmp_path / "cpu-roofline.svg").getroot().itertext()
+    assert all(text in done.stdout for text in (HOSTILE, "[red]x", "50%"))
+
+
+def test_a_failed_case_is_named_and_not_drawn(tmp_path):
+    cases = list(invented.solver((37, 61)))
+    cases[0] |= {"status": "failed", "reason": "wrong at node 5"}
+    invented.write(tmp_path, cases)
+    assert (
+        "solver (backend=numpy, variant=operators, size=37): wrong at node 5"
+        in command(tmp_path, "--format", "svg").stderr
+    )
+    assert {"cpu-roofline", "cpu-runtime", "cpu-bandwidth"} <= {
+        file.stem for file in tmp_path.glob("figures/box/*.svg")
+    }
+    runtime = next(studies.solver.sizes(sheets.gather(tmp_path)[0][0]))
+    assert {series.name: list(series.x) for series in runtime.panels[0].series}["NumPy operators"] == [61]
+
+
+def test_offsets_are_relative_to_the_aligned_plain_kernel(tmp_path):
+    invented.write(tmp_path, invented.everything())
+    chart, table = studies.alignment.offsets(sheets.gather(tmp_path)[0][0])
+    assert list(chart.panels[0].series[0].y)[7:10] == [1.3, 1, 1.3]
+    assert list(chart.panels[0].marks["Cache-line boundary"]) == [0, 16, 32]
+    assert {(row[1], row[2], row[4]) for row in table.rows if row[1] != "staged"} == {
+        ("plain", "+30.0%", "slower"),
+        ("peeled", "+0.0%", "none beyond the noise"),
+    }
+
+
+def test_another_roof_needs_one_device_to_apply_to(tmp_path):
+    for machine in "one", "two":
+        invented.write(tmp_path / "results", invented.solver((37,)), machine)
+    save_roof(invented.roof(scale=2), tmp_path / "roof.json")
+    with pytest.raises(ValueError, match="one cpu, two cpu"):
+        sheets.gather(tmp_path / "results", tmp_path / "roof.json")
+    [sheet], _ = sheets.gather(tmp_path / "results/two", tmp_path / "roof.json")
+    assert sheet.measured["solver"].verdict.iloc[0].limit == 2 * invented.roof().bandwidth["L3"]

@@ -1,0 +1,91 @@
+import re
+from html.parser import HTMLParser
+
+import invented
+import pytest
+from invented import case
+from typer.testing import CliRunner
+
+from roofline.console import application
+from roofline.roof_files import save_roof
+
+HOSTILE = '<b>$x_1 "><script>alert(1)</script>'
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.texts = [], [], []
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.texts.append(data.strip())
+
+
+def report(*arguments):
+    return CliRunner().invoke(application("roofline"), ["report", *map(str, arguments)], catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("results")
+    invented.write(folder, invented.solver(), commit="0" * 40, committed=1e8)
+    gaps = [case("toy", n=1) | {"status": "failed", "reason": HOSTILE}, case("toy", n=2) | {"status": "skipped"}]
+    invented.write(folder, [*invented.everything(), *gaps, case(HOSTILE)])
+    (folder / "foreign.json").write_text("{}")
+    (folder / "points.csv").write_text('name,flops,bytes,seconds\n"{}",1e9,1e9,1\n'.format(HOSTILE.replace('"', '""')))
+    report(folder, "--points", folder / "points.csv")
+    return Page(folder / "report.html")
+
+
+def test_every_study_is_there(page):
+    wanted = ["Roofline", "Cache-aware roofline", "Runtime against mesh size", "Scaling with threads"]
+    wanted += ["Stress against acceleration", "Time per operator and transfer", "Runtime against offset", "4K aliasing"]
+    wanted += ["Spectral elements per second", "A fused expression", "Mandelbrot", "Throughput by commit", "Verdicts"]
+    assert [heading for heading in wanted if heading not in page.texts] == []
+    assert not any("rows lack" in text for text in page.texts)
+
+
+def test_the_published_times_stand_beside_todays(page):
+    cells = [text for text in page.texts if text]
+    row = cells[cells.index("597.46 s") - 1 :][:6]
+    assert row == ["200³", "597.46 s", "894.26 s", "53.934 s", "160 s (3.7×, from 5 steps)", "8 s (75×)"]
+    assert "Fortran (2009 hardware)" in cells
+
+
+def test_the_page_needs_no_other_file(page):
+    links = [value for name, value in page.attributes if name in ("src", "href", "xlink:href")]
+    names = {f"#{value}" for name, value in page.attributes if name == "id"}
+    assert {*links} - names == {"data:,"}
+
+
+def test_points_have_details_to_hover_over(page):
+    tips = [value for name, value in page.attributes if name == "data-tip"]
+    assert any(
+        re.match(r"solver \(backend=numba, variant=fused, size=200\)\n.*\n.*GB/s.*\n\d+% of the", t) for t in tips
+    )
+    assert any(tip.startswith(HOSTILE) for tip in tips)
+
+
+def test_names_stay_text(page):
+    assert HOSTILE in page.texts
+    assert (page.tags.count("script"), page.tags.count("b")) == (1, 2)  # the page's own
+
+
+def test_what_is_missing_is_named(page):
+    assert {"toy (n=1)", "toy (n=2)", "failed", "skipped"} <= {*page.texts}
+    assert any(text.startswith("foreign.json was left out") for text in page.texts)
+
+
+def test_points_export_with_their_verdicts_but_not_over_their_own_file(tmp_path):
+    points, roof = tmp_path / "points.csv", tmp_path / "roof.json"
+    points.write_text("name,flops,bytes,seconds\n=1+1,1e9,25e9,1\n")
+    save_roof(invented.roof(), roof)
+    report(points, "--roof", roof, "-o", tmp_path / "out.csv")
+    assert re.fullmatch(r"'=1\+1,ok,.*,DRAM,0.5,2", (tmp_path / "out.csv").read_text().splitlines()[1])
+    with pytest.raises(ValueError, match="also an input"):
+        report(points, "--roof", roof, "-o", points)

@@ -1,0 +1,92 @@
+import csv
+import json
+
+import invented
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from invented import case
+
+import roofline
+from roofline import export, results, sheets
+
+CASES = [case("toy", seconds=n, n=n) for n in (1, 2, 4)]
+
+
+def test_runs_come_in_the_order_of_their_commits(tmp_path):
+    invented.write(tmp_path, CASES, commit="a" * 40, committed=2e9)
+    invented.write(tmp_path, CASES[:1], commit="b" * 40, committed=1e9)
+    frame = roofline.load(tmp_path)
+    assert [commit[0] for commit in frame.commit] == ["b", "a", "a", "a"]
+    assert list(frame.bandwidth) == [1e9, 1e9, 5e8, 2.5e8]
+    assert len(sheets.gather(tmp_path)[0][0].cases) == 3
+    assert len(sheets.gather(tmp_path, commit="bb")[0][0].cases) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("empty.jsonl", b"", "empty"),
+        ("binary.jsonl", bytes(range(256)), "not a table"),
+        ("list.jsonl", b"[1, 2]\n", "not a table"),
+        ("future.jsonl", b'{"format": "roofline-results", "version": 2}', "version 2"),
+        ("bare.jsonl", b'{"format": "roofline-results", "version": 1}', "header"),
+        ("cut.json", b'{"commit_hash": "12', "cut short"),
+        ("other.json", b'{"name": "a package"}', "not a benchmark result"),
+        ("asv.json", b'{"commit_hash": "12", "results": {}}', "asv's figures alone"),
+    ],
+)
+def test_a_foreign_file_is_named_and_left_out(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=f"no benchmark results.*{name}.*{cause}"):
+        roofline.load(tmp_path)
+    invented.write(tmp_path, CASES)
+    with pytest.warns(UserWarning, match=f"{name}.*{cause}"):
+        assert len(roofline.load(tmp_path)) == 3
+
+
+@settings(max_examples=10)
+@given(st.integers(2, 900))
+def test_a_file_cut_anywhere_is_named_and_keeps_its_whole_lines(tmp_path_factory, lost):
+    path = invented.write(tmp_path_factory.mktemp("cut"), CASES)
+    path.write_bytes(path.read_bytes()[:-lost])
+    with pytest.warns(UserWarning, match=path.name):
+        seconds = list(roofline.load(path).seconds)
+    assert seconds in ([], [1], [1, 2])
+
+
+def test_an_editor_may_change_the_line_ends(tmp_path):
+    path = invented.write(tmp_path, CASES)
+    clean = roofline.load(path)
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n\r\n"))
+    assert roofline.load(path).equals(clean)
+
+
+@pytest.mark.parametrize("seconds", [0, -1, None, "fast", float("nan")])
+def test_a_damaged_time_is_a_failure_and_not_a_zero(tmp_path, seconds):
+    row = roofline.load(invented.write(tmp_path, [CASES[0] | {"seconds": seconds}])).iloc[0]
+    assert row.status == "failed"
+    assert row[["seconds", "bandwidth"]].isna().all()
+
+
+def test_a_later_run_of_a_commit_replaces_only_what_it_tried(tmp_path):
+    invented.write(tmp_path, CASES)
+    invented.write(tmp_path, [CASES[0] | {"seconds": 9}, CASES[1] | {"status": "skipped"}], scale=2)
+    [sheet] = sheets.newest(results.read(tmp_path))
+    rows = sheet.measured["toy"].sort_values("n")
+    assert list(rows.seconds) == [9, 2, 4]
+    assert [verdict.limit for verdict in rows.verdict] == [100e9, 50e9, 50e9]
+
+
+def test_exports_keep_numbers_and_defuse_formulas(tmp_path):
+    names = ["=1+1", "+1", "-2", "@SUM(A1)", " =x", "plain, with a comma"]
+    cases = [case(name, seconds=1 / 3, details={"=detail": -1.5}) for name in names]
+    frame = roofline.load(invented.write(tmp_path, cases))
+    export.write_csv(frame, tmp_path / "table.csv")
+    export.write_json(frame, tmp_path / "table.json")
+    rows = list(csv.DictReader((tmp_path / "table.csv").read_text().splitlines()))
+    assert [row["workload"] for row in rows] == [f"'{name}" for name in names[:-1]] + names[-1:]
+    assert (float(rows[0]["seconds"]), rows[0]["'=detail"]) == (pytest.approx(1 / 3, rel=1e-14), "-1.5")
+    exported = json.loads((tmp_path / "table.json").read_text(), parse_constant=pytest.fail)
+    assert ([row["workload"] for row in exported["rows"]], exported["version"]) == (names, 1)
+    assert roofline.load(tmp_path).attrs["notes"] == []
