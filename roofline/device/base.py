@@ -41,6 +41,10 @@ class Device(ABC):
         self.synchronize()
         return (time.perf_counter() - start) / repeats
 
+    def in_any_thread(self, work: Callable[..., Any]) -> Callable[..., Any]:
+        """`work`, made to use this device whichever thread calls it."""
+        return work
+
     @abstractmethod
     def to_host(self, array: Any) -> NDArray[Any]: ...
 

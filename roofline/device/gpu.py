@@ -1,6 +1,7 @@
 """The current CUDA device, through CuPy."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
@@ -40,6 +41,15 @@ class Gpu(Device):
         CuPy compiles it on first use and caches it on disk.
         """
         return self.xp.RawKernel(source, name, options=("--std=c++17", *options))
+
+    def in_any_thread(self, work: Callable[..., Any]) -> Callable[..., Any]:
+        number, stream = self.xp.cuda.Device().id, self.xp.cuda.get_current_stream()
+
+        def here(*args: Any) -> Any:
+            with self.xp.cuda.Device(number), stream:
+                return work(*args)
+
+        return here
 
     def to_host(self, array: Any) -> NDArray[Any]:
         return self.xp.asnumpy(array, order="A")

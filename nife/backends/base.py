@@ -1,0 +1,95 @@
+"""What a back end gives the time loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nife.backends.volume import Layout, Volume
+from nife.box import Box
+from nife.scheme import Constants, Order
+from nife.stencils import Stencil
+from nife.taps import Taps
+from roofline.device.base import Device
+
+Call = Callable[[int], object]  # takes the row of the tap tables for its first step
+Volumes = Mapping[str, Volume]
+
+
+class Setting(NamedTuple):
+    """What all the kernels of a simulation work on."""
+
+    volumes: Sequence[Volumes]  # for even and odd passes, which swap "state" and "next"
+    constants: Constants
+    profiles: Sequence[NDArray[Any]]  # for each axis, (PROFILES, stored nodes)
+    taps: Taps
+
+
+@dataclass
+class Sweep:
+    """A kernel bound to its arrays."""
+
+    calls: list[Call]  # for even and odd passes
+    source: str = ""
+    memory: list[Any] = field(default_factory=list)  # the absorbing layers' arrays
+    scratch: int = 0  # bytes
+
+
+class TieTable(NamedTuple):
+    """`boundaries.Ties` as offsets of velocities, for a back end whose state is one array or six."""
+
+    component: NDArray[Any]
+    node: NDArray[Any]
+    image: NDArray[Any]
+    record: NDArray[Any]
+    sign: NDArray[Any]
+
+
+class Backend(ABC):
+    """Schedules stencils on a mesh of `shape` nodes."""
+
+    device: Device
+    layout: Layout
+    order: Order = (0, 1, 2)
+    interleaved = False
+    depth = 1  # steps per pass of the blocked variant
+
+    def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int) -> None:
+        self.shape, self.dtype, self.threads = shape, dtype, threads
+
+    def volume(self, count: int) -> Volume:
+        return Volume(self.layout, count, self.interleaved, self.device, self.dtype)
+
+    @abstractmethod
+    def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
+        """`stencil` on `boxes`, `steps` times over in one pass."""
+
+    @abstractmethod
+    def reflect(self, ties: TieTable, setting: Setting) -> Sweep:
+        """`scheme.reflect` on tied nodes, after a step."""
+
+    def together(self, calls: Sequence[Call]) -> Call:
+        """Calls that may run at the same time."""
+        return in_turn(calls)
+
+    def replay(self, call: Call, rows: range, steps: int) -> Iterator[int]:
+        """Repeat `call`, which only launches the kernels of `steps` steps, if that is faster than calling it.
+
+        Yields the number of rows done, from the first on, as it goes.
+        """
+        return iter(())
+
+    @classmethod
+    def blocking_wins(cls, shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
+        return False
+
+
+def in_turn(calls: Sequence[Call]) -> Call:
+    def run(row: int) -> None:
+        for call in calls:
+            call(row)
+
+    return calls[0] if len(calls) == 1 else run

@@ -1,0 +1,33 @@
+"""The share of the mesh that one process updates."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from nife.backends.volume import Volume
+from nife.box import Box
+
+
+class Part:
+    """A process alone, which owns the whole mesh. A subclass that owns less trades halos with its neighbours.
+
+    A simulation stores `owned` and, where the mesh goes on, a halo as deep as a pass has steps. A pass updates the
+    nodes that neighbours need, calls `send`, updates the rest and calls `receive`. Along z, halo nodes may be
+    overwritten by either update.
+    """
+
+    def __init__(self, owned: Box) -> None:
+        self.owned = owned
+
+    def maximum(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The element-wise maximum over all parts."""
+        return values
+
+    def attach(self, stored: Box, depth: int, states: list[Volume]) -> None:
+        """Told once of the two state volumes, which hold the nodes of `stored`, and of the halo's depth."""
+
+    def send(self, state: Volume) -> None:
+        """Start passing on the owned nodes within the halo's depth of a neighbour."""
+
+    def receive(self, state: Volume) -> None:
+        """Finish filling the halo, edges and corners too."""

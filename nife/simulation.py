@@ -1,0 +1,271 @@
+"""The time loop."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from nife import backends, boundaries, material, stencils
+from nife.backends.base import Backend, Setting, TieTable
+from nife.box import Box, extents, grown, nodes, overlap, slices, whole_box, within
+from nife.checks import one_of, whole
+from nife.part import Part
+from nife.problem import Problem
+from nife.schedule import Kernel, Regions, Schedule
+from nife.stability import Survey, survey
+from nife.stencils import STATE
+from nife.taps import Taps
+from roofline.device.cpu import cpu
+from roofline.graph import flops
+
+CHECK_STEPS = 256  # between looks for a blow-up
+CHECK_STRIDE = 16  # nodes between the samples of a look; NaN spreads by a node a step
+
+
+class Work(NamedTuple):
+    flops: int
+    bytes: int
+
+
+def _precision(dtype: DTypeLike) -> np.dtype:
+    try:
+        name = np.dtype(dtype).name
+    except TypeError:
+        name = str(dtype)
+    return np.dtype(one_of("dtype", name, ("float32", "float64")))
+
+
+class Simulation:
+    """A problem set up on a device, at rest at step 0.
+
+    Each step finds the forces of the present displacement and velocity, and then moves both.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        backend: str = "auto",
+        dtype: DTypeLike = "float32",
+        variant: str = "auto",
+        threads: int | None = None,
+        part: Part | None = None,
+    ) -> None:
+        self.problem, self.dtype = problem, _precision(dtype)
+        one_of("backend", backend, ("auto", *backends.VARIANTS))
+        self.backend = list(backends.available())[-1] if backend == "auto" else backend
+        self._helpers = cpu().thread_count(threads)
+        mesh = whole_box(problem.shape)
+        self._part = part or Part(mesh)
+        self.owned = self._part.owned
+        kind = backends.backend_class(self.backend)
+        self.variant = self._choose(variant, kind)
+        depth = kind.depth if self.variant == "blocked" else 1
+        self.stored = overlap(grown(self.owned, depth, depth), mesh)
+        self._engine = engine = kind(extents(self.stored), self.dtype, self.variant, self._helpers)
+        self.device, self.threads = engine.device, engine.threads
+
+        constants = material.constants(problem)
+        operators = stencils.operators(constants, engine.order) if self.variant == "operators" else []
+        work = len({field for stencil in operators for field in stencil.fields if field.volume == "work"})
+        regions = self._regions(depth)
+        self._require_memory(2 * STATE + 4 + work, regions)
+        found = Survey(*self._part.maximum(np.array(survey(problem, grown(self.stored, 1, 0), self._helpers))).tolist())
+        found.admit(problem.dt)
+        profiles = boundaries.layer_profiles(problem, found)
+
+        self._states = [engine.volume(STATE), engine.volume(STATE)]
+        shared = {"medium": engine.volume(4)} | ({"work": engine.volume(work)} if work else {})
+        self._volumes = [*self._states, *shared.values()]
+        self._in_slabs(self._fill)
+        medium = shared["medium"]
+
+        def mobility(node: NDArray[Any]) -> NDArray[Any]:
+            return self.device.to_host(medium.array(1)[self.device.xp.asarray(medium.offsets(1, node))])
+
+        self._taps = Taps(problem, self.stored, self.owned, profiles, mobility, self.device, self.dtype)
+        setting = Setting(
+            [{"state": self._states[i], "next": self._states[1 - i], **shared} for i in (0, 1)],
+            constants,
+            [profile[:, span.start : span.stop] for profile, span in zip(profiles, self.stored, strict=True)],
+            self._taps,
+        )
+        tied = self._tie(setting)
+        self._schedules = [
+            Schedule(engine, setting, regions, self._part, operators, tied, steps) for steps in sorted({depth, 1})[::-1]
+        ]
+        self._part.attach(self.stored, depth, self._states)
+        self.step = self._parity = self._checked = 0
+        self.device.synchronize()
+
+    def _choose(self, variant: str, kind: type[Backend]) -> str:
+        offered = backends.VARIANTS[self.backend]
+        one_of(f"variant of the {self.backend} back end", variant, ("auto", *offered))
+        blockable = not boundaries.has_faces(self.problem, ("pml", *boundaries.TIED))
+        if variant == "blocked" and not blockable:
+            raise ValueError("the blocked variant needs free or rigid faces; use fused")
+        if variant != "auto" or len(offered) == 1:
+            return offered[0] if variant == "auto" else variant
+        wins = blockable and kind.blocking_wins(extents(self.owned), self.dtype, self._helpers)
+        return "fused" if self._part.maximum(np.array([not wins], float))[0] else "blocked"
+
+    def _regions(self, depth: int) -> Regions:
+        lanes = self._engine.layout.lanes
+        owned = within(self.owned, self.stored)
+        core = []
+        for span, count, unit in zip(owned, extents(self.stored), (1, 1, lanes), strict=True):
+            start = -(-(span.start + depth) // unit) * unit if span.start else 0
+            core.append(range(start, (span.stop - depth) // unit * unit if span.stop < count else count))
+        return Regions(boundaries.zones(self.problem, self.stored, lanes), owned, tuple(core))
+
+    def _require_memory(self, fields: int, regions: Regions) -> None:
+        layout = self._engine.layout
+        layers = sum(6 * len(axes) * nodes(grown(box, 2, 2) for box in zone) for axes, zone in regions.zones.items())
+        size = (fields * layout.vectors * layout.lanes + 2 * layers) * self.dtype.itemsize
+        self.device.require(size, f"a mesh of {' × '.join(map(str, extents(self.stored)))} nodes")
+
+    def _in_slabs(self, work: Callable[[Box], None], box: Box | None = None) -> None:
+        material.in_slabs(self.device.in_any_thread(work), box or self.stored, self._helpers)
+
+    def _fill(self, slab: Box) -> None:
+        local = within(slab, self.stored)
+        for volume in self._volumes:
+            volume.clear(local[0])
+        medium = material.medium(self.problem, slab, self.dtype)
+        # Where the mesh goes on past the stored box, its last cells too must have no stiffness.
+        medium.modulus[:, -1] = medium.modulus[:, :, -1] = 0
+        for slot, values in enumerate(medium):
+            self._volumes[2].write(slot, local, values)
+
+    def _tie(self, setting: Setting) -> Kernel | None:
+        ties = boundaries.ties(self.problem, self.owned)
+        if not len(ties.sign):
+            return None
+        corner = np.array([[span.start] for span in self.stored])
+        node, image = (self._states[0].offsets(2 * ties.component + 1, at - corner) for at in (ties.node, ties.image))
+        order = np.argsort(node, kind="stable")
+        columns = ties.component, node, image, self._taps.record_of(ties.node), ties.sign.astype(self.dtype)
+        sweep = self._engine.reflect(TieTable(*(column[order] for column in columns)), setting)
+        return Kernel("reflect", sweep, flops(stencils.reflection()) * len(node), 6 * len(node) * self.dtype.itemsize)
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        """The launches of a full pass."""
+        return self._schedules[0].kernels
+
+    @property
+    def memory(self) -> int:
+        """Bytes held on the device."""
+        sweeps = [kernel.sweep for schedule in self._schedules for kernel in schedule.kernels]
+        arrays = [array for volume in self._volumes for array in volume.arrays] + self._layer_memory()
+        tables = self._taps.pulses.nbytes + self._taps.records.nbytes
+        return sum(array.nbytes for array in arrays) + sum(sweep.scratch for sweep in sweeps) + tables
+
+    def _layer_memory(self) -> list[Any]:
+        return [array for kernel in self.kernels for array in kernel.sweep.memory]
+
+    def work(self, steps: int) -> Work:
+        """The useful flops and compulsory bytes of `advance(steps)`."""
+        total = Work(0, 0)
+        for schedule in self._schedules:
+            passes, steps = divmod(steps, schedule.steps)
+            for kernel in schedule.kernels:
+                total = Work(total.flops + passes * kernel.flops, total.bytes + passes * kernel.bytes)
+        return total
+
+    def source(self) -> str:
+        """The generated code of every kernel of a pass."""
+        return "\n\n".join(dict.fromkeys(kernel.sweep.source for kernel in self.kernels)).strip()
+
+    def advance(self, steps: int) -> None:
+        """Take `steps` steps, and return when they are done."""
+        end = self.step + whole("steps", steps)
+        while self.step < end:
+            rows = self._taps.window(self.step)[: min(end - self.step, CHECK_STEPS)]
+            for schedule in self._schedules:
+                rows = self._run(schedule, rows)
+            if self.step >= self._checked + CHECK_STEPS:
+                self._look()
+        self.device.synchronize()
+
+    def _run(self, schedule: Schedule, rows: range) -> range:
+        """As many passes as fit in `rows`; returns the rows left."""
+        if self.stored == self.owned:
+            for count in self._engine.replay(schedule.pairs[self._parity], rows, 2 * schedule.steps):
+                self.step, rows = self.step + count, rows[count:]
+        while len(rows) >= schedule.steps:
+            schedule.passes[self._parity](rows.start)
+            self.step, self._parity, rows = self.step + schedule.steps, 1 - self._parity, rows[schedule.steps :]
+        return rows
+
+    def _look(self) -> None:
+        self._checked, xp = self.step, self.device.xp
+        view = self._states[self._parity].view(1, whole_box(extents(self.stored)))
+        sample = view[::CHECK_STRIDE, ::CHECK_STRIDE, :: max(CHECK_STRIDE // view.shape[3], 1), 0]
+        self._finite(np.where(self._part.maximum(np.array([float(not xp.isfinite(sample).all())])), math.nan, 0))
+
+    def _finite(self, values: NDArray[Any]) -> NDArray[Any]:
+        if not np.isfinite(values).all():
+            raise FloatingPointError(
+                f"the solution blew up by step {self.step}: amplitudes overflow {self.dtype}, or dt or an absorbing "
+                "layer is unstable for this material"
+            )
+        return values
+
+    def set_state(self, u: ArrayLike, v: ArrayLike) -> None:
+        """Set displacement and velocity, each (3, nx, ny, nz), and empty the absorbing layers. The step count stays."""
+        fields = {"u": np.asarray(u), "v": np.asarray(v)}
+        largest = np.finfo(self.dtype).max
+        for name, values in fields.items():
+            if values.shape != (3, *self.problem.shape) or values.dtype.kind not in "fiu":
+                raise ValueError(f"{name} must be real with shape {(3, *self.problem.shape)}, not {values.shape}")
+
+        def check(slab: Box) -> None:
+            for name, values in fields.items():
+                if not abs(values[:, *slices(slab)]).max() <= largest:
+                    raise ValueError(f"{name} must be finite in {self.dtype}")
+
+        def write(slab: Box) -> None:
+            for slot in range(STATE):
+                values = fields["uv"[slot % 2]][slot // 2, *slices(slab)]
+                self._states[self._parity].write(slot, within(slab, self.stored), values)
+
+        self._in_slabs(check)
+        self._in_slabs(write)
+        for array in self._layer_memory():
+            array.fill(0)
+        self.device.synchronize()
+
+    def reset(self) -> None:
+        """Return to rest at step 0."""
+        for volume in self._states:
+            volume.clear(range(len(self.stored[0])))
+        for array in self._layer_memory():
+            array.fill(0)
+        self._taps.reset()
+        self.step = self._checked = 0
+        self.device.synchronize()
+
+    def read(self, field: str, box: Box | None = None) -> NDArray[Any]:
+        """ "u" or "v" as (3, x, y, z) on the host: in `box`, by default in all the owned nodes."""
+        first = "uv".index(one_of("field", field, ("u", "v")))
+        region = box or self.owned
+        if overlap(region, self.owned) != tuple(region):
+            raise ValueError(f"{region} is not within {self.owned}")
+        values = np.empty((3, *extents(region)), self.dtype)
+
+        def fetch(slab: Box) -> None:
+            for i in range(3):
+                part = self._states[self._parity].read(2 * i + first, within(slab, self.stored))
+                values[i, *slices(within(slab, region))] = self._finite(part)
+
+        self._in_slabs(fetch, region)
+        return values
+
+    def state(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        return self.read("u"), self.read("v")
+
+    def traces(self) -> NDArray[Any]:
+        """Velocity as (receiver, component, step) so far. The traces of the parts of a mesh add up to the whole."""
+        return self._finite(self._taps.traces(self.step))

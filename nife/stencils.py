@@ -1,0 +1,130 @@
+"""The scheme traced into stencils: the passes over memory that a back end schedules, and that are counted."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from nife import scheme
+from nife.scheme import Constants, Layer, Medium, Order
+from roofline.graph import Expr, flops, ordered, scalar, symbol
+from roofline.graph.pipeline import substitute
+
+STATE = 6  # fields: ux, vx, uy, vy, uz, vz
+PROFILES = 6  # per axis: the first fields of a Layer
+
+
+class Field(NamedTuple):
+    """One field of a volume: "state", "next", "medium", or "work" between operators."""
+
+    volume: str
+    slot: int
+
+
+class Profile(NamedTuple):
+    """An absorbing layer's coefficient, which varies along one axis."""
+
+    axis: int
+    slot: int
+
+
+class Memory(NamedTuple):
+    """What an absorbing layer keeps from step to step. Each tile of a sweep has its own, halo included."""
+
+    slot: int
+
+
+Target = Field | Memory | int  # an integer names a value that later stages use
+
+
+@dataclass(frozen=True)
+class Stencil:
+    """One pass. A back end may run the stages as separate loops, to save registers."""
+
+    name: str
+    stages: Sequence[dict[Target, Expr]]
+
+    @property
+    def outputs(self) -> dict[Field | Memory, Expr]:
+        return {key: value for stage in self.stages for key, value in stage.items() if not isinstance(key, int)}
+
+    @property
+    def inputs(self) -> list[Any]:
+        return [node.attr for node in ordered(self.outputs.values()) if node.op == "symbol"]
+
+    @property
+    def fields(self) -> list[Field]:
+        return [array for array in (*self.inputs, *self.outputs) if isinstance(array, Field)]
+
+    @property
+    def memories(self) -> int:
+        return sum(isinstance(array, Memory) for array in self.outputs)
+
+    @property
+    def advances(self) -> bool:
+        """Whether it writes the next state, and so serves sources and receivers."""
+        return Field("next", 0) in self.outputs
+
+    @property
+    def flops(self) -> int:
+        return flops(self.outputs.values())
+
+    @property
+    def words(self) -> int:
+        """Values read or written per node."""
+        return len(self.fields) + 2 * self.memories
+
+
+def _fields(volume: str, slots: Iterable[int]) -> list[Expr]:
+    return [symbol(Field(volume, slot)) for slot in slots]
+
+
+def _symbols(constants: Constants) -> tuple[list[Expr], Medium, Constants]:
+    traced = (value if type(value) is int else scalar(name) for name, value in constants._asdict().items())
+    return _fields("state", range(STATE)), Medium(*_fields("medium", range(4))), Constants(*traced)
+
+
+def fused(constants: Constants, order: Order, damped: Sequence[int] = ()) -> Stencil:
+    """A whole step, with absorbing layers along the `damped` axes."""
+    layers = {}
+    for k, axis in enumerate(damped):
+        memory = [symbol(Memory(6 * k + i)) for i in range(6)]
+        layers[axis] = Layer._make([*(symbol(Profile(axis, i)) for i in range(PROFILES)), memory[:3], memory[3:]])
+    traced = _symbols(constants)
+    moved, stress = scheme.absorbing_step(*traced, layers, order) if layers else scheme.step(*traced, order)
+    stages: list[dict[Target, Expr]] = [dict(enumerate(stress))]
+    for i in range(3):
+        stages[0] |= {Memory(6 * k + i): layer.gradient[i] for k, layer in enumerate(layers.values())}
+        stages.append({Field("next", slot): moved[slot] for slot in (2 * i, 2 * i + 1)})
+        stages[-1] |= {Memory(6 * k + 3 + i): layer.force[i] for k, layer in enumerate(layers.values())}
+    return Stencil("absorb" if damped else "step", stages)
+
+
+def operators(constants: Constants, order: Order) -> list[Stencil]:
+    """A step as one pass per operator. A work field is used again once its last reader has run."""
+    traced: list[tuple[str, list[Expr], list[Expr]]] = []
+
+    def keep(name: str, values: list[Expr]) -> list[Expr]:
+        traced.append((name, values, [symbol((len(traced), i)) for i in range(len(values))]))
+        return traced[-1][2]
+
+    scheme.step(*_symbols(constants), order, keep)
+    slots: dict[Expr, int] = {}
+    stencils = []
+    for k, (name, values, results) in enumerate(traced):
+        alive = set(ordered(value for _, later, _ in traced[k:] for value in later))
+        slots = {result: slot for result, slot in slots.items() if result in alive}
+        values = substitute(values, {result: symbol(Field("work", slot)) for result, slot in slots.items()})
+        if name == "update":
+            targets = [Field("next", slot) for slot in range(STATE)]
+        else:
+            spare = sorted(set(range(len(slots) + len(results))) - set(slots.values()))
+            slots |= zip(results, spare, strict=False)
+            targets = [Field("work", slots[result]) for result in results]
+        stencils.append(Stencil(name, [dict(zip(targets, values, strict=True))]))
+    return stencils
+
+
+def reflection() -> list[Expr]:
+    """`scheme.reflect` on symbols named as its arguments."""
+    u, v, before, after, sign = map(symbol, ("u", "v", "image_before", "image_after", "sign"))
+    return scheme.reflect(u, v, before, after, sign, scalar("dt"))

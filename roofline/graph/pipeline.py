@@ -1,0 +1,121 @@
+"""Turning a stencil's shifts into values that a sweep carries from one iteration to the next."""
+
+from collections import defaultdict
+from collections.abc import Container, Hashable, Iterable, Mapping
+from typing import NamedTuple
+
+from roofline.graph.expr import Expr, ordered, symbol
+
+Offset = tuple[int, ...]
+HERE: Offset = (0, 0, 0)
+
+
+class Load(NamedTuple):
+    """An array read at a distance from the loop's position."""
+
+    array: Hashable
+    offset: Offset
+
+
+def moved(offset: Offset, axis: int, by: int) -> Offset:
+    return tuple(at + by * (i == axis) for i, at in enumerate(offset))
+
+
+def substitute(outputs: Iterable[Expr], values: Mapping[Expr, Expr]) -> list[Expr]:
+    outputs = list(outputs)
+    new = dict(values)
+    for node in ordered(outputs, values):
+        new[node] = Expr(node.op, tuple(new[arg] for arg in node.args), node.attr)
+    return [new[node] for node in outputs]
+
+
+def pipelined(
+    outputs: Iterable[Expr], swept: Container[int], vector_axis: int | None = None, reloaded: Container[int] = ()
+) -> list[Expr]:
+    """`outputs` as the body of loops that run upwards along the `swept` axes.
+
+    Each value is computed at the furthest offset at which it is needed; "delay" nodes, whose `attr` is an axis, give
+    what their argument was an iteration earlier. A point-wise function of arrays is recomputed instead, and symbols
+    become `Load`s. Along `vector_axis` the loop advances a vector at a time, and a shift becomes a "slide" over two.
+    Shifts along other axes stay, for threads to exchange, except those of point-wise functions along `reloaded` axes.
+    A "bundle" node is computed once, and what is taken from it counts as an array that cannot be reloaded.
+    """
+    outputs = list(outputs)
+    nodes = ordered(outputs)
+    cheap: dict[Expr, bool] = {}
+    loadable: dict[Expr, bool] = {}
+    for node in nodes:
+        own = node.op not in ("shift", "bundle", "take")
+        cheap[node] = own and all(cheap[arg] or arg.op == "take" for arg in node.args)
+        loadable[node] = own and all(loadable[arg] for arg in node.args)
+
+    def inputs(node: Expr, offset: Offset) -> list[tuple[Expr, Offset]]:
+        if node.op == "shift":
+            (f,), (axis, by) = node.args, node.attr
+            if axis == vector_axis:
+                return [(f, moved(offset, axis, min(by, 0) + k)) for k in (0, 1)]
+            if axis in swept or (axis in reloaded and loadable[f]):
+                return [(f, moved(offset, axis, by))]
+        return [(arg, offset) for arg in node.args]
+
+    wanted: defaultdict[Expr, set[Offset]] = defaultdict(set, {node: {HERE} for node in outputs})
+    lead: dict[Expr, Offset] = {}
+    for node in reversed(nodes):
+        if not cheap[node]:
+            lead[node] = tuple(map(max, zip(*wanted[node], strict=True)))
+        for offset in wanted[node] if cheap[node] else [lead[node]]:
+            for arg, place in inputs(node, offset):
+                wanted[arg].add(place)
+
+    built: dict[tuple[Expr, Offset], Expr] = {}
+
+    def at(node: Expr, offset: Offset) -> Expr:
+        if (node, offset) not in built:
+            built[node, offset] = build(node, offset) if node.varies else node
+        return built[node, offset]
+
+    def build(node: Expr, offset: Offset) -> Expr:
+        if node.op == "symbol":
+            return symbol(Load(node.attr, offset))
+        for axis, furthest in enumerate(lead.get(node, ())):
+            if offset[axis] < furthest:
+                return Expr("delay", (at(node, moved(offset, axis, 1)),), axis)
+        needed = inputs(node, offset)
+        args = tuple(at(*use) for use in needed)
+        if node.op == "shift" and len(args) == 2:
+            return Expr("slide", args, node.attr[1])
+        return args[0] if node.op == "shift" and needed[0][1] != offset else Expr(node.op, args, node.attr)
+
+    return [at(node, HERE) for node in outputs]
+
+
+def depths(outputs: Iterable[Expr], op: str, attr: Hashable) -> dict[Expr, int]:
+    """For each node, the most nodes of this `op` and `attr` on any path to it, itself included."""
+    found: dict[Expr, int] = {}
+    for node in ordered(outputs):
+        found[node] = max((found[arg] for arg in node.args), default=0) + (node.op == op and node.attr == attr)
+    return found
+
+
+def depth(outputs: Iterable[Expr], op: str, attr: Hashable) -> int:
+    return max(depths(outputs, op, attr).values())
+
+
+def eager(outputs: Iterable[Expr]) -> list[Expr]:
+    """Like `ordered`, but a node comes as soon as its arguments have, which keeps few values alive."""
+    nodes = ordered(outputs)
+    users = defaultdict(list)
+    for node in nodes:
+        for arg in node.args:
+            users[arg].append(node)
+    done = dict.fromkeys(node for node in nodes if not node.varies)
+
+    def visit(node: Expr) -> None:
+        if node not in done and all(arg in done for arg in node.args):
+            done[node] = None
+            for user in users[node]:
+                visit(user)
+
+    for node in nodes:
+        visit(node)
+    return list(done)
