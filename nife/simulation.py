@@ -266,6 +266,6 @@ class Simulation:
     def state(self) -> tuple[NDArray[Any], NDArray[Any]]:
         return self.read("u"), self.read("v")
 
-    def traces(self) -> NDArray[Any]:
-        """Velocity as (receiver, component, step) so far. The traces of the parts of a mesh add up to the whole."""
-        return self._finite(self._taps.traces(self.step))
+    def traces(self, start: int = 0) -> NDArray[Any]:
+        """Velocity as (receiver, component, step), after step `start`. The parts of a mesh add up to the whole."""
+        return self._finite(self._taps.traces(self.step, whole("start", start)))

@@ -79,10 +79,12 @@ class Taps:
             self._fill(step)
         return range(step - self._first, self.rows)
 
-    def _heard(self, rows: int) -> NDArray[Any]:
-        records = self.records[:rows]
+    def _heard(self, rows: int, start: int = 0) -> NDArray[Any]:
+        records = self.records[start:rows]
         total = sum(records.take(self._slots[:, k], axis=1) * self._weights[:, k, None] for k in range(8))
         return self._device.to_host(total).transpose(1, 2, 0)
 
-    def traces(self, step: int) -> NDArray[Any]:
-        return np.concatenate([*self._past, self._heard(step - self._first)], axis=2)
+    def traces(self, step: int, start: int = 0) -> NDArray[Any]:
+        skipped, row = divmod(start, self.rows)
+        past = [window[..., 0 if i else row :] for i, window in enumerate(self._past[skipped:])]
+        return np.concatenate([*past, self._heard(step - self._first, max(start - self._first, 0))], axis=2)
