@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Backend = Annotated[str, typer.Option(help="auto, numpy, numba or cupy.")]
+Variant = Annotated[str, typer.Option(help="auto, operators, fused or blocked.")]
+Dtype = Annotated[str, typer.Option(help="float32 or float64.")]
+
+
+def command(
+    problem: Annotated[Path, typer.Argument(help="A problem file in TOML.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The NetCDF file to write; by default PROBLEM's name, here.")
+    ] = None,
+    backend: Backend = "auto",
+    variant: Variant = "auto",
+    dtype: Dtype = "float32",
+    threads: Annotated[int | None, typer.Option(help="CPU threads; by default one for each core.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress bar or summary.")] = False,
+) -> None:
+    """Run a problem file, streaming snapshots and seismograms to NetCDF."""
+    from nife.running import Stopped, run_file
+
+    target = output or Path(f"{problem.stem}.nc")
+    try:
+        summary = run_file(problem, target, backend, dtype, variant, threads, overwrite, quiet)
+    except Stopped as stop:
+        typer.echo(f"nife: {stop}", err=True)
+        raise typer.Exit(stop.status) from None
+    if not quiet:
+        typer.echo(summary)

@@ -1,0 +1,32 @@
+"""Opening a file that `nife run` wrote."""
+
+import os
+from pathlib import Path
+
+import xarray as xr
+
+from nife.layout import DATA, FORMAT
+
+
+def open_output(path: str | os.PathLike[str]) -> xr.Dataset:
+    """The file, read on demand. Of an incomplete run, only the checkpoints and steps that were finished."""
+    if not Path(path).is_file():
+        raise ValueError(f"there is no file {path}")
+    try:
+        data = xr.open_dataset(Path(path), engine="h5netcdf", cache=False, phony_dims="sort")
+    except (OSError, ValueError) as error:
+        raise ValueError(f"{path} is not a readable NetCDF-4 file: {error}") from error
+    try:
+        if (found := data.attrs.get("nife_format", 0)) > FORMAT:
+            raise ValueError(f"{path} has output format {found}, but this Nife reads up to {FORMAT}; upgrade it")
+        if not found or any(name not in data or data[name].dims != about.dims for name, about in DATA.items()):
+            raise ValueError(f"{path} is not an output of `nife run`")
+    except ValueError:
+        data.close()
+        raise
+    if data.attrs["status"] == "complete":
+        return data
+    done = int(data.attrs["steps_done"]) or -1  # a snapshot at step 0 counts once a later step is in
+    finished = data.sel(checkpoint=slice(done), step=slice(done))
+    finished.set_close(data.close)
+    return finished
