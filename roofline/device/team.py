@@ -16,11 +16,13 @@ import numpy as np
 
 from roofline.device.jit import compiled
 from roofline.device.memory import aligned_empty
+from roofline.device.topology import cores
 
 MAX_ARGUMENTS = 30
 MAX_THREADS = 1024
 SEATS, SEAT = 48, 16  # int64 words before the first worker's seat, and per seat, so that none shares a cache line
-ACQUIRE, RELEASE, LOCK = 0, 1, 1
+ACQUIRE, RELEASE, LOCK, ASLEEP = 0, 1, 1, 2
+_LIBC = ctypes.CDLL(None)
 _ARGUMENTS = ", ".join(f"board[ARGUMENTS + {i}]" for i in range(MAX_ARGUMENTS))
 
 # The board starts with the lock functions and the current job. A job without a kernel ends the workers.
@@ -30,7 +32,7 @@ from numpy import int64
 from roofline.device.native import exchange, fence, fetch_add, invoke, peek, relax
 
 KERNEL, THREADS, ARGUMENTS = 2, 3, 4
-IDLE, BUSY, ASLEEP = 0, 1, 2  # bits of a seat's first word
+IDLE, BUSY, ASLEEP = 0, 1, {ASLEEP}  # bits of a seat's first word
 POLLS = 1000
 
 
@@ -87,6 +89,8 @@ class Team:
         entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
         self._launch = entry(compiled(_SOURCE, "launch", (words, words)).address)
         self._serve = entry(compiled(_SOURCE, "serve", (words, None)).address)
+        self._words = self._board.data  # quicker to index than the array
+        self._cores, self._pins = cores(), 0
         self._workers: list[threading.Thread] = []
         self._turn = threading.Lock()
         self._process = os.getpid()
@@ -96,7 +100,23 @@ class Team:
         with self._turn:
             if job[1] > len(self._workers) + 1:
                 self._hire(job[1])
+            if self._words[SEATS + (job[1] - 1) * SEAT] == ASLEEP and not self._pins:
+                self._wake(job)
+            else:
+                self._launch(self._at, job)
+
+    def _wake(self, job: ctypes.Array[ctypes.c_int64]) -> None:
+        """Launch with each worker held to a core of its own, since Linux may wake them all on the caller's."""
+        allowed, here = os.sched_getaffinity(0), _LIBC.sched_getcpu()
+        others = [cpu for cpu in self._cores if cpu != here and cpu in allowed]
+        homes = list(zip((worker.native_id or 0 for worker in self._workers[: job[1] - 1]), others, strict=False))
+        try:
+            for worker, cpu in homes:
+                os.sched_setaffinity(worker, {cpu})
             self._launch(self._at, job)
+        finally:
+            for worker, _ in homes:
+                os.sched_setaffinity(worker, allowed)
 
     @contextlib.contextmanager
     def pinned(self, cpus: Sequence[int]) -> Iterator[None]:
@@ -105,11 +125,13 @@ class Team:
             self._hire(len(cpus))
         ids = [threading.get_native_id(), *(worker.native_id or 0 for worker in self._workers)]
         before = [os.sched_getaffinity(thread) for thread in ids]
+        self._pins += 1
         try:
             for thread, cpu in zip(ids, cpus, strict=False):
                 os.sched_setaffinity(thread, {cpu})
             yield
         finally:
+            self._pins -= 1
             for thread, allowed in zip(ids, before, strict=True):
                 os.sched_setaffinity(thread, allowed)
 
