@@ -1,1 +1,5 @@
-"""CPU and GPU behind one interface."""
+"""CPU and GPU behind one interface. `open` gives arrays that live on either."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -17,14 +17,14 @@ from numba import types
 
 from roofline.device import native
 from roofline.device.cache import cache_folder
-from roofline.graph import simd
+from roofline.graph import lanes, simd
 
 
 @functools.cache
 def _toolchain() -> bytes:
     """All that shapes machine code besides a kernel's own source. Numba's cache does not follow imports."""
     host = f"{numba.__version__} {sys.version} {llvm.get_host_cpu_name()} {llvm.get_host_cpu_features().flatten()}"
-    return host.encode() + b"".join(Path(str(module.__file__)).read_bytes() for module in (simd, native))
+    return host.encode() + b"".join(Path(str(module.__file__)).read_bytes() for module in (simd, lanes, native))
 
 
 @functools.cache

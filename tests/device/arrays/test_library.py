@@ -1,0 +1,101 @@
+"""Products, transforms, reductions, scans and sorts, and what a record says of them."""
+
+import matplotlib.figure
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import roofline
+
+X = np.random.default_rng(0).normal(size=(16, 8)).astype("float32")
+N = X.size
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "a @ a.T",
+        "a.dot(a[0])",
+        "np.fft.ifft(np.fft.fft(a, axis=0) * 1j, axis=0).imag",
+        "np.fft.irfft2(np.fft.rfft2(a))",
+        "(a * a).sum(axis=1, keepdims=True)",
+        "a.max() - a.min() + a.mean() * a.std()",
+        "a.argmax(0)",
+        "np.where(a > 2, np.nan, a).max(0)",
+        "(a > 0).sum()",
+        "np.add.reduce(a)",
+        "a.cumsum(1)",
+        "np.sort(a, 0)",
+        "a.argsort()",
+        "np.linalg.norm(a)",
+        "a[a > 0]",
+        "a[..., [0, -1]]",
+        "np.concatenate([a, a + 1]).reshape(4, -1)",
+    ],
+)
+def test_functions_match_numpy(dev, call, order):
+    found, expected = (eval(call, {"np": np, "a": a}) for a in (dev.put(X, order=order), X))
+    assert (found.device, found.dtype, found.shape) == (dev.kind, expected.dtype, expected.shape)
+    assert_allclose(found.get(), expected, rtol=1e-5, atol=1e-5)
+
+
+def test_views_from_the_library_share_their_memory(dev):
+    a = dev.put(X)
+    flat = a.reshape(-1)
+    earlier = flat + 1.0
+    np.swapaxes(a, 0, 1)[...] = 0
+    assert_allclose(earlier.get(), X.ravel() + 1)
+    assert not flat.any()
+
+
+def test_bad_calls(dev):
+    a = dev.put(X)
+    with pytest.raises(ValueError, match=r"(?i)mismatch"):
+        a @ a
+    with pytest.raises(IndexError, match="out of bounds"):
+        a[..., [8]]
+
+
+@pytest.mark.parametrize(
+    ("call", "flops", "moved"),
+    [
+        ("a * a + 2", 2 * N, 8 * N),
+        ("(a + 1) / (a + 1).copy() * a[0]", 4 * N, 8 * N),
+        ("a.ravel()[1:] - a.ravel()[:-1]", N - 1, 8 * N - 4),
+        ("(a > 0) + 1", 0, 12 * N),
+        ("a * 1j", 6 * N, 12 * N),
+        ("a @ a.T", 2 * 16 * 16 * 8, 4 * N + 4 * 256),
+        ("np.fft.fft(a, axis=0)", 5 * N * 4, 12 * N),
+        ("np.fft.rfft(a)", 2.5 * N * 3, 4 * N + 8 * 16 * 5),
+        ("a.sum()", N, 4 * N + 4),
+        ("np.sort(a)", 0, 8 * N),
+        ("np.median(a)", None, None),
+    ],
+)
+def test_a_record_counts_each_kernel(dev, call, flops, moved):
+    a = dev.put(X)
+    with dev.record() as record:
+        result = eval(call, {"np": np, "a": a})
+    result.get()
+    (entry,) = record.entries
+    assert (entry.flops, entry.bytes) == (flops, moved)
+    assert entry.seconds > 0
+    assert len(record.points) == bool(flops)
+    assert entry.name in str(record)
+
+
+def test_a_record_has_transfers_and_plots(dev):
+    with dev.record() as whole:
+        a = dev.put(X)
+        with dev.record() as inner:
+            for _ in range(1100):
+                a *= 1.0
+        a.get()
+    assert [(entry.name, entry.bytes) for entry in whole.transfers] == [("put", 4 * N), ("get", 4 * N)]
+    assert (len(inner.entries), len(whole.entries)) == (1100, 1102)
+    (point,) = whole
+    assert (point.name, point.intensity, point.working_set, point.dtype) == ("a*#", 1 / 8, 4 * N, "float32")
+    axes = matplotlib.figure.Figure().subplots()
+    roofline.plot(whole, roofline.Roof({"DRAM": 1e11}, {"float32": 1e12}), ax=axes)
+    assert any("a*#" in text.get_text() for text in axes.figure.findobj(matplotlib.text.Text))
