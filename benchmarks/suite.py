@@ -5,6 +5,7 @@ rest look their figure up, so that the figures of a case come from one measureme
 """
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -17,12 +18,13 @@ from roofline import journal
 from roofline.workload import Parameter, Workload
 
 HOUR = 3600
-FIGURES: dict[str, tuple[str, Callable[[dict[str, Any]], object]]] = {
-    "seconds": ("seconds", lambda case: case["timing"]),  # from the samples, asv finds the median and its error
-    "bandwidth": ("GB/s", lambda case: case["bytes"] / case["seconds"] / 1e9),
-    "performance": ("GFLOP/s", lambda case: case["flops"] / case["seconds"] / 1e9),
-    "intensity": ("FLOP/byte", lambda case: case["flops"] / case["bytes"]),
-    "rate": ("million/s", lambda case: case["items"] / case["seconds"] / 1e6),
+# The unit of each figure in asv, and its size in the table's units.
+UNITS = {
+    "seconds": ("seconds", 1),
+    "bandwidth": ("GB/s", 1e9),
+    "performance": ("GFLOP/s", 1e9),
+    "intensity": ("FLOP/byte", 1),
+    "rate": ("million/s", 1e6),
 }
 
 
@@ -68,9 +70,12 @@ def _benchmark(workload: Workload) -> type:
 
     def tracker(figure: str) -> Callable[..., object]:
         def track(self: Any, *_: object) -> object:
-            return FIGURES[figure][1](self.case)
+            if figure == "seconds":
+                return self.case["timing"]  # from the samples, asv finds the median and its error
+            above, below = (self.case[count] for count in journal.RATIOS[figure])
+            return float(f"{above / below / UNITS[figure][1]:.6g}") if below else math.nan
 
-        track.unit = FIGURES[figure][0]  # type: ignore[attr-defined]
+        track.unit = UNITS[figure][0]  # type: ignore[attr-defined]
         return track
 
     axes = {"param_names": list(workload.axes), "params": [list(values) for values in workload.axes.values()]}

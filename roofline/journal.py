@@ -18,6 +18,13 @@ FORMAT, VERSION, SUFFIX = "roofline-results", 1, ".jsonl"
 PACKAGES = ("nife", "numpy", "numba", "cupy", "numexpr", "mpi4py")
 HEADER = {"machine": str, "commit": str, "committed": str, "started": str, "planned": dict, "versions": dict}
 CASE = {"workload": str, "axes": dict, "status": str, "device": str}
+# Figures that are not stored, being one stored number over another.
+RATIOS = {
+    "bandwidth": ("bytes", "seconds"),
+    "performance": ("flops", "seconds"),
+    "intensity": ("flops", "bytes"),
+    "rate": ("items", "seconds"),
+}
 
 
 @dataclass(frozen=True)

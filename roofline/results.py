@@ -11,20 +11,14 @@ import numpy as np
 import pandas as pd
 
 from roofline import journal
-from roofline.journal import Journal
+from roofline.journal import RATIOS, Journal
 from roofline.model import Roof
 from roofline.roof_files import from_dict
 
 EXPORT = "roofline-table"
 KEY = ["workload", "parameters"]
 LABELS = ["machine", "commit", "committed", "run", *KEY, "status", "reason", "device", "dtype", "unit"]
-MEASURED = ["threads", "seconds", "best", "spread", "samples", "flops", "bytes", "working_set", "items"]
-RATIOS = {
-    "bandwidth": ("bytes", "seconds"),
-    "performance": ("flops", "seconds"),
-    "intensity": ("flops", "bytes"),
-    "rate": ("items", "seconds"),
-}
+MEASURED = ["threads", "seconds", "best", "q25", "q75", "spread", "samples", "flops", "bytes", "working_set", "items"]
 
 
 @dataclass

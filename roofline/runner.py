@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -119,7 +120,8 @@ def _trouble(error: Exception) -> Record:
 
 def _figures(name: str, job: Job, timing: Timing) -> Record:
     Point(name, job.flops, job.bytes, timing.median)  # refuses impossible figures
-    times = {"seconds": timing.median, "best": timing.best, "spread": timing.spread}
+    low, high = np.quantile(timing.samples, [0.25, 0.75])
+    times = {"seconds": timing.median, "best": timing.best, "q25": low, "q75": high, "spread": timing.spread}
     counts = ("flops", "bytes", "working_set", "device", "dtype", "threads", "items", "unit")
     return {
         "status": "ok",

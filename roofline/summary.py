@@ -12,7 +12,8 @@ from roofline.model import Point, Verdict, quantity
 from roofline.sheets import Sheet, duration, judge
 
 COLUMNS = ["Case", "Time", "GB/s", "GFLOP/s", "FLOP/byte", "Roof", "Share", "Gain", "Remarks"]
-MOST_NAMED = 4  # of the cases that were skipped for one reason
+SWEEPS = ("offsets", "aliasing")  # whose best case says nothing
+MOST_NAMED = 2  # of the cases that were skipped for one reason
 
 
 @dataclass
@@ -92,6 +93,8 @@ def highlights(sheet: Sheet) -> Table:
     """The user's points, each variant of the solver on its largest mesh, and the best case of every other workload."""
     cells = [_cells(point.name, point, judge(sheet.roof, point), brief=True) for point in sheet.points]
     for workload, rows in sorted(sheet.measured.items(), key=lambda pair: pair[0] != "solver"):
+        if workload in SWEEPS:
+            continue
         rows = rows[rows["size"] == rows["size"].max()] if "size" in rows and workload != "solver" else rows
         if workload == "solver" and {"backend", "variant", "size"} <= {*rows}:
             rows = rows.sort_values("size").drop_duplicates(["backend", "variant"], keep="last").sort_index()

@@ -21,6 +21,7 @@ def roof(scale=1.0, device="cpu"):
 
 def case(workload, seconds=1.0, flops=1e9, size=1e9, items=0, details=None, spread=0.02, **axes):
     figures = {"seconds": seconds, "best": seconds * (1 - spread / 2), "spread": spread, "samples": 5}
+    figures |= {"q25": seconds * (1 - spread / 4), "q75": seconds * (1 + spread / 4)}
     counts = {"flops": flops, "bytes": size, "working_set": size, "items": items, "dtype": "float32"}
     axes = {name.rstrip("_"): value for name, value in axes.items()}
     where = {"device": "cpu", "threads": axes.get("threads", 1 if axes.get("cores") == "one" else 2)}

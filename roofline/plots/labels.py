@@ -46,25 +46,28 @@ class Labels:
         return OUTSIDE * outside + near[distance < near[:, 2] + HALF, 3].sum()
 
     def along(self, text: str, start: ArrayLike, end: ArrayLike, above: bool = True, colour: str = INK) -> None:
-        """Write `text` beside a straight line: near its start and on the given side, if there is room."""
+        """Write `text` beside a straight line: near its start and on the given side if there is room, or else on it."""
         first, last = self._points(start), self._points(end)
         length, reach = float(np.linalg.norm(last - first)), width(text) / 2
         ahead = (last - first) / length
         up = np.array([-ahead[1], ahead[0]]) * np.sign(ahead[0])
         options = []
-        for side, penalty in ((1, 0), (-1, 0.9)) if above else ((-1, 0), (1, 0.9)):
+        for side, penalty in (1, 0.9 * (not above)), (-1, 0.9 * above), (0, 3):
             for step, distance in enumerate(np.arange(reach + 8, max(length - reach, reach + 9), 8)):
                 foot, lift = first + distance * ahead, up * side * (HALF + 1.5)
                 chain = _chain(foot + lift - (reach - 2) * ahead, foot + lift + (reach - 2) * ahead)
-                options.append((self._cost(chain) + penalty + step / 1000, foot, lift, chain))
-                if options[-1][0] < 1:
+                cost = self._cost(chain) - (side == 0) * LINE * len(chain)  # it may interrupt its own line
+                options.append((cost + penalty + step / 1000, foot, lift, chain))
+                if cost <= 0:
                     break
-        _, foot, lift, chain = min(options, key=lambda option: option[0])
+        cost, foot, lift, chain = min(options, key=lambda option: option[0])
         self._occupy(chain, HALF + 1, TEXT)
         x, y = self.ax.transData.inverted().transform(foot / self.scale)
         shifted = offset_copy(self.ax.transData, self.ax.figure, lift[0], lift[1], units="points")  # type: ignore[arg-type]
         angle = math.degrees(math.atan(ahead[1] / ahead[0]))
-        place = {"rotation": angle, "rotation_mode": "anchor", "ha": "center", "va": "center_baseline"}
+        place: dict[str, Any] = {"rotation": angle, "rotation_mode": "anchor", "ha": "center", "va": "center_baseline"}
+        if cost > 1 or not lift.any():
+            place["bbox"] = {"facecolor": "white", "edgecolor": "none", "pad": 0.4}
         self.ax.text(x, y, text, place, transform=shifted, size=SMALL, color=colour, parse_math=False)
 
     def beside(self, text: str, xy: tuple[float, float], colour: str = INK) -> bool:

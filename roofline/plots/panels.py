@@ -28,7 +28,7 @@ class Series:
     name: str
     x: ArrayLike  # in bars, the name of each
     y: ArrayLike
-    error: ArrayLike | None = None
+    span: tuple[ArrayLike, ArrayLike] | None = None  # the ends of the error bars
     tips: Sequence[str] = ()
     guide: bool = False  # not measured here: a model, an ideal or a published figure
     like: str | None = None  # the series whose look this one borrows; "" for plain grey
@@ -72,10 +72,10 @@ class Lines:
             x, y = np.asarray(series.x, float), np.asarray(series.y, float)
             style = _guide(look[series.name]) if series.guide else look[series.name]
             ax.plot(x, y, linewidth=1.1, markersize=2.2 if len(x) > 16 else 4, **style)
-            if series.error is not None:
-                gap, error = np.full_like(x, np.nan), np.asarray(series.error, float)
-                bars = np.c_[x, x, gap].ravel(), np.c_[y - error, y + error, gap].ravel()
-                ax.plot(*bars, color=style["color"], linewidth=0.6, alpha=0.6, scaley=self.around is not None)
+            if series.span:  # an artist, unlike a plot, leaves the limits to the medians
+                gap = np.full_like(x, np.nan)
+                bars = np.c_[x, x, gap].ravel(), np.c_[*series.span, gap].ravel()
+                ax.add_artist(Line2D(*bars, color=style["color"], linewidth=0.7, alpha=0.7))
             add_tips(ax, x, y, series.tips if hover else ())
         for level in self.levels.values():
             ax.axhline(level, color=GREY, linewidth=0.8, linestyle="--")
@@ -145,8 +145,12 @@ class Bars:
                 bar.set_url(f"tip:{quote(tip)}")
         ax.set_yticks(range(row), self._names())
         ax.tick_params(axis="y", length=0)
-        ax.xaxis.set(major_locator=MaxNLocator(5), major_formatter=FuncFormatter(number))
-        ax.set(xlim=(0, 1.14 * longest), ylim=(row - 0.4, -0.6), xlabel=self.xlabel, title=self.title)
+        room = ax.bbox.width * 72 / ax.figure.dpi
+        end = longest / (1 - (width(number(longest)) + 6) / room)
+        ax.xaxis.set(
+            major_locator=MaxNLocator(int(room / 45), steps=[1, 2, 5, 10]), major_formatter=FuncFormatter(number)
+        )
+        ax.set(xlim=(0, end), ylim=(row - 0.4, -0.6), xlabel=self.xlabel, title=self.title)
         ax.grid(axis="x")
 
 

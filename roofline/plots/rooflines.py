@@ -62,7 +62,8 @@ class Roofline:
             sloped, best = level in rates, roof.best(level)
             place = "HBM" if level == MEMORY and "HBM" in roof.name else level
             named = {"triad": "STREAM triad"} if level == outermost else {"GEMM": GEMM.get(level, "GEMM")}
-            kernel = named.get(best.name, best.name) if best else "" if sloped else "peak"
+            own = next((label for name, label in named.items() if best is roof.best(level, name)), None)
+            kernel = (own or best.name) if best else "" if sloped else "peak"
             found.append(Limit(f"{place} {kernel}".strip(), rate, sloped, True))
             for name, label in (named | ({"add": f"{level} add"} if self.cache_aware and not sloped else {})).items():
                 if (ceiling := roof.best(level, name)) and ceiling is not best:
@@ -103,7 +104,7 @@ class Roofline:
         peaks = [limit.rate / GIGA for limit in limits if not limit.sloped]
         xs, ys = [x for x, _ in places], [y for _, y in places]
         ridge = max(peaks) / min(slopes) if peaks else max(xs, default=4)
-        left = min(min(xs, default=math.inf) / 2.5, (max(peaks) / max(slopes) if peaks else ridge) / 12)
+        left = min(min(xs, default=math.inf) / 2.5, (max(peaks) / max(slopes) if peaks else ridge) / 20)
         right = max(max(xs, default=0) * 3, ridge * 5)
         bottom = min(min(ys + peaks, default=math.inf) / 2.5, left * min(slopes))
         top = max([*ys, *(peaks or [right * max(slopes) / 2])]) * 2

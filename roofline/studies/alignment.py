@@ -23,7 +23,7 @@ def offsets(sheet: Sheet) -> Iterator[Chart | Table]:
     marks, last = _boundaries(rows), int(rows["offset"].max())
     panels = [
         Lines(
-            lines(part, "{variant}", "offset", relative),
+            lines(part, "{variant}", "offset", relative, is_time=True),
             "Offset (words)",
             "Time relative to offset 0",
             title[0].upper() + title[1:],
@@ -34,7 +34,7 @@ def offsets(sheet: Sheet) -> Iterator[Chart | Table]:
         )
         for title, part in split(rows.sort_values("access", kind="stable", ascending=False), CURVE)
     ]
-    caption = "Times are relative to the plain kernel at offset 0. Error bars span the middle 80% of the samples."
+    caption = "Times are relative to the plain kernel at offset 0. Error bars span the middle half of the samples."
     yield Chart("offsets", "Runtime against offset", caption, panels, columns=2)
     yield _costs(rows, relative)
 
@@ -48,7 +48,7 @@ def _boundaries(rows: pd.DataFrame) -> dict[str, range]:
 def _costs(rows: pd.DataFrame, relative: pd.Series) -> Table:
     cells = []
     for _, part in split(rows[rows["offset"] % 8 != 0], CURVE + " {variant}"):
-        cost, noise = relative[part.index].median() - 1, part["spread"].median() / 2
+        cost, noise = relative[part.index].median() - 1, ((part["q75"] - part["q25"]) / part["seconds"]).median() / 2
         finding = "none beyond the noise" if abs(cost) <= max(noise, 0.01) else "slower" if cost > 0 else "faster"
         cells.append([names(part, CURVE)[0], part["variant"].iloc[0], f"{cost:+.1%}", f"±{noise:.1%}", finding])
     caption = "The median over the offsets that are no multiple of 8 words, against the plain kernel at offset 0."

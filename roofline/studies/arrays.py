@@ -31,4 +31,4 @@ def mandelbrot(sheet: Sheet) -> Iterator[Chart]:
         Bars(bars(part, "{scope}", "{method}", rows["seconds"] / MILLI), "Time (ms)", title)
         for title, part in split(rows.assign(scope=scopes), "{size}² pixels")
     ]
-    yield Chart("mandelbrot", "Mandelbrot", "At most 512 iterations a pixel.", panels, columns=3)
+    yield Chart("mandelbrot", "Mandelbrot", "At most 512 iterations a pixel.", panels, columns=2)

@@ -28,7 +28,7 @@ CAPTION = (
 def experiment(sheet: Sheet) -> Iterator[Chart | Table]:
     rows = sheet.measured["paper"]
     whole = rows["seconds"] * STEPS / rows["steps"]
-    series = lines(rows, "{backend}", "size", whole)
+    series = lines(rows, "{backend}", "size", whole, is_time=True)
     series += [Series(name, PUBLISHED.index, times, guide=True) for name, times in PUBLISHED.items()]
     panel = Lines(series, SIZE, f"Time for {STEPS} steps (s)", log="xy", xticks=list(PUBLISHED.index))
     yield Chart("paper", "The 2009 experiment", CAPTION, [panel])

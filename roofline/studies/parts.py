@@ -26,11 +26,14 @@ def split(rows: pd.DataFrame, template: str) -> Iterator[tuple[str, pd.DataFrame
     return ((str(name), part) for name, part in rows.groupby(labels, sort=False))
 
 
-def lines(rows: pd.DataFrame, template: str, x: str, y: pd.Series) -> list[Series]:
-    """`y` against the column `x`, with error bars that span the middle 80% of the samples."""
+def lines(rows: pd.DataFrame, template: str, x: str, y: pd.Series, is_time: bool = False) -> list[Series]:
+    """`y`, a rate or a time, against the column `x`, with error bars that span the middle half of the samples."""
+    rows = rows.assign(y=y).sort_values(x, kind="stable")
+    ends = rows[["q25", "q75"]].div(rows["seconds"], axis=0).pow(1 if is_time else -1).mul(rows["y"], axis=0)
+    rows = rows.assign(q25=ends["q25"], q75=ends["q75"])
     return [
-        Series(name, part[x], y[part.index], y[part.index] * part["spread"] / 2, list(part["tip"]))
-        for name, part in split(rows.sort_values(x, kind="stable"), template)
+        Series(name, part[x], part["y"], (part["q25"], part["q75"]), list(part["tip"]))
+        for name, part in split(rows, template)
     ]
 
 

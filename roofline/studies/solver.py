@@ -27,8 +27,8 @@ def ticks(sizes: pd.Series) -> list[float]:
 def sizes(sheet: Sheet) -> Iterator[Chart]:
     rows = sheet.measured["solver"]
     at = ticks(rows["size"])
-    runtime = lines(rows, VARIANT, "size", rows["seconds"] / rows["steps"] / MILLI)
-    caption = "Random fields and a different material in every cell. Error bars span the middle 80% of the samples."
+    runtime = lines(rows, VARIANT, "size", rows["seconds"] / rows["steps"] / MILLI, is_time=True)
+    caption = "Random fields and a different material in every cell. Error bars span the middle half of the samples."
     yield Chart(
         "runtime", "Runtime against mesh size", caption, [Lines(runtime, SIZE, "Time per step (ms)", "", "xy", at)]
     )
