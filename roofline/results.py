@@ -72,7 +72,7 @@ def _check_companion(file: Path, runs: list[Journal]) -> None:
         if not any(run.header["commit"] == content["commit_hash"] and run.path.parent == file.parent for run in runs):
             raise ValueError(f"it holds asv's figures alone, and the {journal.SUFFIX} file of its run was not read")
     elif file.name not in ("machine.json", "benchmarks.json") and content.get("format") != EXPORT:
-        raise ValueError("it is not a benchmark result")
+        raise ValueError("it is not a benchmark result (a roof goes after --roof)")
 
 
 def table(runs: Iterable[Journal], workload: str | None = None) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """What the figures and the report show: the newest results of each device of each machine, with their roof."""
 
-import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,12 +9,13 @@ from typing import Any
 import pandas as pd
 
 from roofline import results
-from roofline.journal import Journal
+from roofline.journal import SUFFIX, Journal
 from roofline.model import Point, Roof, Verdict
 from roofline.point_files import read_points
 from roofline.results import Results
 from roofline.roof_files import read_roof
 
+SAVED_ROOF = "roof*.json"
 HISTORY = "solver"  # the workload that is followed from commit to commit
 
 
@@ -109,25 +109,34 @@ def gather(
     commit: str = "",
 ) -> tuple[list[Sheet], Results]:
     """The sheets for results, a roof file and a table of points, in any combination that leaves something to draw."""
-    if source and source.suffix.lower() in (".csv", ".tsv") and not points:
+    if device not in (None, "cpu", "gpu"):
+        raise ValueError(f"device must be 'cpu' or 'gpu', not {device!r}")
+    if source and source.suffix.lower() in (".csv", ".tsv", ".txt") and not points:
         source, points = None, source
     other, own = read_roof(roof) if roof else None, read_points(points) if points else []
-    if source is None and (roof or points):
-        if other is None:
-            raise ValueError(f"{points} needs a roof to be drawn on: pass --roof FILE, which `roofline probe` can make")
+    if source is None and other:
         return [Sheet("", other.device or "", other, points=own)], Results()
-    found = results.read(source or "results")
+    if source is None and points:
+        raise ValueError(f"{points} needs a roof to be drawn on: pass --roof FILE, which `roofline probe` can make")
+    sheets, found = _sheets_in(source or Path("results"), commit)
     device = device or (other.device if other else None)
-    sheets = [sheet for sheet in newest(found, commit) if device in (None, sheet.device)]
-    if not sheets:
-        raise ValueError(f"there are no results for the device {device!r}")
-    usable = [sheet for sheet in sheets if sheet.roof or (sheet.cases.status == "ok").any()]
-    if (roof or points) and len(usable) > 1:
-        choices = ", ".join(f"{sheet.machine} {sheet.device}" for sheet in usable)
-        raise ValueError(
-            f"{roof or points} belongs to one device, but there are {choices}: name a machine's folder and --device"
-        )
-    changes: dict[str, Any] = {"points": own} | ({"roof": other, "roofs": {}} if other else {})
-    return [
-        dataclasses.replace(sheet, **changes) if any(sheet is one for one in usable) else sheet for sheet in sheets
-    ], found
+    if not (sheets := [sheet for sheet in sheets if device in (None, sheet.device)]):
+        raise ValueError(f"there are no results for the {device}")
+    if other or own:
+        usable = [sheet for sheet in sheets if sheet.roof or (sheet.cases.status == "ok").any()] or sheets[:1]
+        if len(usable) > 1:
+            choices = ", ".join(f"{sheet.machine} {sheet.device}" for sheet in usable)
+            raise ValueError(f"{roof or points} fits one of {choices}: name a machine's folder, and --device")
+        usable[0].points = own
+        if other:
+            usable[0].roof, usable[0].roofs = other, {}
+    return sheets, found
+
+
+def _sheets_in(source: Path, commit: str) -> tuple[list[Sheet], Results]:
+    """Those of benchmark results, or else of the roofs that `roofline probe -o` saves."""
+    saved = [source] if source.match(SAVED_ROOF) else sorted(source.glob(SAVED_ROOF))
+    if saved and not any(source.rglob(f"*{SUFFIX}")):
+        return [Sheet("", roof.device or "", roof) for roof in map(read_roof, saved)], Results()
+    found = results.read(source)
+    return newest(found, commit), found

@@ -133,6 +133,8 @@ class Roofline:
         outermost, notes = list(self.roof.bandwidth)[-1], []
         if any(self.roof.level(point.working_set) != outermost for point in points):
             notes.append("Hollow: the data fits in cache")
+        if not self.roof.peak:
+            notes.append("This roof gives bandwidth only, and no peak")
         if placed < len(wanted):
             notes.append(f"{len(wanted) - placed} labels left out for lack of room")
         if hidden := [point.name for point in points if not _drawable(point)]:

@@ -43,7 +43,7 @@ def test_the_roofs_and_a_point_are_where_the_model_puts_them():
 def test_points_beyond_the_roof_or_off_the_log_scale_are_not_hidden():
     ax = draw([Point("impossible", 1e15, 1e9, 1), Point("copy", 0, 1e9, 1)], Roof({"DRAM": 5e10}, {}))
     assert ax.get_ylim()[1] > 1e6
-    assert "Not shown, having no flops or no bytes: copy" in texts(ax)
+    assert texts(ax)[-1].endswith("no peak\nNot shown, having no flops or no bytes: copy")
 
 
 @settings(max_examples=6)
@@ -103,3 +103,10 @@ def test_another_roof_needs_one_device_to_apply_to(tmp_path):
         sheets.gather(tmp_path / "results", tmp_path / "roof.json")
     [sheet], _ = sheets.gather(tmp_path / "results/two", tmp_path / "roof.json")
     assert sheet.measured["solver"].verdict.iloc[0].limit == 2 * invented.roof().bandwidth["L3"]
+
+
+def test_a_folder_from_probe_can_be_drawn(tmp_path):
+    for device in "cpu", "gpu":
+        save_roof(invented.roof(device=device), tmp_path / f"roof-{device}.json")
+    assert [sheet.roof.device for sheet in sheets.gather(tmp_path)[0]] == ["cpu", "gpu"]
+    assert [sheet.roof.device for sheet in sheets.gather(tmp_path / "roof-gpu.json")[0]] == ["gpu"]
