@@ -5,6 +5,7 @@ import functools
 import hashlib
 import importlib.util
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -15,22 +16,26 @@ import numba
 import numpy as np
 from numba import types
 
-from roofline.device import native
 from roofline.device.cache import cache_folder
-from roofline.graph import lanes, simd
 
 
 @functools.cache
-def _toolchain() -> bytes:
-    """All that shapes machine code besides a kernel's own source. Numba's cache does not follow imports."""
-    host = f"{numba.__version__} {sys.version} {llvm.get_host_cpu_name()} {llvm.get_host_cpu_features().flatten()}"
-    return host.encode() + b"".join(Path(str(module.__file__)).read_bytes() for module in (simd, lanes, native))
+def _host() -> str:
+    return f"{numba.__version__} {sys.version} {llvm.get_host_cpu_name()} {llvm.get_host_cpu_features().flatten()}"
+
+
+@functools.cache
+def _with_imports(source: str) -> str:
+    """A hash of `source` and of the modules of ours that it imports from, which Numba's cache does not follow."""
+    modules = map(importlib.import_module, re.findall(r"^from (roofline[\w.]+) import", source, re.MULTILINE))
+    imported = (_with_imports(Path(str(module.__file__)).read_text(encoding="utf-8")) for module in modules)
+    return hashlib.sha256("".join([source, *imported]).encode()).hexdigest()
 
 
 @functools.cache
 def compiled(source: str, name: str, parameters: tuple[np.dtype | None, ...]) -> Any:
     """Function `name` of `source` as a C function. A parameter is a pointer to its dtype, or with None an integer."""
-    digest = hashlib.sha256(_toolchain() + repr((source, name, parameters)).encode()).hexdigest()[:24]
+    digest = hashlib.sha256(repr((_host(), _with_imports(source), name, parameters)).encode()).hexdigest()[:24]
     path = cache_folder("kernels") / f"{name}_{digest}.py"
     if not path.exists():
         with tempfile.NamedTemporaryFile("w", dir=path.parent, encoding="utf-8") as draft:
