@@ -6,9 +6,14 @@ TEST := .venv-test
 .PHONY: bench test clean
 
 # asv measures the commit that is checked out. Pass it options as in: make bench ASV="-b solver"
+# It needs git, so without that the same workloads are run directly.
 bench: $(BENCH)/installed
+ifeq ($(and $(wildcard .git),$(shell command -v git)),)
+	$(BENCH)/bin/nife bench -o results
+else
 	status=0; $(BENCH)/bin/asv run $(ASV) || status=$$?; \
 	$(BENCH)/bin/roofline plot results && $(BENCH)/bin/roofline report results && exit $$status
+endif
 
 test: $(TEST)/installed
 	$(TEST)/bin/ruff check .

@@ -3,6 +3,7 @@
 import gc
 import importlib.metadata
 import re
+import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -33,7 +34,7 @@ LARGE = 10**8  # bytes worth a garbage collection
 def this_origin() -> journal.Origin:
     """This machine, and the commit of the checkout that is running, or else the installed release."""
     machine, root = machine_name(cpu_name()), Path(__file__).parent.parent
-    if (root / ".git").exists():
+    if (root / ".git").exists() and shutil.which("git"):
         log = subprocess.run(["git", "log", "-1", "--format=%H %at"], cwd=root, capture_output=True, text=True)
         if not log.returncode:
             commit, date = log.stdout.split()

@@ -15,6 +15,7 @@ import roofline
 from roofline.machine import machine_name
 
 pytest.importorskip("asv")
+pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="asv needs git")
 ROOT = Path(__file__).parents[2]
 TOY = """
 import os
