@@ -1,0 +1,10 @@
+from .counts import Counts as Counts
+from .counts import kernel_counts as kernel_counts
+from .counts import paper_counts as paper_counts
+from .forces import InternalForces as InternalForces
+from .mesh import Mesh as Mesh
+from .meshing import box_mesh as box_mesh
+from .meshing import hex_mesh as hex_mesh
+from .ordering import Ordering as Ordering
+from .ordering import reverse_cuthill_mckee as reverse_cuthill_mckee
+from .ordering import shuffle as shuffle
