@@ -80,12 +80,12 @@ def read(path: Path) -> Journal:
     if header.get("format") != FORMAT:
         raise ValueError("it is empty, cut short in its first line, or not a table of roofline results")
     if header.get("version") != VERSION:
-        raise ValueError(f"it has version {header.get('version')} of {FORMAT}, and this release reads {VERSION}")
+        raise ValueError(f"it has version {header.get('version')!r} of {FORMAT}, and this release reads {VERSION}")
     if not _holds(header, HEADER):
         raise ValueError("its header is damaged")
     journal, damaged = Journal(path, header, {}, [], []), []
     for number, record in records.items():
-        if _holds(record, CASE):
+        if _holds(record, CASE) and isinstance(record.get("details", {}), dict):
             journal.cases.append(record)
         elif _holds(record, {"roof": dict, "device": str}):
             journal.roofs[record["device"]] = record["roof"]

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from roofline.model import Point, Verdict, quantity
+from roofline.model import NOISY, Point, Verdict, quantity
 from roofline.sheets import Sheet, duration, judge
 
 COLUMNS = ["Case", "Time", "GB/s", "GFLOP/s", "FLOP/byte", "Roof", "Share", "Gain", "Remarks"]
@@ -71,7 +71,7 @@ def _cells(name: str, point: Point, verdict: Verdict | None, brief: bool = False
     gain = "" if verdict.fault else f"{verdict.gain:,.2f}×"
     remarks = "; ".join(filter(None, (verdict.fault, *verdict.remarks)))
     if brief:
-        remarks = "above roof" if verdict.fault else f"±{point.spread / 2:.0%}" if "spread" in remarks else ""
+        remarks = "above roof" if verdict.fault else "noisy" if point.spread > NOISY else ""
     return [name, duration(point.seconds), *rates, verdict.roof, f"{verdict.share:.0%}", gain, remarks]
 
 

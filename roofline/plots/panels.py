@@ -35,6 +35,8 @@ class Series:
 
 
 class Panel(Protocol):
+    title: str
+
     @property
     def series(self) -> Sequence[Series]: ...
 
@@ -148,7 +150,7 @@ class Bars:
         room = ax.bbox.width * 72 / ax.figure.dpi
         end = longest / (1 - (width(number(longest)) + 6) / room)
         ax.xaxis.set(
-            major_locator=MaxNLocator(int(room / 45), steps=[1, 2, 5, 10]), major_formatter=FuncFormatter(number)
+            major_locator=MaxNLocator(int(room / 36), steps=[1, 2, 5, 10]), major_formatter=FuncFormatter(number)
         )
         ax.set(xlim=(0, end), ylim=(row - 0.4, -0.6), xlabel=self.xlabel, title=self.title)
         ax.grid(axis="x")
@@ -171,7 +173,7 @@ class Chart:
         columns = min(self.columns, len(self.panels))
         rooms = [panel.room() for panel in self.panels]
         heights = [max(room[1] for room in rooms[i : i + columns]) for i in range(0, len(rooms), columns)]
-        left, top, gap = max(room[0] for room in rooms), 0.6 if len(rooms) > 1 else 0.4, 0.8
+        left, top, gap = max(room[0] for room in rooms), 0.6 if any(panel.title for panel in self.panels) else 0.4, 0.8
         entries = self._legend(series, look)
         across = max(1, int(WIDTH * 70 / (max(map(width, entries), default=0) + 40)))
         foot = 0.55 + 0.18 * math.ceil(len(entries) / across)

@@ -44,6 +44,7 @@ class Roofline:
     cache_aware: bool = False
     ceilings: Mapping[str, float] = field(default_factory=dict)  # more peaks, in flop/s
     ladder: Sequence[Point] = ()  # joined by arrows
+    title: str = ""
 
     @property
     def series(self) -> list[Series]:
@@ -110,6 +111,8 @@ class Roofline:
         top = max([*ys, *(peaks or [right * max(slopes) / 2])]) * 2
         ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, top))
         ax.set(xlabel="Operational intensity (FLOP/byte)", ylabel="Performance (GFLOP/s)")
+        if self.title:
+            ax.set_title(self.title)
         log_ticks(ax.xaxis)
         log_ticks(ax.yaxis)
         ax.grid(True)
@@ -164,10 +167,11 @@ def plot(points: Iterable[Point] | Point, roof: Roof, ax: Axes | None = None, ca
     for point in points:
         judge(roof, point)  # refuses a point of another device
     with matplotlib.rc_context(RC):
+        panel = Roofline(roof, {"": points}, {point: point.name for point in points}, cache_aware)
         if ax is None:
             from matplotlib import pyplot
 
             ax = pyplot.subplots(figsize=(7.2, 4.8), gridspec_kw={"left": 0.11, "right": 0.97, "top": 0.93})[1]
-            ax.set_title(roof.name)
-        Roofline(roof, {"": points}, {point: point.name for point in points}, cache_aware).draw(ax, looks([""]), False)
+            panel.title = roof.name
+        panel.draw(ax, looks([""]), False)
     return ax
