@@ -9,11 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from roofline.graph.expr import FREE, Expr, ordered
+from roofline.graph.expr import Expr, ordered
 from roofline.graph.source import Dialect
 
 SIGNS = {"greater": ">", "greater_equal": ">=", "less": "<", "less_equal": "<=", "equal": "==", "not_equal": "!="}
-_COMPLEX_FLOPS = {"multiply": 6, "square": 5, "divide": 9, "reciprocal": 6, "absolute": 4, "conjugate": 0}
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**", **SIGNS}
 
 
@@ -31,18 +30,6 @@ def type_of(node: Expr) -> np.dtype:
 
 def cast(node: Expr, dtype: np.dtype) -> Expr:
     return node if type_of(node) == dtype else operation("nonzero" if dtype.kind == "b" else "cast", [node], dtype)
-
-
-def typed_flops(output: Expr) -> int:
-    """Floating-point operations per point. Integers and truth values cost none; a function of a real costs one."""
-    total = 0
-    for node in ordered([output]):
-        if node.varies and node.args and type_of(node).kind in "fc":
-            if type_of(node.args[-1]).kind == "c":
-                total += _COMPLEX_FLOPS.get(node.op, 0 if node.op in FREE else 2)
-            else:
-                total += node.op not in FREE
-    return total
 
 
 def formula(output: Expr, width: int = 40) -> str:

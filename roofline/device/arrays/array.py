@@ -105,6 +105,9 @@ class Array(Lender, NDArrayOperatorsMixin):
     def reshape(self, *shape: Any, order: str = "C") -> Self:
         return library.call(self, "reshape", (self, shape[0] if len(shape) == 1 else shape), {"order": order})
 
+    def flatten(self, order: str = "C") -> Self:
+        return self.ravel(order).copy()
+
     def transpose(self, *axes: Any) -> Self:
         return self._view(lambda data: data.transpose(*axes))
 
@@ -185,6 +188,10 @@ class Array(Lender, NDArrayOperatorsMixin):
             return apply(self, "square" if exponent == 2 else "sqrt", (self,))
         return apply(self, "power", (self, exponent))
 
+    def __imatmul__(self, other: Any) -> Self:
+        self[...] = self @ other
+        return self
+
     __array_ufunc__ = dispatch.ufunc
     __array_function__ = dispatch.function
     __add__, __radd__ = operators("add")
@@ -194,4 +201,4 @@ class Array(Lender, NDArrayOperatorsMixin):
     sum, prod, mean, var, std = map(_method, (np.sum, np.prod, np.mean, np.var, np.std))
     min, max, argmin, argmax, any, all = map(_method, (np.min, np.max, np.argmin, np.argmax, np.any, np.all))
     cumsum, cumprod, argsort, dot = map(_method, (np.cumsum, np.cumprod, np.argsort, np.dot))
-    ravel, conj, clip, round = map(_method, (np.ravel, np.conjugate, np.clip, np.round))
+    ravel, squeeze, conj, clip, round = map(_method, (np.ravel, np.squeeze, np.conjugate, np.clip, np.round))

@@ -18,6 +18,7 @@ from roofline.graph.source import SIMD, indent
 from roofline.graph.typed import SIGNS, TypedDialect, type_of
 
 LINE = 64  # bytes
+AHEAD = 1024  # bytes by which an array is prefetched; with three or more streams the hardware alone falls behind
 _PLAIN = {op: SIMD.operations[op] for op in ("add", "subtract", "multiply", "negative")}
 VECTOR = TypedDialect.of(
     {
@@ -50,7 +51,7 @@ from numpy import int8, int16, int32, int64, uint8, uint16, uint32, uint64
 
 from roofline.graph.lanes import bit_or, bit_xor, ceil, choose, compare, convert, fabs, floor, gather, pointer, rint
 from roofline.graph.lanes import scatter, sqrt, trunc, zero
-from roofline.graph.simd import load, splat, store, stream
+from roofline.graph.simd import load, prefetch, splat, store, stream
 
 
 def step(args, count, gaps, streaming):
@@ -127,6 +128,8 @@ def vector_step(inputs: Sequence[Expr], outputs: Sequence[Expr], gaps: Mapping[E
             dense = gaps[node] == type_of(node).itemsize
             read = f"load(p{k}, i" if dense else f"gather(p{k}, i, gaps[{k}]" if gaps[node] else f"splat(s{k}"
             body.append(f"x{k} = {read}, {width})")
+            if dense and width > 1 and node.op == "symbol":
+                body.append(f"prefetch(p{k}, i + {AHEAD // gaps[node]})")
         body += VECTOR.statements(outputs, names)
         for k, node in enumerate(outputs, len(inputs)):
             if gaps[node] != type_of(node).itemsize:

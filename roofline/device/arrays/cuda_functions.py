@@ -1,5 +1,7 @@
 """NumPy's ufuncs in CUDA C++."""
 
+import math
+
 from roofline.graph.source import CUDA
 from roofline.graph.typed import SIGNS, TypedDialect
 
@@ -12,7 +14,7 @@ def _calls(names: str, arguments: str = "{}") -> dict[str, str]:
     return {name: f"{name.replace('arc', 'a')}({arguments})" for name in names.split()}
 
 
-_DEGREE = 0.017453292519943295  # in radians
+_DEGREE = math.radians(1)
 _COMPARISONS = {op: f"{{}} {sign} {{}}" for op, sign in SIGNS.items()}
 DIALECT = TypedDialect.of(
     {
@@ -38,7 +40,9 @@ DIALECT = TypedDialect.of(
             "bitwise_or": "({type})({} | {})",
             "bitwise_xor": "({type})({} ^ {})",
             "absolute": "({type})({0} < 0 ? -wide({0}) : wide({0}))",
-        },
+        }
+        | dict.fromkeys(("floor", "ceil", "trunc"), "{}")
+        | {"isinf": "false", "isfinite": "true"},
         "b": {"add": "{} || {}", "multiply": "{} && {}", "invert": "!{}"},
         "iu": {  # unsigned arithmetic wraps around, as NumPy's does; signed overflow would be undefined
             "add": "({type})(wide({}) + wide({}))",
@@ -52,13 +56,14 @@ DIALECT = TypedDialect.of(
             "right_shift": "({type})(wide({1}) < 8 * sizeof({0}) ? {0} >> {1} : -({0} < 0))",
             "floor_divide": "whole_quotient({}, {})",
             "remainder": "whole_remainder({}, {})",
+            "fmod": "({type})({1} == 0 || ({1} < 0 && {1} + 1 == 0) ? 0 : {0} % {1})",
             "power": "whole_power({}, {})",
         },
         "fc": {op: CUDA.operations[op] for op in ("add", "subtract", "multiply", "divide", "negative")}
         | _calls("sqrt exp log log10 sin cos tan sinh cosh tanh isnan isinf isfinite")
+        | _calls("arcsin arccos arctan arcsinh arccosh arctanh rint")
         | {"square": "{0} * {0}"},
-        "f": _calls("cbrt exp2 expm1 log2 log1p arcsin arccos arctan arcsinh arccosh arctanh")
-        | _calls("fabs floor ceil trunc rint signbit")
+        "f": _calls("cbrt exp2 expm1 log2 log1p fabs floor ceil trunc signbit")
         | _calls("arctan2 hypot copysign fmod", "{}, {}")
         | dict.fromkeys(("deg2rad", "radians"), f"{{}} * {{type}}({_DEGREE})")
         | dict.fromkeys(("rad2deg", "degrees"), f"{{}} * {{type}}({1 / _DEGREE})")
@@ -66,6 +71,9 @@ DIALECT = TypedDialect.of(
             "absolute": "fabs({})",
             "reciprocal": "1 / {}",
             "power": "pow({}, {})",
+            "float_power": "pow({}, {})",
+            "logaddexp": "{0} == {1} ? {0} + log({type}(2)) : fmax({0}, {1}) + log1p(exp(-fabs({0} - {1})))",
+            "heaviside": "{0} != {0} ? {0} : {0} == 0 ? {1} : {type}({0} > 0)",
             "sign": "{0} != {0} ? {0} : {type}(({0} > 0) - ({0} < 0))",
             "floor_divide": "real_quotient({}, {})",
             "remainder": "real_remainder({}, {})",
@@ -75,6 +83,11 @@ DIALECT = TypedDialect.of(
             "conjugate": "conj({})",
             "absolute": "hypot({0}.real(), {0}.imag())",
             "divide": "complex_quotient({}, {})",
+            "reciprocal": "{0} == {type}(0) ? {0} / {0} : complex_quotient({type}(1), {0})",
+            "power": "complex_power({}, {})",
+            "float_power": "complex_power({}, {})",
+            "exp2": f"exp(scaled({{}}, {math.log(2)}))",
+            "log2": f"scaled(log({{}}), {1 / math.log(2)})",
         },
     },
     CUDA.assignment,
@@ -128,5 +141,20 @@ template <class T> __device__ complex<T> complex_quotient(complex<T> z, complex<
     const bool flat = fabs(c) >= fabs(d);
     const T ratio = flat ? d / c : c / d, scale = 1 / (flat ? c + d * ratio : d + c * ratio);
     return complex<T>((flat ? a + b * ratio : a * ratio + b) * scale, (flat ? b - a * ratio : b * ratio - a) * scale);
+}
+template <class T> __device__ complex<T> scaled(complex<T> z, double by) {
+    return complex<T>(z.real() * T(by), z.imag() * T(by));
+}
+// A small whole power is a product, which is exact where a logarithm would not be.
+template <class T> __device__ complex<T> complex_power(complex<T> z, complex<T> w) {
+    const complex<T> zero(0), one(1);
+    if (w == zero) return one;
+    if (z == zero) return w.real() > 0 ? zero : complex_quotient(zero, zero);
+    if (w.imag() != 0 || w.real() != floor(w.real()) || fabs(w.real()) >= 100) return exp(w * log(z));
+    int left = fabs(w.real()) - 1;
+    complex<T> result = z;
+    for (; left; left >>= 1, z = z * z)
+        if (left & 1) result = result * z;
+    return w.real() < 0 ? complex_quotient(one, result) : result;
 }
 """

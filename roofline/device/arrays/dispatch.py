@@ -11,7 +11,7 @@ from roofline.device.arrays import library, transfers
 from roofline.device.arrays.engine import fuses, order_of
 from roofline.device.arrays.lazy import Lazy, warn_of_loss
 from roofline.device.arrays.pointwise import apply
-from roofline.device.arrays.rules import conversion, element_type
+from roofline.device.arrays.rules import BOOL, conversion, element_type
 
 
 def ufunc(array: Any, function: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
@@ -105,6 +105,9 @@ def set_item(array: Any, key: Any, value: Any) -> None:
     whole = key is ... or (type(key) is slice and key == slice(None) and array.shape)
     key = key if isinstance(key, tuple) else (key,)
     if not (whole or _is_basic(key)):
+        mask = key[0] if len(key) == 1 and isinstance(key[0], type(array)) else None
+        if mask is not None and (mask.dtype, mask.shape) == (BOOL, array.shape) and np.isscalar(value):
+            return array._assign(np.where(mask, array.dtype.type(value), array))
         array._writable()
         value = _on_device(array, value, array.dtype)
         library.call(array, "setitem", (array, _indices(array, key), value.copy()), {}, operator.setitem)

@@ -4,12 +4,13 @@ import contextlib
 import functools
 import math
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from roofline.device.arrays.costs import fused_flops, precision
 from roofline.device.arrays.record import Entry, Record, Result, clocked
 from roofline.device.arrays.rules import FUSED, Rule, conversion
 from roofline.device.arrays.storage import COLUMN_MAJOR, Layout, Memory, Stored, distinct_bytes
@@ -31,11 +32,6 @@ class Plan(NamedTuple):
     name: str
     flops: int
     precision: str | None
-
-
-def precision(dtypes: Iterable[np.dtype]) -> str | None:
-    """The widest real type within `dtypes`."""
-    return max((np.finfo(dtype).dtype.name for dtype in dtypes if dtype.kind in "fc"), default=None)
 
 
 def order_of(term: Term | Stored) -> str:
@@ -66,7 +62,7 @@ def _plan(kind: str, threads: int | None, steps: tuple[Any, ...], target: Layout
     name = typed.formula(output)
     name = {"a": "copy", "#": "fill"}.get(name, name)
     arithmetic = (typed.type_of(node) for node in ordered([output]) if node.args and node.op != "cast")
-    return Plan(launch, name, typed.typed_flops(output) * target.size, precision(arithmetic))
+    return Plan(launch, name, fused_flops(output) * target.size, precision(arithmetic))
 
 
 class Engine:

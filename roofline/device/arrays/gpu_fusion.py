@@ -20,24 +20,25 @@ BLOCK = 256
 
 _KERNEL = """{functions}
 constexpr int RANK = {rank}, WIDTH = {width}, TURNS = {turns};  // elements in a pack, and packs for a thread
-typedef {index} Index;
+typedef {offset} Offset;
+typedef unsigned {offset} Index;
 template <class T> struct alignas(sizeof(T) * WIDTH) Pack {{ T at[WIDTH]; }};
-struct Nest {{ long long packs, left, extents[RANK], strides[{operands}][RANK]; }};
+struct Nest {{ long long packs, left, extents[RANK], strides[{patterns}][RANK]; }};
 
 __device__ inline {result} value({values}) {{
 {statements}
 }}
 
-__device__ inline long long place(Index pack, const long long* extents, const long long* strides) {{
-    long long sum = 0;
+__device__ inline Offset place(Index pack, const long long* extents, const long long* strides) {{
+    Offset sum = 0;
 #pragma unroll
     for (int axis = RANK - 1; axis > 0; --axis) {{
-        sum += pack % Index(extents[axis]) * strides[axis];
+        sum += Offset(pack % Index(extents[axis])) * Offset(strides[axis]);
         pack /= Index(extents[axis]);
     }}
-    return sum + pack * strides[0];
+    return sum + Offset(pack) * Offset(strides[0]);
 }}
-#define AT(k, pack) (x##k + place(pack, nest.extents, nest.strides[k]))
+#define AT(array, pattern) (array + place(pack, nest.extents, nest.strides[pattern]))
 
 extern "C" __global__ void __launch_bounds__({block}) fused(const Nest nest, {parameters}) {{
     const Index first = Index(blockIdx.x) * {block} * TURNS + threadIdx.x;
@@ -45,17 +46,17 @@ extern "C" __global__ void __launch_bounds__({block}) fused(const Nest nest, {pa
 #pragma unroll
     for (int turn = 0; turn < TURNS; ++turn) {{
         const Index pack = first + turn * {block};
-        if (pack >= nest.packs) break;
+        if (pack >= Index(nest.packs)) break;
 {loads}
     }}
 #pragma unroll
     for (int turn = 0; turn < TURNS; ++turn) {{
         const Index pack = first + turn * {block};
-        if (pack >= nest.packs) break;
+        if (pack >= Index(nest.packs)) break;
         Pack<{result}> result;
 #pragma unroll
         for (int i = 0; i < WIDTH; ++i) result.at[i] = value({loaded});
-        *(Pack<{result}>*)AT(0, pack) = result;
+        *(Pack<{result}>*)AT(x0, 0) = result;
     }}
     if (RANK == 1 && WIDTH > 1 && first < nest.left) {{  // the elements after the last whole pack
         const long long i = nest.packs * WIDTH + first;
@@ -69,8 +70,9 @@ def fuses(rule: Rule) -> bool:
     return len(set(rule.inputs[rule.op == "where" :])) == 1 and DIALECT.knows(rule.op, rule.inputs[-1])
 
 
-def _source(program: Program, dense: Sequence[bool], rank: int, width: int, turns: int, index: str) -> str:
-    """An array that is not `dense` is read one element at a time."""
+def _source(program: Program, strides: Sequence[tuple[int, ...]], width: int, turns: int, offset: str) -> str:
+    """Arrays with the same strides share their index arithmetic. One that is not dense is read an element at a time."""
+    patterns, dense = list(dict.fromkeys(strides)), [row[-1] == width for row in strides]
     names = {leaf: f"x{k}" for k, leaf in enumerate(program.leaves, 1)}
     values = [f"{DIALECT.name(leaf)} {name}" for leaf, name in names.items()]
     statements = [*DIALECT.statements([program.output], names), f"return {names[program.output]};"]
@@ -81,19 +83,19 @@ def _source(program: Program, dense: Sequence[bool], rank: int, width: int, turn
         if leaf.varies:
             held = f"Pack<{kind}>" if dense[k] else kind
             registers.append(f"{held} r{k}[TURNS];")
-            loads.append(f"r{k}[turn] = *(const {held}*)AT({k}, pack);")
+            loads.append(f"r{k}[turn] = *(const {held}*)AT(x{k}, {patterns.index(strides[k])});")
         parameters.append(f"const {kind}{'*' * leaf.varies} x{k}")
         loaded.append(f"r{k}[turn]{'.at[i]' * dense[k]}" if leaf.varies else f"x{k}")
         direct.append(f"x{k}[{'i' if dense[k] else 0}]" if leaf.varies else f"x{k}")
     has_complex = any(type_of(node).kind == "c" for node in ordered([program.output]))
     return _KERNEL.format(
         functions=FUNCTIONS + COMPLEX_FUNCTIONS * has_complex,
-        rank=rank,
+        rank=len(strides[0]),
         width=width,
         turns=turns,
-        index=index,
+        offset=offset,
         block=BLOCK,
-        operands=len(dense),
+        patterns=len(patterns),
         result=result,
         values=", ".join(values),
         statements=indent(statements),
@@ -122,20 +124,18 @@ class Fused:
         sizes = [layout.dtype.itemsize if layout else 1 for layout in program.layouts]
         strides = [[stride // size for stride in row] for row, size in zip(byte_strides, sizes, strict=True)]
         full = PACK // max(sizes)
-        dense = [row[-1] == 1 for row in strides]
         packed = (len(extents) == 1 or extents[-1] % full == 0) and all(
             row[-1] == 0 or (row[-1] == 1 and layout and layout.packed and not any(step % full for step in row[:-1]))
             for row, layout in zip(strides, program.layouts, strict=True)
         )
         width, turns = (full, 1) if packed else (1, min(full, 4))
         extents[-1], left = divmod(extents[-1], width)
-        for row in strides:
-            row[-1] *= width
+        rows = [(*row[:-1], row[-1] * width) for row in strides]
         packs = math.prod(extents)
-        index = "unsigned" if packs < 1 << 31 else "wide"
-        self._kernel = _compiled(_source(program, dense, len(extents), width, turns, index))
+        reach = max((one.high - one.low) // one.dtype.itemsize for one in program.layouts if one)
+        self._kernel = _compiled(_source(program, rows, width, turns, "int" if reach < 1 << 31 else "long long"))
         self._grid = (max(1, -(-packs // (BLOCK * turns))),)
-        words = np.array([packs, left, *extents, *(stride for row in strides for stride in row)], np.int64)
+        words = np.array([packs, left, *extents, *(stride for row in dict.fromkeys(rows) for stride in row)], np.int64)
         self._nest = words.view([("words", np.int64, words.shape)])
 
     def __call__(self, target: Stored, leaves: Sequence[Any]) -> None:

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from roofline.device.arrays.engine import Engine, precision
+from roofline.device.arrays.costs import precision
+from roofline.device.arrays.engine import Engine
 from roofline.device.arrays.launches import launch_shape
 from roofline.device.arrays.lazy import Lazy
 from roofline.device.arrays.record import Entry

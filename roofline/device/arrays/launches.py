@@ -18,25 +18,26 @@ def _extents(value: Extents, what: str, least: int) -> tuple[int, ...]:
     return tuple(map(int, extents))
 
 
-def _cover(arrays: Sequence[Layout], rank: int) -> tuple[int, ...]:
+def _cover(arrays: Sequence[Layout], rank: int | None) -> tuple[int, ...]:
     """Threads along x, y and z for the largest array, with x along its contiguous axis."""
     largest = max(arrays, key=lambda array: array.size, default=None)
-    if largest and rank == 1:
+    if largest and (rank == 1 or (rank is None and len(largest.shape) < 2)):
         return (largest.size,)
     if largest and rank == len(largest.shape):
         return largest.shape if largest.order == COLUMN_MAJOR else largest.shape[::-1]
-    raise ValueError(f"this kernel has no {rank}-D array to take its launch shape from; give over=")
+    cause = f"has no {rank}-D array to take its launch shape from" if rank else "does not show how it indexes threads"
+    raise ValueError(f"this kernel {cause}; give over=")
 
 
 def launch_shape(
     arrays: Sequence[Layout],
-    rank: int,
+    rank: int | None,
     most: int,
     over: Extents | None = None,
     grid: Extents | None = None,
     block: Extents | None = None,
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """For a kernel that reads `rank` thread indices and allows `most` threads in a block."""
+    """For a kernel that reads `rank` thread indices, if that is known, and allows `most` threads in a block."""
     if grid is not None:
         wanted = _extents(grid, "grid", 1)
     else:

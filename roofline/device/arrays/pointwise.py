@@ -78,7 +78,7 @@ def operators(op: str) -> tuple[Any, Any]:
             engine, left = array._engine, array._term
             order, memories, nodes = left.order, left.memories, left.nodes + 1
             plain = not (left.spent or engine.closed)
-            if (kind := type(other)) is float:
+            if (kind := type(other)) is float or kind is int:
                 right = other
             elif kind is type(array) and other._engine is engine:
                 right = other._term

@@ -29,6 +29,7 @@ _HOLDERS = {bool: "biufc", int: "iufc", float: "fc", complex: "c"}  # the kinds 
 _NOISE = re.compile(r"\b(?:const|volatile|__restrict(?:__)?|__grid_constant__)\b|\b(?:std|thrust|cuda)::")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _ATTRIBUTE = re.compile(r"\b__(?:launch_bounds|maxnreg|cluster_dims)__\s*\((?:[^()]|\([^()]*\))*\)")
+_KERNEL_START = re.compile(r"\.entry\b|\b__global__\b")
 _CUDA_KERNEL = re.compile(r"\b__global__\b[\w\s]*?(\w+)\s*\(([^()]*)\)\s*\{")
 _PTX_KERNEL = re.compile(r"\.entry\s+([\w$]+)\s*(?:\(([^()]*)\))?")
 
@@ -76,7 +77,7 @@ class Parameter:
 @dataclass(frozen=True)
 class Declaration:
     parameters: list[Parameter] | None  # None if they are not known
-    rank: int = 1  # of the thread indices that it reads
+    rank: int | None = None  # of the thread indices that it reads
 
 
 def c_parameters(text: str) -> list[Parameter] | None:
@@ -115,9 +116,9 @@ def declarations(text: str) -> dict[str, Declaration]:
     """The kernels that CUDA source or PTX defines."""
     ptx = is_ptx(text)
     code = _ATTRIBUTE.sub(" ", _COMMENT.sub(" ", text))
-    found = {}
+    found, helpers = {}, _KERNEL_START.split(code, maxsplit=1)[0]
     for match in (_PTX_KERNEL if ptx else _CUDA_KERNEL).finditer(code):
-        body = re.split(r"\.entry\b|\b__global__\b", code[match.end() :], maxsplit=1)[0]
+        body = helpers + _KERNEL_START.split(code[match.end() :], maxsplit=1)[0]
         axes = re.findall(r"(?:\bthreadIdx|\bblockIdx|%tid|%ctaid)\s*\.\s*([xyz])\b", body)
         parameters = _ptx_parameters(match[2] or "") if ptx else c_parameters(match[2])
         found[match[1]] = Declaration(parameters, "xyz".index(max(axes, default="x")) + 1)

@@ -73,6 +73,9 @@ class Stored:
     def coincides(self, other: "Stored") -> bool:
         return self.address == other.address and self.key is other.key
 
+    def holds(self, place: int) -> bool:
+        return self.key.low <= place - self.address < self.key.high
+
     def overlaps(self, other: "Stored") -> bool:
         """Whether the two may have bytes in common."""
         distance = other.address - self.address

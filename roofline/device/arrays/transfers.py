@@ -1,5 +1,8 @@
 """Copies between the host and a device."""
 
+import contextlib
+import math
+import weakref
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,9 @@ from roofline.device.arrays.lazy import Lazy
 from roofline.device.arrays.rules import element_type
 from roofline.device.arrays.storage import COLUMN_MAJOR, Stored, layout_of
 from roofline.device.arrays.terms import Term
+
+LEAST_LOCKED, MOST_LOCKED = 1 << 18, 1 << 29  # bytes of one result, and of all that are alive
+_locked: dict[int, int] = {}
 
 
 def check_order(order: str, allowed: str = "CF") -> str:
@@ -34,6 +40,18 @@ def put(engine: Engine, values: Any, dtype: DTypeLike | None = None, order: str 
     return target
 
 
+def _host_array(engine: Engine, shape: tuple[int, ...], dtype: np.dtype, order: Any) -> NDArray[Any]:
+    """A GPU copies several times as fast into page-locked memory. That cannot be swapped, so it is rationed."""
+    size = math.prod(shape) * dtype.itemsize
+    if engine.kind == "gpu" and LEAST_LOCKED <= size <= MOST_LOCKED - sum(_locked.values()):
+        with contextlib.suppress(engine.xp.cuda.runtime.CUDARuntimeError):
+            flat = np.frombuffer(engine.xp.cuda.alloc_pinned_memory(size), dtype, math.prod(shape))
+            _locked[id(flat)] = size
+            weakref.finalize(flat, _locked.pop, id(flat))
+            return flat.reshape(shape, order=order)
+    return np.empty(shape, dtype, order)
+
+
 def get(array: Lazy, out: NDArray[Any] | None) -> NDArray[Any]:
     engine = array._engine
     term = array._operand(engine)
@@ -42,7 +60,7 @@ def get(array: Lazy, out: NDArray[Any] | None) -> NDArray[Any]:
         return engine.evaluate(term).data  # nothing else holds the result, so it needs no copy
     source = array._stored()
     if out is None:
-        out = np.empty(term.shape, term.dtype, "F" if order == "F" else "C")
+        out = _host_array(engine, term.shape, term.dtype, order)
     elif not isinstance(out, np.ndarray) or (out.shape, out.dtype) != (term.shape, term.dtype):
         raise ValueError(f"out must be a NumPy array of {term.dtype} and shape {term.shape}")
     elif not (out.flags.forc and out.flags.writeable):

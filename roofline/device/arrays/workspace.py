@@ -132,6 +132,7 @@ class Workspace:
             view.release()
         if self.kind == "gpu":
             engine.xp.get_default_memory_pool().free_all_blocks()
+            engine.xp.get_default_pinned_memory_pool().free_all_blocks()
 
 
 def open(kind: str = "auto", threads: int | None = None) -> Workspace:

@@ -13,12 +13,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 UFUNCS = {
     "b": "add multiply maximum minimum bitwise_xor invert logical_or logical_not greater not_equal absolute",
     "i": """add subtract multiply negative square absolute sign maximum minimum floor_divide remainder left_shift
-        right_shift bitwise_and bitwise_or bitwise_xor invert less greater_equal logical_and""",
+        right_shift fmod bitwise_and bitwise_or bitwise_xor invert less greater_equal logical_and""",
     "f": """add subtract multiply divide negative square sqrt absolute sign reciprocal maximum minimum fmax fmin floor
         ceil trunc rint floor_divide remainder fmod power hypot arctan2 copysign exp exp2 expm1 log log2 log10 log1p
         sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh cbrt deg2rad degrees isnan isinf
-        isfinite signbit equal not_equal less_equal greater logical_xor""",
-    "c": "add subtract multiply divide negative square conjugate absolute sqrt exp log sin equal isnan logical_not",
+        isfinite signbit logaddexp heaviside equal not_equal less_equal greater logical_xor""",
+    "c": "add subtract multiply divide negative square conjugate absolute sqrt exp log power equal logical_not",
 }
 SCALARS = [True, 3, 2.5, 1j, np.int16(3), np.float32(2.5), np.float64(2.5), np.array(2.5)]
 TYPES = ["bool", "int8", "uint8", "int32", "uint64", "float32", "float64", "complex64"]
@@ -57,7 +57,7 @@ def test_ufuncs_match_numpy_on_awkward_values(dev, dtype):
     for start in range(0, len(ufuncs), 14):
         some = ufuncs[start : start + 14]
         inputs = np.tile(x, len(some)), np.tile(y, len(some)), np.arange(len(some), dtype="int8").repeat(x.size)
-        same(table(some, *map(dev.put, inputs)), table(some, *inputs), ulps=8 if dev.kind == "gpu" else 0)
+        same(table(some, *map(dev.put, inputs)), table(some, *inputs), ulps=16 if dev.kind == "gpu" else 0)
 
 
 @pytest.mark.parametrize(

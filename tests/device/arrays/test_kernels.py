@@ -109,6 +109,9 @@ def test_compiled_kernels_load(tmp_path, form):
     dev.kernel(path, "scale")(x, x, np.float32(2), np.int32(X.size))
     dev.kernel(path, "scale", SIGNATURE)(x, x, 2, X.size)
     assert_array_equal(x.get(), 4 * X)
+    if form == "cubin":
+        with pytest.raises(ValueError, match="give over="):
+            dev.kernel(path, "scale", SIGNATURE)(x.reshape(7, -1), x, 2, X.size)
     with pytest.raises(ValueError, match="not 1.5" if form == "ptx" else "no known type"):
         dev.kernel(path, "scale")(x, x, np.float32(2), 1.5)
 

@@ -24,6 +24,7 @@ STATEMENTS = [
     "p[3] = q[5]",
     "p[:] = X",
     "p[[1, 2]] = 7",
+    "p[p > 3] = 2",
     "p.sort()",
     "np.cumsum(q.copy(), out=p)",
     "np.copyto(p, 1.0)",

@@ -68,7 +68,7 @@ def test_bad_calls(dev):
         ("a @ a.T", 2 * 16 * 16 * 8, 4 * N + 4 * 256),
         ("np.fft.fft(a, axis=0)", 5 * N * 4, 12 * N),
         ("np.fft.rfft(a)", 2.5 * N * 3, 4 * N + 8 * 16 * 5),
-        ("a.sum()", N, 4 * N + 4),
+        ("a.sum()", N - 1, 4 * N + 4),
         ("np.sort(a)", 0, 8 * N),
         ("np.median(a)", None, None),
     ],
@@ -83,6 +83,16 @@ def test_a_record_counts_each_kernel(dev, call, flops, moved):
     assert entry.seconds > 0
     assert len(record.points) == bool(flops)
     assert entry.name in str(record)
+
+
+def test_a_record_agrees_with_count(dev):
+    def program(a):
+        return (np.sqrt(abs(a)) * np.sign(a) - np.maximum(a, 0)).cumsum(0) @ a[0]
+
+    a = dev.put(X)
+    with dev.record() as record:
+        program(a)
+    assert sum(entry.flops for entry in record.entries) == roofline.count(program, X).flops
 
 
 def test_a_record_has_transfers_and_plots(dev):

@@ -39,6 +39,15 @@ def test_put_and_get_copy(dev):
     assert_array_equal(twin.get(out=np.empty_like(X, order="F")), X)
 
 
+def test_large_results_are_separate_arrays_that_outlive_the_device(dev):
+    x = np.random.default_rng(0).random((300, 400)).T
+    with roofline.device.open(dev.kind) as other:
+        a = other.put(x)
+        results = [(a + float(k)).get()[1:] for k in range(3)]
+    assert_array_equal(results, [x[1:] + k for k in range(3)])
+    assert results[0].strides == x.strides
+
+
 def test_column_major_is_kept_without_a_copy(dev):
     with dev.record() as record:
         a = dev.put(np.asfortranarray(X))
