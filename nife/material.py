@@ -38,11 +38,11 @@ def _modulus_scale(problem: Problem) -> float:
 
 
 def constants(problem: Problem) -> Constants:
+    """Those that are the integer 1 drop out of the graph."""
     (dx, dy, dz), (stiff, viscous) = problem.spacing, problem.hourglass
     factor = mean_spacing(problem) / 12 / _modulus_scale(problem)
-    # The integer 1 drops a multiplication from the graph.
     weights = (factor * stiff, 1, problem.dt * viscous / stiff) if stiff else (factor, 0.0, problem.dt * viscous)
-    return Constants(problem.dt, dx / dy, dx / dz, *weights)
+    return Constants(problem.dt, *((1, 1) if dx == dy == dz else (dx / dy, dx / dz)), *weights)
 
 
 def over_corners(values: NDArray[Any], combine: np.ufunc = np.add) -> NDArray[Any]:

@@ -12,7 +12,6 @@ from roofline.graph import shift
 # A pattern names the axes along which it takes a difference; along the others it takes a sum.
 Pattern = frozenset[int]
 GRADIENT = tuple(Pattern({axis}) for axis in range(3))
-HOURGLASS = tuple(map(Pattern, ({1, 2}, {2, 0}, {0, 1}, {0, 1, 2})))
 TENSOR = ((0, 0), (1, 1), (2, 2), (1, 2), (2, 0), (0, 1))
 Order = Sequence[int]  # of the three butterfly stages: any gives the same result, at a different cost
 Operator = Callable[[str, list[Any]], list[Any]]
@@ -57,17 +56,21 @@ def to_cells(f: Any, pattern: Pattern, order: Order = range(3)) -> Any:
 def to_nodes(terms: Mapping[Pattern, Any], order: Order = range(3)) -> Any:
     """The transpose of `to_cells`, summed over patterns."""
     for axis in reversed(order):
-        merged = {}
-        for rest in dict.fromkeys(pattern - {axis} for pattern in terms):
-            even, odd = terms.get(rest), terms.get(rest | {axis})
-            if even is None:
-                merged[rest] = shift(odd, axis, -1) - odd
-            elif odd is None:
-                merged[rest] = shift(even, axis, -1) + even
-            else:
-                merged[rest] = shift(even + odd, axis, -1) + (even - odd)
-        terms = merged
+        terms = _transposed(terms, axis)
     return terms[Pattern()]
+
+
+def _transposed(terms: Mapping[Pattern, Any], axis: int) -> dict[Pattern, Any]:
+    merged = {}
+    for rest in dict.fromkeys(pattern - {axis} for pattern in terms):
+        even, odd = terms.get(rest), terms.get(rest | {axis})
+        if even is None:
+            merged[rest] = shift(odd, axis, -1) - odd
+        elif odd is None:
+            merged[rest] = shift(even, axis, -1) + even
+        else:
+            merged[rest] = shift(even + odd, axis, -1) + (even - odd)
+    return merged
 
 
 def hooke(normal: Sequence[Any], shear: Sequence[Any], modulus: Any, ratio: Any) -> list[Any]:
@@ -84,7 +87,7 @@ def row(tensor: Sequence[Any], i: int) -> list[Any]:
 
 
 def _stress(gradient: list[list[Any]], medium: Medium, c: Constants) -> list[Any]:
-    g = [[1 * part[0], c.aspect_y * part[1], c.aspect_z * part[2]] for part in gradient]
+    g = [[part[0], c.aspect_y * part[1], c.aspect_z * part[2]] for part in gradient]
     normal, shear = [g[i][i] for i in range(3)], [g[i][j] + g[j][i] for i, j in TENSOR[3:]]
     return hooke(normal, shear, medium.modulus, medium.shear)
 
@@ -94,10 +97,30 @@ def _traction(stress: list[Any], i: int, c: Constants) -> dict[Pattern, Any]:
     return dict(zip(GRADIENT, (x, c.aspect_y * y, c.aspect_z * z), strict=True))
 
 
-def _hourglass(f: Any, medium: Medium, c: Constants, order: Order) -> dict[Pattern, Any]:
+def _stiffness(medium: Medium, c: Constants, order: Order) -> list[Any]:
+    """The hourglass stiffness of cells, and twice its sum over the two cells beside a node along the last axis."""
     mu = medium.modulus * medium.shear
-    stiffness = c.hourglass * (mu - mu * medium.shear)
-    return {pattern: stiffness * to_cells(f, pattern, order) for pattern in HOURGLASS}
+    cell = c.hourglass * (mu - mu * medium.shear)
+    pair = shift(cell, order[2], -1) + cell
+    return [cell, pair + pair]
+
+
+def _hourglass_modes(f: Any, stiffness: list[Any], order: Order) -> list[Any]:
+    """The four hourglass modes times their stiffness.
+
+    Two of them differ only along the last axis, where a sum and a difference followed by their transposes just double
+    a value. They skip that stage, as one mode.
+    """
+    a, b, last = order
+    modes = [stiffness[0] * to_cells(f, Pattern({axis, last}), order) for axis in (a, b)]
+    return [*modes, stiffness[1] * to_cells(f, Pattern({a, b}), (a, b))]
+
+
+def _resistance(traction: Mapping[Pattern, Any], modes: list[Any], order: Order) -> Any:
+    """Minus the force that tractions and hourglass modes exert on the nodes."""
+    a, b, last = order
+    terms = _transposed({**traction, Pattern({a, last}): modes[0], Pattern({b, last}): modes[1]}, last)
+    return to_nodes(terms | {Pattern({a, b}): modes[2]}, (a, b))
 
 
 def _move(u: Any, v: Any, resistance: Any, medium: Medium, c: Constants) -> list[Any]:
@@ -108,7 +131,7 @@ def _move(u: Any, v: Any, resistance: Any, medium: Medium, c: Constants) -> list
 def step(
     state: Sequence[Any], medium: Medium, c: Constants, order: Order = range(3), operator: Operator | None = None
 ) -> tuple[list[Any], list[Any]]:
-    """The next state, as ux, vx, uy, vy, uz, vz, and the stress that moved it.
+    """The next state, as ux, vx, uy, vy, uz, vz, and the cell values that all three components use.
 
     With `operator`, each operator's name and results pass through it, so that it can keep them in memory. Without,
     stress and hourglass forces share one trip back to the nodes.
@@ -119,18 +142,18 @@ def step(
     for u, v in pairs:
         [w] = keep("viscosity", [u + medium.viscosity * v])
         gradient.append(keep("diffnc", [to_cells(w, pattern, order) for pattern in GRADIENT]))
-    stress = keep("hooke", _stress(gradient, medium, c))
+    stress, stiffness = keep("hooke", _stress(gradient, medium, c)), _stiffness(medium, c, order)
     moved = []
     for i, (u, v) in enumerate(pairs):
         [w] = keep("hourglass-input", [c.hourglass_u * u + c.hourglass_v * v])
-        modes = dict(zip(HOURGLASS, keep("hourglassnc", [*_hourglass(w, medium, c, order).values()]), strict=True))
+        modes = keep("hourglassnc", _hourglass_modes(w, stiffness, order))
         if operator:
             [resistance] = keep("diffcn", [to_nodes(_traction(stress, i, c), order)])
-            [resistance] = keep("hourglasscn", [resistance + to_nodes(modes, order)])
+            [resistance] = keep("hourglasscn", [resistance + _resistance({}, modes, order)])
         else:
-            resistance = to_nodes(_traction(stress, i, c) | modes, order)
+            resistance = _resistance(_traction(stress, i, c), modes, order)
         moved += _move(u, v, resistance, medium, c)
-    return keep("update", moved), stress
+    return keep("update", moved), stress + stiffness
 
 
 def damp(term: Any, memory: Any, gain: Any, decay: Any) -> tuple[Any, Any]:
@@ -155,18 +178,19 @@ def absorbing_step(
                 memory = damped.cell_decay * damped.gradient[i] + damped.cell_gain * to_cells(v, pattern, order)
                 damped.gradient[i], part = memory, memory + damped.cell_open * part
             gradient[i].append(part + open_cell * to_cells(medium.viscosity * v, pattern, order))
-    stress = _stress(gradient, medium, c)
+    stress, stiffness = _stress(gradient, medium, c), _stiffness(medium, c, order)
+    viscous = [c.hourglass_v * value for value in stiffness]
     moved = []
     for i, (u, v) in enumerate(pairs):
         terms = _traction(stress, i, c)
-        resistance = open_node * c.hourglass_u * to_nodes(_hourglass(u, medium, c, order), order)
+        resistance = open_node * c.hourglass_u * _resistance({}, _hourglass_modes(u, stiffness, order), order)
         for axis, layer in layers.items():
             term = to_nodes({GRADIENT[axis]: terms.pop(GRADIENT[axis])}, order)
             term, layer.force[i] = damp(term, layer.force[i], layer.node_gain, layer.node_decay)
             resistance += term
-        viscous = c._replace(hourglass=c.hourglass * c.hourglass_v)
-        moved += _move(u, v, resistance + to_nodes(terms | _hourglass(v, medium, viscous, order), order), medium, c)
-    return moved, stress
+        resistance += _resistance(terms, _hourglass_modes(v, viscous, order), order)
+        moved += _move(u, v, resistance, medium, c)
+    return moved, stress + stiffness + viscous
 
 
 def reflect(u: Any, v: Any, image_before: Any, image_after: Any, sign: Any, dt: Any) -> list[Any]:

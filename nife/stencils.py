@@ -90,8 +90,8 @@ def fused(constants: Constants, order: Order, damped: Sequence[int] = ()) -> Ste
         memory = [symbol(Memory(6 * k + i)) for i in range(6)]
         layers[axis] = Layer._make([*(symbol(Profile(axis, i)) for i in range(PROFILES)), memory[:3], memory[3:]])
     traced = _symbols(constants)
-    moved, stress = scheme.absorbing_step(*traced, layers, order) if layers else scheme.step(*traced, order)
-    stages: list[dict[Target, Expr]] = [dict(enumerate(stress))]
+    moved, shared = scheme.absorbing_step(*traced, layers, order) if layers else scheme.step(*traced, order)
+    stages: list[dict[Target, Expr]] = [dict(enumerate(shared))]
     for i in range(3):
         stages[0] |= {Memory(6 * k + i): layer.gradient[i] for k, layer in enumerate(layers.values())}
         stages.append({Field("next", slot): moved[slot] for slot in (2 * i, 2 * i + 1)})

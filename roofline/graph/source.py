@@ -50,14 +50,19 @@ def contract(outputs: Iterable[Expr]) -> list[Expr]:
     """
     outputs = list(outputs)
     new: dict[Expr, Expr] = {}
+    kept = set(outputs)
+
+    def foldable(node: Expr) -> bool:
+        return node.op == "multiply" and node.varies and node not in kept
+
     for node in ordered(outputs):
         args = tuple(new[arg] for arg in node.args)
         new[node] = Expr(node.op, args, node.attr)
         if node.op in ("add", "subtract") and node.varies:
             a, b = args
-            if b.op == "multiply" and b.varies:
+            if foldable(node.args[1]):
                 new[node] = Expr("fma" if node.op == "add" else "fnma", (*b.args, a))
-            elif a.op == "multiply" and a.varies:
+            elif foldable(node.args[0]):
                 new[node] = Expr("fma" if node.op == "add" else "fms", (*a.args, b))
     return [new[node] for node in outputs]
 

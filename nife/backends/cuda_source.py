@@ -1,0 +1,262 @@
+"""A stencil as a CUDA kernel.
+
+A block covers a patch of the y-z plane and marches along x. Each thread holds a pack of nodes. A value carried along
+x stays in a register, one along y crosses through shared memory, and one along z by a warp shuffle. Threads at a
+patch's rim only feed their neighbours.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import NamedTuple
+
+from nife.backends.naming import SCALARS, Place, invariants
+from nife.stencils import PROFILES, STATE, Field, Memory, Profile, Stencil, reflection
+from roofline.graph import Expr, ordered, symbol
+from roofline.graph.pipeline import Load, depth, pipelined, substitute
+from roofline.graph.source import CUDA, contract, indent
+
+X, Y, Z = range(3)
+REAL = {"float32": "float", "float64": "double"}
+
+# The integers that a kernel is given, as arguments.
+SIZES = ("ny", "groups", "margin", "x_stride", "profile_stride", "pulse_count", "record_count", "row")
+
+
+class Shape(NamedTuple):
+    """How a kernel is laid over threads."""
+
+    lanes: int  # nodes per thread along z
+    rows: int  # nodes per thread along y
+    width: int  # threads along z, a divisor of 32
+    height: int  # threads along y
+    resident: int = 1  # blocks that must fit on a multiprocessor
+    ahead: int = 0  # planes that loads run ahead, in registers
+    prefetch: int = 0  # planes that prefetches into L2 run ahead
+    reload_y: bool = False  # read the next row from memory, not from the next thread
+    hold: tuple[str, ...] = ("state",)  # volumes whose earlier planes stay in registers
+    unroll: int = 1
+    store: str = ""
+
+
+class Lowered(NamedTuple):
+    source: str
+    warm: int  # planes before the first output
+    halo_y: tuple[int, int]  # rows at each side of a patch that give no output
+    halo_z: tuple[int, int]  # likewise, threads
+    shared: int  # bytes
+
+
+SWEEP = """// {name}
+typedef {real} real;
+constexpr int LANES = {shape.lanes}, ROWS = {shape.rows}, WIDTH = {shape.width}, HEIGHT = {shape.height};
+{prelude}
+extern "C" __global__ void __launch_bounds__(WIDTH * HEIGHT, {shape.resident}) sweep(
+    const Patch* __restrict__ patches, const real* __restrict__ profiles, Pack* __restrict__ memory,
+    const int* __restrict__ tap_starts, const Tap* __restrict__ taps, const real* __restrict__ pulses,
+    real* __restrict__ records, const int* __restrict__ clock,
+{parameters}
+) {{
+    extern __shared__ Row shared[];
+    Row* const mine = shared + WIDTH + threadIdx.x;
+    const Patch patch = patches[blockIdx.x];
+
+    // A box's bands of rows lie end to end along z, so that no width wastes threads.
+    const int lane = threadIdx.x % WIDTH, line = threadIdx.x / WIDTH * ROWS;
+    const int band_width = patch.group1 - patch.group0 + {halo_z[0]} + {halo_z[1]};
+    const int band = (patch.column + lane) / band_width;
+    const int group = patch.group0 - {halo_z[0]} + (patch.column + lane) % band_width;
+    const int y = min(patch.y0 + band * (HEIGHT * ROWS - {halo_y[0]} - {halo_y[1]}) - {halo_y[0]} + line, ny + 1);
+    const bool inside = group >= patch.group0 && group < patch.group1 && lane >= {halo_z[0]} && lane < WIDTH - {halo_z[1]};
+    bool owns[ROWS];
+    EACH_ROW owns[r] = inside && line + r >= {halo_y[0]} && line + r < HEIGHT * ROWS - {halo_y[1]} && y + r < patch.y1;
+
+    int x = patch.x0 - {warm};
+    unsigned at = margin + x * (unsigned)x_stride + y * groups + group;
+    Pack* kept = memory + (size_t)patch.memory * {memories} * WIDTH * HEIGHT + threadIdx.x;
+{before}
+#pragma unroll {shape.unroll}
+    for (; x < patch.x1; x++, at += x_stride, kept += {memories} * WIDTH * HEIGHT) {{
+{body}
+    }}
+}}
+"""
+
+REFLECT = """typedef {real} real;
+struct Tie {{ long long node, image; int component, record; }};
+
+extern "C" __global__ void reflect(
+    const Tie* ties, const real* signs, real* records, const int* clock, {arrays},
+    real dt, int count, int record_count, int row
+) {{
+    const int k = blockIdx.x * blockDim.x + threadIdx.x;
+    if (k >= count) return;
+    const Tie tie = ties[k];
+    const int c = tie.component;
+#define PICK(name) (c == 0 ? name##0 : c == 1 ? name##1 : name##2)
+    const real u = PICK(u)[tie.node], v = PICK(v)[tie.node], sign = signs[k];
+    const real image_before = PICK(v)[tie.image], image_after = PICK(next_v)[tie.image];
+{body}
+    PICK(next_u)[tie.node] = {u};
+    PICK(next_v)[tie.node] = {v};
+    if (tie.record >= 0) records[((size_t)(*clock + row) * record_count + tie.record) * 3 + c] = {v};
+}}
+"""
+
+
+def reflect_source(dtype: str) -> str:
+    outputs = contract(reflection())
+    names = {node: node.attr for node in ordered(outputs) if not node.args}
+    body = indent(CUDA.statements(outputs, names))
+    arrays = ", ".join(f"real* {prefix}{field}{c}" for prefix in ("", "next_") for c in range(3) for field in "uv")
+    return REFLECT.format(real=REAL[dtype], arrays=arrays, body=body, u=names[outputs[0]], v=names[outputs[1]])
+
+
+def _composed(stencil: Stencil, steps: int) -> dict[Field | Memory, Expr]:
+    """The outputs after `steps` steps. Each step's state passes through a "bundle", where the taps act."""
+    outputs = dict(zip(stencil.outputs, contract(stencil.outputs.values()), strict=True))
+    if not stencil.advances:
+        return outputs
+    moved = [outputs[Field("next", slot)] for slot in range(STATE)]
+    state = start = [symbol(Field("state", slot)) for slot in range(STATE)]
+    for step in range(steps):
+        bundle = Expr("bundle", tuple(substitute(moved, dict(zip(start, state, strict=True)))), (step, steps - 1 - step))
+        state = [Expr("take", (bundle,), slot) for slot in range(STATE)]
+    return outputs | {Field("next", slot): value for slot, value in enumerate(state)}
+
+
+def lower(stencil: Stencil, places: dict[Field, Place], dtype: str, shape: Shape, steps: int = 1) -> Lowered:
+    composed = _composed(stencil, steps)
+    values = pipelined(composed.values(), swept=[X], reloaded=[Y] if shape.reload_y else [])
+    halo_y, halo_z = (tuple(depth(values, "shift", (axis, by)) for by in (-1, 1)) for axis in (Y, Z))
+    halo_z = tuple(-(-nodes // shape.lanes) for nodes in halo_z)
+    writer = _Writer(places, shape, values)
+    writer.store(dict(zip(composed, values, strict=True)))
+    warm = depth(values, "delay", X)
+    parameters = [
+        *(f"{'' if field in composed else 'const '}real* __restrict__ {place.name}" for field, place in places.items()),
+        *(f"real {name}" for name in SCALARS),
+        *(f"int {name}" for name in SIZES),
+    ]
+    source = SWEEP.format(
+        name=f"{stencil.name}, {steps} per pass",
+        real=REAL[dtype],
+        shape=shape,
+        prelude=files(__package__).joinpath("pack.cuh").read_text(encoding="utf-8"),
+        parameters=indent(", ".join(parameters[k : k + 4]) + "," for k in range(0, len(parameters), 4))[:-1],
+        halo_y=halo_y,
+        halo_z=halo_z,
+        warm=warm,
+        memories=stencil.memories,
+        before=indent(writer.before),
+        body=indent([*writer.top, *writer.body, *writer.bottom], 2),
+    )
+    rows = writer.exchanges * shape.width * shape.height + 2 * shape.width
+    size = rows * shape.lanes * (4 if dtype == "float32" else 8) * bool(writer.exchanges)
+    return Lowered(source, warm, (halo_y[0], halo_y[1]), (halo_z[0], halo_z[1]), size)
+
+
+def _crosses_rows(node: Expr) -> bool:
+    return node.op == "shift" and node.attr[0] == Y
+
+
+class _Writer:
+    """The statements before the loop along x, and at its top, middle and bottom."""
+
+    def __init__(self, places: dict[Field, Place], shape: Shape, outputs: Sequence[Expr]) -> None:
+        self.places, self.shape = places, shape
+        self.before: list[str] = []
+        self.top: list[str] = []
+        self.body: list[str] = []
+        self.bottom: list[str] = []
+        self.exchanges = 0
+        self.numbers = itertools.count()
+        self.names, fixed = invariants(outputs)
+        self.before += CUDA.statements(fixed, self.names, "k")
+        nodes = ordered(outputs)
+        self._loads([node for node in nodes if node.op == "symbol" and isinstance(node.attr.array, Field)])
+
+        # Exchanges along y that do not depend on one another share a barrier.
+        rounds: dict[Expr, int] = {}
+        for node in nodes:
+            rounds[node] = max((rounds[arg] for arg in node.args), default=0) + _crosses_rows(node)
+        last = max(rounds.values())
+        for k in range(1, last + 1):
+            crossing = [node for node in nodes if _crosses_rows(node) and rounds[node] == k]
+            for node in crossing:
+                self._compute(node.args[0])
+                self.body.append(f"offer<{node.attr[1]}>(mine, {self.exchanges}, {self.names[node.args[0]]});")
+                self.slots[node] = self.exchanges
+                self.exchanges += 1
+            self.body.append("__syncthreads();")
+        self.bottom += ["__syncthreads();"] * (last == 1)  # with more, each barrier guards the other rounds' slots
+
+    def _address(self, field: Field, dx: int, dy: int) -> str:
+        terms = [f" + {d} * {stride}" for d, stride in ((dx, "x_stride"), (dy, "groups")) if d]
+        return f"{self.places[field].name}, at{''.join(terms)}, groups"
+
+    def _loads(self, nodes: list[Expr]) -> None:
+        """A field's planes pass through a window of registers, so that each is read once, and early."""
+        self.slots: dict[Expr, int] = {}
+        windows = defaultdict(dict)
+        for node in nodes:
+            field, (dx, dy, _) = node.attr
+            windows[field, dy][dx] = node
+        for (field, dy), planes in windows.items():
+            front = max(planes)
+            if self.shape.prefetch and (field, dy + 1) not in windows:
+                far = front + self.shape.ahead + self.shape.prefetch
+                self.top.append(f"if (x + {far - front} < patch.x1) prefetch({self._address(field, far, dy)});")
+            back = min(planes) if field.volume in self.shape.hold else front
+            held = {dx: f"w{next(self.numbers)}" for dx in range(back, front + self.shape.ahead + 1)}
+            if len(held) == 1:
+                continue
+            *older, newest = held
+            self.before += [f"Pack {held[dx]} = load({self._address(field, dx, dy)});" for dx in older]
+            self.top.append(f"const Pack {held[newest]} = load({self._address(field, newest, dy)});")
+            self.bottom += [f"{held[dx]} = {held[dx + 1]};" for dx in older]
+            self.names |= {node: held[dx] for dx, node in planes.items() if dx in held}
+
+    def _read(self, load: Load) -> str:
+        array, (dx, dy, _) = load
+        if isinstance(array, Memory):
+            return f"kept[{array.slot} * WIDTH * HEIGHT]"
+        if isinstance(array, Profile):
+            start = f"profiles + {array.axis * PROFILES + array.slot} * profile_stride + 2 * LANES"
+            return (f"Pack(*({start} + x))", f"along_y({start} + y)", f"along_z({start} + group * LANES)")[array.axis]
+        assert isinstance(array, Field)
+        return f"load({self._address(array, dx, dy)})"
+
+    def _compute(self, output: Expr) -> None:
+        for node in ordered([output], self.names):
+            name, args = f"t{next(self.numbers)}", [self.names[arg] for arg in node.args]
+            self.names[node] = f"{args[0]}[{node.attr}]" if node.op == "take" else name
+            if node.op == "symbol":
+                self.body.append(f"const Pack {name} = {self._read(node.attr)};")
+            elif node.op == "delay":
+                self.before.append(f"Pack {name}(0);")
+                self.bottom.insert(0, f"{name} = {args[0]};")
+            elif _crosses_rows(node):
+                self.body.append(f"const Pack {name} = shift_y<{node.attr[1]}>(mine, {self.slots[node]}, {args[0]});")
+            elif node.op == "shift":
+                self.body.append(f"const Pack {name} = shift_z<{node.attr[1]}>({args[0]});")
+            elif node.op == "bundle":
+                step, lead = node.attr
+                self.before.append(f"Cursor {name}_taps(tap_starts, taps, y, ny, group, groups, patch.x0 - {lead});")
+                self.body += [
+                    f"Pack {name}[] = {{{', '.join(args)}}};",
+                    f"{name}_taps.serve({name}, x + {lead}, x + {lead} >= patch.x0 && x + {lead} < patch.x1, owns, dt,",
+                    f"    taps, pulses, pulse_count, records, record_count, clock, row + {step});",
+                ]
+            elif node.op != "take":
+                self.body.append(CUDA.assignment.format(name, CUDA.spell(node, args)))
+
+    def store(self, outputs: dict[Field | Memory, Expr]) -> None:
+        for value in outputs.values():
+            self._compute(value)
+        for target, value in outputs.items():
+            if isinstance(target, Memory):
+                self.body.append(f"kept[{target.slot} * WIDTH * HEIGHT] = {self.names[value]};")
+            else:
+                self.body.append(f"store{self.shape.store}({self._address(target, 0, 0)}, {self.names[value]}, x >= patch.x0, owns);")

@@ -1,0 +1,49 @@
+"""Intrinsics for kernels that sweep a stencil, where LLVM's own choices cost speed."""
+
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from roofline.graph.simd import I32, _pick, literal_intrinsic
+
+llvm.initialize_native_asmparser()
+
+
+@literal_intrinsic
+def slide(_: Any, low: Any, high: Any, by: Any) -> Any:
+    """One vector's worth of `low` followed by `high`, starting at lane `by`."""
+    count, size = by.literal_value, low.dtype.bitwidth // 8
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        a, b = args[:2]
+        if low.lanes * size != 32 or count * size % 16 == 0 or "+avx2" not in context.codegen().magic_tuple()[2]:
+            return _pick(builder, a, b, range(count, count + low.lanes))
+        # LLVM takes three shuffles for this on AVX2, where two do.
+        middle = _pick(builder, a, b, range(low.lanes // 2, low.lanes * 3 // 2))
+        pair = [middle, a] if count * size < 16 else [b, middle]
+        prototype = ir.FunctionType(a.type, [a.type] * 2)
+        return builder.asm(prototype, f"vpalignr $${count * size % 16}, $2, $1, $0", "=x,x,x", pair, False)
+
+    return low(low, low, by), emit
+
+
+@intrinsic
+def align_stack(_: Any) -> Any:
+    """Keep spilled vectors within cache lines."""
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> None:
+        builder.function.attributes.alignstack = 64
+        builder.function.attributes.add("noinline")
+
+    return types.void(), emit
+
+
+@intrinsic
+def pin(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.asm(ir.FunctionType(args[0].type, [args[0].type]), "", "=v,0", args, True)
+
+    return value(value), emit
