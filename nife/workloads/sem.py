@@ -117,8 +117,8 @@ def kernel(order: int, access: str, width: str, cores: str) -> Job:
 def peak(order: int, cores: str) -> Job:
     """The kernel on a rod that stays in cache, of which each thread has a length."""
     cpus, lanes = _cpus(cores), cpu().lanes("float32")
-    layers = max(1, int(PEAK_BYTES / (2 * lanes * sem.kernel_counts(order, "direct").bytes)))
-    return Case(sem.box_mesh((lanes, 2, layers * len(cpus)), order, warp=0.1)).placed("direct", cpus)
+    layers = 2 * max(1, int(PEAK_BYTES / (2 * lanes * sem.kernel_counts(order, "direct").bytes)))
+    return Case(sem.box_mesh((lanes, 1, layers * len(cpus)), order, warp=0.1)).placed("direct", cpus)
 
 
 def scaling(order: int, access: str, threads: int) -> Job:
