@@ -4,6 +4,7 @@ All quantities are in bytes, flops and seconds. An FMA is two flops, and bytes l
 """
 
 import math
+import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -120,9 +121,10 @@ class Roof:
     def __post_init__(self) -> None:
         if not self.bandwidth:
             raise ValueError("a roof needs at least one bandwidth")
-        for level, rate in (self.bandwidth | self.peak).items():
-            if not 0 < rate < math.inf:
-                raise ValueError(f"the {level} roof must be a positive rate, not {rate}")
+        figures = [*self.bandwidth.items(), *self.peak.items(), *self.capacity.items()]
+        for level, figure in figures + [(c.level, c.rate) for c in self.ceilings + self.sweep]:
+            if not (isinstance(figure, numbers.Real) and 0 < float(figure) < math.inf):
+                raise ValueError(f"the figures of {level} must be positive numbers, but one is {figure!r}")
 
     @classmethod
     def over(cls, ceilings: Iterable[Ceiling], **details: Any) -> "Roof":

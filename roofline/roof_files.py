@@ -25,7 +25,8 @@ def from_dict(stored: dict[str, Any]) -> Roof:
     values = {field.name: stored[field.name] for field in dataclasses.fields(Roof) if field.name in stored}
     for key in "ceilings", "sweep":
         values[key] = tuple(Ceiling(**ceiling) for ceiling in values.get(key, ()))
-    return Roof(**values | {"remarks": tuple(values.get("remarks", ()))})
+    values["remarks"] = tuple(values.get("remarks", ()))
+    return Roof(**values)
 
 
 def save_roof(roof: Roof, path: str | os.PathLike[str]) -> None:

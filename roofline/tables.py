@@ -111,8 +111,8 @@ def parse_table(
             elif not header:
                 nearest = min(nearest, absent, key=len)
             elif not cells[0].startswith("#") or any(map(_readings, cells[1:])):
-                overlong = any(cell for cell in cells[max(i for i, key in enumerate(header) if key) + 1 :])
-                found.append((line, dict(zip(header, cells, strict=False)), overlong and len(cells) > len(header)))
+                overlong = any(cells[max(i for i, key in enumerate(header) if key) + 1 :])
+                found.append((line, dict(zip(header, cells, strict=False)), overlong))
         if header and not found:
             raise ValueError(f"{source} has a header but no rows")
         if header:

@@ -12,11 +12,10 @@ CLEAR = 2  # a working set is clear of a cache at this many times its size
 
 def reach(caches: Mapping[str, int]) -> dict[str, int]:
     """What each level can hold. One that is not much larger than the level inside it adds to it, without copies."""
-    inner = [0, *caches.values()]
-    return {
-        name: size + (below if size < 4 * below else 0)
-        for (name, size), below in zip(caches.items(), inner, strict=False)
-    }
+    capacity, inner = {}, 0
+    for name, size in caches.items():
+        capacity[name] = inner = size + (inner if size < 4 * inner else 0)
+    return capacity
 
 
 def ladder(smallest: int, largest: int, capacity: Mapping[str, int], factor: int = 2) -> list[int]:

@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from roofline.options import OnlyDevice
+
+
+def command(
+    device: OnlyDevice = None,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER")] = Path("offsets"),
+    quick: Annotated[bool, typer.Option("--quick", help="Leave out the two remedies, and aliasing in DRAM.")] = False,
+) -> None:
+    """Measure what misaligned stores and loads cost, what two remedies gain, and 4K aliasing."""
+    from roofline import summary
+    from roofline.plots.files import save_sheets
+    from roofline.probes.workloads import ALIASING, OFFSETS
+    from roofline.runner import run_suite
+    from roofline.sheets import gather
+    from roofline.studies.alignment import offsets
+
+    path = run_suite([OFFSETS, ALIASING], output, [device] if device else None, quick, roofs=False)
+    sheets, found = gather(path, device=device)
+    for sheet in sheets:
+        for part in offsets(sheet) if "offsets" in sheet.measured else ():
+            if isinstance(part, summary.Table):
+                part.heading += f" on {sheet.title}"
+                part.show()
+    written = save_sheets(sheets, output / "figures", found.notes)
+    print(f"Wrote {path}, and {len(written)} files to {output / 'figures'}")
+    failed = [row for row in summary.unmeasured(sheets).rows if row[2] == "failed"]
+    for cases, _, _, reason in failed:
+        typer.echo(f"failed: {cases}: {reason}", err=True)
+    raise typer.Exit(1 if failed else 0)

@@ -1,0 +1,143 @@
+"""Stand-ins for everything that a kernel can reach, so that no array work escapes the ledger.
+
+Python functions are rebuilt around stand-ins for their globals, closures and defaults; the originals are not touched.
+That catches arrays that are not arguments, those made by `zeros` and the like, and calls into compiled code.
+"""
+
+import builtins
+import contextlib
+import enum
+import functools
+import inspect
+import numbers
+import sys
+from collections import deque
+from collections.abc import Iterator
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from roofline.counting.ledger import Ledger, Uncountable, is_array
+from roofline.counting.traced import Traced, observe
+
+PLAIN = (numbers.Number, str, bytes, type, slice, range, np.generic, np.dtype, np.finfo, enum.Enum, type(np.s_))
+ARRAY_MODULES = ("numpy", "cupy")
+HOMES = ("", ".linalg", ".lib.stride_tricks")
+COMPILED = ("ctypes", "_ctypes", "scipy", "cupyx", "numba", "numexpr")  # named at the call, not followed inside
+
+
+def _package(value: Any) -> str:
+    module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    return str(module or type(value).__module__).partition(".")[0]
+
+
+def _countable(value: Any) -> str | None:
+    """The name of a function that NumPy or CuPy itself offers. Another module's, such as `numpy.ma.sum`, has none."""
+    name = str(getattr(value, "__name__", "")).removeprefix("cupy_") if _package(value) in ARRAY_MODULES else ""
+    homes = (sys.modules.get(f"{package}{part}") for package in ARRAY_MODULES for part in HOMES)
+    return name if name and any(getattr(home, name, None) is value for home in homes) else None
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _global_names(constant)
+
+
+class StandIn:
+    """An object whose attributes are stand-ins in turn. What is assigned to it stays with it."""
+
+    def __init__(self, real: Any, follower: "Follower", function: str | None = None) -> None:
+        self.__real, self.__follower, self.__function = real, follower, function
+
+    __class__ = property(lambda self: type(self.__real))  # type: ignore[assignment]
+
+    def __getattr__(self, name: str) -> Any:
+        real, follower = self.__real, self.__follower
+        if isinstance(found := inspect.getattr_static(type(real), name, None), property):
+            return follower.stand_in(found.fget)(self)
+        if isinstance(found, functools.cached_property) and name not in vars(real):
+            return follower.stand_in(found.func)(self)
+        found = getattr(real, name)
+        if self.__function and callable(found):
+            return functools.partial(observe, follower.ledger, self.__function, found, method=name)
+        if isinstance(real, ModuleType) and real.__name__ in ARRAY_MODULES and callable(found):
+            return found if isinstance(found, type) else StandIn(found, follower, name)
+        return follower.stand_in(found)
+
+    def __call__(self, /, *args: Any, **options: Any) -> Any:
+        real, follower, package = self.__real, self.__follower, _package(self.__real)
+        if self.__function:
+            result = observe(follower.ledger, self.__function, real, *args, **options)
+            return follower.stand_in(result) if isinstance(result, ModuleType) else result
+        compiled = package in (*COMPILED, *ARRAY_MODULES) or _package(type(real)) in COMPILED
+        if compiled or not isinstance(call := type(real).__call__, FunctionType):
+            name = getattr(real, "__name__", None) or getattr(real, "name", type(real).__name__)
+            raise Uncountable(f"{name} ({package if package in ARRAY_MODULES else 'not plain array code'})")
+        return follower.stand_in(call)(self, *args, **options)
+
+
+class Follower:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self._made: dict[int, tuple[Any, Any]] = {}  # by id: the original, kept so that its id is not reused
+        self._scopes: dict[int, dict[str, Any]] = {}
+        self._builtins = vars(builtins) | {"__import__": lambda *args: self.stand_in(__import__(*args))}
+
+    def forget(self) -> None:
+        """Break the cycles that would keep arrays alive."""
+        for scope in self._scopes.values():
+            scope.clear()
+        self._made.clear()
+
+    def stand_in(self, value: Any) -> Any:
+        if value is None or value is ... or type(value) is Traced or isinstance(value, PLAIN):
+            return value
+        if id(value) not in self._made:
+            self._made[id(value)] = value, self._make(value)
+        return self._made[id(value)][1]
+
+    def _make(self, value: Any) -> Any:
+        package, bound = _package(value), getattr(value, "__self__", None) if inspect.isroutine(value) else None
+        if is_array(value):
+            self.ledger.adopt(value)
+            return Traced(value, self.ledger)
+        if isinstance(value, tuple):
+            return getattr(value, "_make", tuple)(map(self.stand_in, value))
+        if isinstance(value, list):
+            return list(map(self.stand_in, value))
+        if isinstance(value, deque):
+            return deque(map(self.stand_in, value), value.maxlen)
+        if isinstance(value, dict):
+            return {key: self.stand_in(item) for key, item in value.items()}
+        if isinstance(value, functools.partial):
+            return functools.partial(
+                self.stand_in(value.func), *self.stand_in(value.args), **self.stand_in(value.keywords)
+            )
+        if is_array(bound) or isinstance(bound, np.ufunc):
+            return getattr(self.stand_in(bound), value.__name__)
+        if package not in (*COMPILED, *ARRAY_MODULES):
+            if package in sys.stdlib_module_names and not isinstance(value, SimpleNamespace):
+                return value
+            if isinstance(value, MethodType):
+                return MethodType(self.stand_in(value.__func__), self.stand_in(bound))
+            if isinstance(value, FunctionType):
+                return self._function(value)
+        return type(type(value).__name__, (StandIn,), {})(value, self, _countable(value))  # errors name the type
+
+    def _function(self, fn: FunctionType) -> FunctionType:
+        scope = self._scopes.setdefault(id(fn.__globals__), {"__builtins__": self._builtins})
+        cells = fn.__closure__ or ()
+        new = [cell for cell in cells if id(cell) not in self._made]
+        self._made |= {id(cell): (cell, CellType()) for cell in new}
+        twin = FunctionType(fn.__code__, scope, fn.__name__, None, tuple(self._made[id(cell)][1] for cell in cells))
+        self._made[id(fn)] = fn, twin  # before its surroundings, which may lead back to it
+        twin.__defaults__, twin.__kwdefaults__ = self.stand_in(fn.__defaults__), self.stand_in(fn.__kwdefaults__)
+        for cell in new:
+            with contextlib.suppress(ValueError):  # a variable that is not assigned yet
+                self._made[id(cell)][1].cell_contents = self.stand_in(cell.cell_contents)
+        for name in {"__name__", "__package__", *_global_names(fn.__code__)} & fn.__globals__.keys() - scope.keys():
+            scope[name] = self.stand_in(fn.__globals__[name])
+        return twin

@@ -1,0 +1,217 @@
+import ctypes
+import ctypes.util
+import functools
+import math
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numba
+import numpy as np
+import pytest
+import scipy.special
+from hypothesis import given
+from hypothesis import strategies as st
+
+import roofline
+
+N = 1000
+GLOBAL = np.arange(N, dtype=np.float32)
+
+
+@pytest.fixture(params=["numpy", pytest.param("cupy", marks=pytest.mark.gpu)])
+def xp(request):
+    return pytest.importorskip(request.param)
+
+
+def random(xp, *shape, dtype="float32"):
+    return xp.asarray(np.random.default_rng(math.prod(shape)).uniform(1, 2, shape).astype(dtype))
+
+
+def triad(xp, a, b):
+    a[:] = b + 3 * b
+
+
+def axpy(xp, a, b):
+    a += 2 * b
+
+
+def interior(xp, a, b):
+    a[1:-1] += b[2:] - b[:-2]
+
+
+def into_zeros(xp, a, b):
+    out = xp.zeros(a.shape, a.dtype)
+    out[1:] = a[1:] * b[:-1]
+    return out
+
+
+def written_then_read(xp, a, b):
+    xp.multiply(b, b, out=a)
+    xp.add(a, b, a)
+
+
+def ten_steps(xp, a, b):
+    for _ in range(10):
+        a += b
+
+
+# The kernel, then flops and words, both worked out by hand.
+VECTORS = {
+    "arithmetic": (lambda xp, a, b: 3.14 * a * (b + a) / a, 4 * N, 3 * N),
+    "unused argument": (lambda xp, a, b: -a, 0, 2 * N),
+    "ufuncs": (lambda xp, a, b: xp.sqrt(a**2 + xp.exp(b)), 4 * N, 3 * N),
+    "where": (lambda xp, a, b: xp.where(a > b, a, b * np.float32(2)), N, 3 * N),
+    "overlapping slices": (lambda xp, a, b: a[2:] - 2 * a[1:-1] + a[:-2], 3 * (N - 2), 2 * N - 2),
+    "strides": (lambda xp, a, b: a[::-2] + b[::2], N // 2, 3 * N // 2),
+    "broadcast": (lambda xp, a, b: a[:, None] * b[:10], 10 * N, 11 * N + 10),
+    "sum": (lambda xp, a, b: (a * b).sum(), 2 * N - 1, 2 * N + 1),
+    "mean": (lambda xp, a, b: xp.mean(a.reshape(10, -1), axis=1), N, N + 10),
+    "dot": (lambda xp, a, b: float(xp.dot(a, b)), 2 * N, 2 * N),
+    "norm": (lambda xp, a, b: a / xp.linalg.norm(a), 3 * N, 2 * N),
+    "cumsum": (lambda xp, a, b: a.reshape(10, -1).cumsum(1), N - 10, 2 * N),
+    "diff": (lambda xp, a, b: xp.diff(a, 2), 2 * N - 3, 2 * N - 2),
+    "clip": (lambda xp, a, b: xp.clip(a, 1.2, 1.5), 2 * N, 2 * N),
+    "roll": (lambda xp, a, b: xp.roll(a, 1) - a, N, 2 * N),
+    "two results": (lambda xp, a, b: (a + b, {"x": a - b}), 2 * N, 4 * N),
+    "matmul": (lambda xp, a, b: a.reshape(20, 50) @ b.reshape(20, 50).T, 2 * 20 * 20 * 50, 2 * N + 400),
+    "batched": (lambda xp, a, b: xp.matmul(a.reshape(10, 10, 10), b[:10]), 2 * N, N + 110),
+    "einsum": (lambda xp, a, b: xp.einsum("...j,kj", a.reshape(20, 50), b.reshape(20, 50)), 40 * N, 2 * N + 400),
+    "tensordot": (lambda xp, a, b: xp.tensordot(a.reshape(20, 50), b.reshape(50, 20), 1), 40 * N, 2 * N + 400),
+    "gather": (lambda xp, a, b: a[xp.arange(100) // 2] + 1, 100, 150),
+    "assignment": (triad, 2 * N, 2 * N),
+    "in place": (axpy, 2 * N, 3 * N),
+    "slice in place": (interior, 2 * (N - 2), 3 * N - 4),
+    "own output": (into_zeros, N - 1, 3 * N - 2),
+    "out": (written_then_read, 2 * N, 2 * N),
+    "loop": (ten_steps, 10 * N, 3 * N),
+}
+
+
+@pytest.mark.parametrize("case", VECTORS)
+def test_counts_match_those_by_hand_and_arrays_are_left_alone(xp, case):
+    kernel, flops, words = VECTORS[case]
+    a, b = random(xp, N), random(xp, N) + 1
+    work = roofline.count(kernel, xp, a, b)
+    assert (work.flops, work.bytes) == (flops, 4 * words)
+    assert work.device == ("cpu" if xp is np else "gpu")
+    assert (a == random(xp, N)).all() and (b == random(xp, N) + 1).all()
+
+
+def test_the_breakdown():
+    work = roofline.count(lambda a, b: a + 3 * b * b, random(np, N, dtype="float64"), random(np, N, dtype="float64"))
+    assert work.operations == {"multiply": 2 * N, "add": N}
+    assert (work.dtype, work.working_set, work.unfused_bytes) == ("float64", 24 * N, 64 * N)
+
+
+@given(st.lists(st.slices(50), min_size=1, max_size=4), st.booleans())
+def test_each_element_counts_once_however_views_overlap(slices, as_arguments):
+    a = roofline.aligned_empty(50, "float64", offset=3)
+    a[:] = 1
+    if as_arguments:
+        work = roofline.count(lambda *views: [float(view.sum()) for view in views], *(a[s] for s in slices))
+    else:
+        work = roofline.count(lambda x: [float(x[s].sum()) for s in slices], a)
+    assert work.bytes == 8 * len({i for s in slices for i in range(50)[s]})
+
+
+def test_integers_are_no_flops_and_complex_numbers_several():
+    z = np.ones(N, np.complex64)
+    assert roofline.count(lambda i: i * i + 1, np.arange(N)).flops == 0
+    work = roofline.count(lambda z: 2 * z * z + z, z)
+    assert (work.flops, work.dtype) == (10 * N, "float32")
+
+
+def helper(x):
+    import numpy
+
+    return numpy.sqrt(GLOBAL) * x
+
+
+@dataclass
+class Solver:
+    u: np.ndarray
+
+    @property
+    def doubled(self):
+        return 2 * self.u
+
+    def step(self):
+        self.u = self.u + self.doubled
+
+
+def test_arrays_that_are_not_arguments_are_found():
+    a = random(np, N)
+    solver, state = Solver(a), SimpleNamespace(fields={"u": a})
+    for kernel, words in (
+        (lambda: helper(a), 3),
+        (functools.partial(helper, x=a), 3),
+        (solver.step, 2),
+        (lambda: state.fields["u"] * 2 + 1, 2),
+    ):
+        work = roofline.count(kernel)
+        assert (work.flops, work.bytes) == (2 * N, 4 * words * N)
+    assert solver.u is a
+    assert roofline.count(np.linalg.norm, a).flops == 2 * roofline.count(np.sqrt, a).flops == 2 * N
+    assert roofline.count(a.sum).flops == roofline.count(np.add.reduce, a).flops == N - 1
+
+
+def test_branches_follow_the_data():
+    def halve(a):
+        while isinstance(a, np.ndarray) and a[0] > 1:
+            a = a / 2
+        return a
+
+    assert roofline.count(halve, np.full(N, 8.0)).flops == 3 * N
+
+
+@numba.njit
+def compiled(a):
+    return a + 1
+
+
+LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "named"),
+    [
+        (lambda a: np.fft.fft(a), "fft"),
+        (lambda a: a.sort(), "sort"),
+        (lambda a: np.linalg.solve(a.reshape(10, -1)[:, :10], a[:10]), "solve"),
+        (lambda a: np.add.at(a, [0], 1), "add.at"),
+        (lambda a: np.add(a, a, out=a, where=a > 1), "where="),
+        (lambda a: a + np.random.rand(N), "rand"),
+        (lambda a: abs(a + 1j), "absolute of complex"),
+        (lambda a: scipy.special.erf(a), "erf"),
+        (compiled, "compiled"),
+        (lambda a: a + compiled(GLOBAL), "compiled"),
+        (lambda a: LIBM.cos(0), "cos"),
+        (lambda a: a.ctypes.data, "ctypes"),
+        (lambda a: a @ np.ma.array(GLOBAL), "array"),
+    ],
+)
+def test_what_cannot_be_counted_is_refused_by_name(kernel, named):
+    a = random(np, N)
+    with pytest.raises(ValueError, match=f"cannot count .*({named}).*flops= and bytes="):
+        roofline.count(kernel, a)
+    assert (a == random(np, N)).all()
+
+
+def test_writes_before_a_refusal_are_taken_back():
+    def kernel(a):
+        a[::2] = 0
+        a[[1, 2]] = 5
+        a *= 2
+        return np.sort(a)
+
+    a = random(np, N)
+    with pytest.raises(ValueError, match="sort"):
+        roofline.count(kernel, a)
+    assert (a == random(np, N)).all()
+
+
+def test_a_long_loop_over_elements_is_refused(monkeypatch):
+    monkeypatch.setattr("roofline.counting.ledger.MOST_OPERATIONS", 100)
+    assert roofline.count(sum, np.ones(20)).flops == 20
+    with pytest.raises(ValueError, match="more than 100 array operations"):
+        roofline.count(sum, np.ones(N))

@@ -1,0 +1,104 @@
+import itertools
+import time
+
+import numba
+import numpy as np
+import pytest
+
+import roofline
+from roofline.device.cpu import Cpu, cpu
+from roofline.timing import Timing, interleave, time_call
+
+
+class Queued(Cpu):
+    """A device whose calls only queue work, on a clock of its own."""
+
+    now = queued = 0.0
+
+    def launch(self, seconds):
+        self.now += 1e-6
+        self.queued += seconds
+
+    def synchronize(self):
+        self.now, self.queued = self.now + self.queued, 0.0
+
+
+@pytest.fixture
+def queued(monkeypatch):
+    device = Queued()
+    monkeypatch.setattr(time, "perf_counter", lambda: device.now)
+    return device
+
+
+def test_the_work_is_timed_and_not_its_launch_or_its_compilation(queued):
+    costs = itertools.chain([5.0], itertools.repeat(1e-3))
+    timing = time_call(lambda: queued.launch(next(costs)), queued, budget=1)
+    assert timing.samples == pytest.approx([1e-3] * len(timing.samples), rel=0.01)
+    assert len(timing.samples) >= 10 and queued.now < 6.1
+
+
+def test_a_slow_call_gets_its_least_samples(queued):
+    assert len(time_call(lambda: queued.launch(2), queued, budget=0.1, least=3).samples) == 3
+
+
+def test_rivals_share_a_drift(queued):
+    calls = {cost: lambda cost=cost: queued.launch(cost * 1e-4 * (1 + queued.now)) for cost in (1, 2)}
+    timings = interleave(calls, queued, budget=1)
+    assert timings[2].median / timings[1].median == pytest.approx(2, rel=0.05)
+    assert timings[1].spread > 0.3
+
+
+def test_a_self_timed_call_gives_its_own_seconds():
+    assert time_call(lambda: 0.25, cpu(), 0.002, self_timed=True).median == 0.25
+
+
+def test_one_outlier_is_no_spread():
+    assert Timing((1.0,) * 19 + (9.0,)).spread == 0
+
+
+def test_array_code_is_counted():
+    a, b = np.ones((2, 5000), np.float32)
+    point = roofline.measure(lambda a, b: a + 3 * b, a, b, budget=0.01)
+    assert (point.flops, point.bytes, point.working_set) == (10_000, 60_000, 60_000)
+    assert (point.dtype, point.device, point.intensity) == ("float32", "cpu", 1 / 6)
+    assert point.bandwidth == 60_000 / point.seconds
+
+
+def test_compiled_code_needs_its_counts_and_ends_as_after_one_call():
+    @numba.njit
+    def double(a):
+        a *= 2
+
+    a = np.ones(100)
+    with pytest.raises(ValueError, match=r"double.*flops= and bytes="):
+        roofline.measure(double, a, flops=100)
+    assert (a == 1).all()
+    point = roofline.measure(double, a, flops=100, bytes=1600, budget=0.01)
+    assert (point.name, point.working_set, point.dtype) == ("double", 800, "float64")
+    assert (a == 2).all()
+
+
+@pytest.mark.parametrize("bad", [{"flops": -1}, {"bytes": np.nan}, {"budget": 0}, {"device": "tpu"}, {"threads": 0}])
+def test_bad_values_are_named(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        roofline.measure(np.sqrt, np.ones(4), **bad)
+
+
+def test_the_kernels_own_error_comes_through():
+    with pytest.raises(ZeroDivisionError):
+        roofline.measure(lambda: 1 / 0)
+
+
+@pytest.mark.gpu
+def test_gpu_work_is_awaited_wherever_its_arrays_hide():
+    import cupy
+
+    a = cupy.ones(1 << 26, np.float32)
+    hidden = iter(lambda: cupy.add(a, a, out=a) is None, True).__next__
+    points = (
+        roofline.measure(lambda x: x + x, a, budget=0.05),
+        roofline.measure(lambda: a + a, flops=a.size, bytes=2 * a.nbytes, budget=0.05),
+        roofline.measure(hidden, flops=a.size, bytes=2 * a.nbytes, budget=0.05),
+    )
+    assert [point.device for point in points] == ["gpu", "gpu", None]
+    assert all(point.bandwidth < 2e13 for point in points)  # the launch alone would give more than any memory can

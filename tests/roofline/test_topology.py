@@ -1,0 +1,72 @@
+import os
+
+import pytest
+
+from roofline.device import topology
+
+MIB = 1 << 20
+
+
+@pytest.fixture
+def host(tmp_path, monkeypatch):
+    """Builds the files in which Linux describes a machine of `cpus`; each argument gives one CPU's entry."""
+
+    def write(path, text):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(f"{text}\n")
+
+    def build(cpus, siblings=str, l3=lambda cpu: [], files=()):
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cpus)))
+        for path, text in {"proc/self/cgroup": "0::/", **dict(files)}.items():
+            write(path, text)
+        for cpu in range(cpus):
+            folder, own = f"sys/devices/system/cpu/cpu{cpu}", siblings(cpu)
+            write(f"{folder}/topology/thread_siblings_list", own)
+            caches = [(1, "Data", "32K", own), (1, "Instruction", "64K", own), (2, "Unified", "1024K", own)]
+            for index, cache in enumerate(caches + [(3, "Unified", "32768K", shared) for shared in l3(cpu)]):
+                for name, value in zip(("level", "type", "size", "shared_cpu_list"), cache, strict=True):
+                    write(f"{folder}/cache/index{index}/{name}", value)
+        return tmp_path
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("files", "threads"),
+    [
+        ({"sys/fs/cgroup/cpu.max": "200000 100000"}, 2),
+        ({"sys/fs/cgroup/cpu.max": "50000 100000"}, 1),
+        ({"sys/fs/cgroup/cpu.max": "max 100000"}, 64),
+        ({"proc/self/cgroup": "0::/pod/box", "sys/fs/cgroup/pod/cpu.max": "200000 100000"}, 2),
+        (
+            {
+                "proc/self/cgroup": "3:cpu,cpuacct:/docker/abc",
+                "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "200000",
+                "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000",
+            },
+            2,
+        ),
+    ],
+)
+def test_a_quota_on_a_large_host_limits_the_threads(host, files, threads):
+    assert topology.default_threads(host(64, files=files)) == threads
+
+
+def test_no_two_threads_get_one_physical_core(host):
+    assert topology.cores(host(8, siblings=lambda cpu: f"{cpu & ~1}-{cpu | 1}")) == [0, 2, 4, 6]
+    assert topology.cores(host(8, siblings=lambda cpu: f"{cpu % 4},{cpu % 4 + 4}")) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("l3", "size"),
+    [
+        (lambda cpu: ["0-3"], 32),
+        (lambda cpu: ["0-3", "0,1,2,3"], 32),  # listed twice
+        (lambda cpu: [cpu], 32),  # listed once for each CPU
+        (lambda cpu: ["0-1" if cpu < 2 else "2-3"], 64),  # two real ones
+        (lambda cpu: [], None),
+    ],
+)
+def test_each_real_cache_counts_once(host, l3, size):
+    expected = {"L1": 128 << 10, "L2": 4 * MIB} | ({"L3": size * MIB} if size else {})
+    assert topology.caches([0, 1, 2, 3], host(4, l3=l3)) == expected
