@@ -98,6 +98,11 @@ class Lazy:
 
     def _assign(self, value: Any) -> None:
         """Overwrite this array with another, a term or a NumPy scalar."""
+        own = self._term
+        alike = type(own) is type(value) is Term and (value.shape, value.dtype) == (own.shape, own.dtype)
+        if alike and not any(memory.loans for memory in value.memories):
+            value.order, self._term = own.order, value  # with no memory yet, it has no views to update
+            return
         engine, target = self._engine, self._stored()
         term = value._operand(engine) if isinstance(value, Lazy) else value
         if type(term) is Stored and term.coincides(target):

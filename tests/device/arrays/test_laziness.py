@@ -63,6 +63,18 @@ def test_assigning_into_an_operand_is_one_kernel_and_keeps_the_expression(dev):
     assert_array_equal([double.get(), a.get()], [2 * X, 2 * X + 1])
 
 
+def test_updating_an_expression_in_place_extends_it(dev):
+    a = dev.put(X)
+    total = a + a
+    before = total + 1.0
+    with dev.record() as record:
+        total += a
+        total *= 2.0
+    assert len(record.kernels) == 1
+    a.fill(0)
+    assert_array_equal([before.get(), total.get()], [2 * X + 1, 6 * X])
+
+
 def test_changing_a_result_leaves_what_was_built_on_it_alone(dev):
     a = dev.put(X)
     first = a + a
