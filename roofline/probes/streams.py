@@ -15,7 +15,7 @@ from roofline.probes.kernels import KERNELS, SUMS, S, cpu_stream, gpu_stream
 from roofline.workload import Job
 
 BLOCK = 256  # GPU threads
-TRAFFIC = {"cpu": 16 << 20, "gpu": 1 << 30}  # bytes per CPU thread or GPU that make a launch's own cost negligible
+TRAFFIC = {"cpu": 32 << 20, "gpu": 1 << 30}  # bytes per CPU thread or GPU that make a launch's own cost negligible
 
 
 def resident_blocks(device: Gpu) -> int:
