@@ -46,12 +46,17 @@ def expression(device: str, size: int, method: str) -> Job:
         raise Skip(f"it needs {28 * size / 1e9:.1f} GB of memory")
     periods = 1 + np.random.default_rng(7).random((3, PERIOD), np.float32)
     xp, threads = where.xp, cpu().threads if device == "cpu" else None
-    a, b, c = (xp.tile(xp.asarray(period), size // PERIOD + 1)[:size] for period in periods)
-    out = xp.empty(size, np.float32)
+    workspace = roofline.device.open(device)
+    empty, put = (workspace.empty, workspace.put) if method == "fused" else (xp.empty, xp.asarray)
+
+    def repeated(period: Any) -> Any:
+        rows = empty((size // PERIOD + 1, PERIOD), np.float32)
+        rows[...] = put(period)
+        return rows.ravel()[:size]
+
+    (a, b, c), out = map(repeated, periods), empty(size, np.float32)
     run: Callable[[], object]
     if method == "fused":
-        workspace = roofline.device.open(device)
-        a, b, c, out = *map(workspace.put, (a, b, c)), workspace.empty(size)
         run = lambda: out.__setitem__(..., figure7(a, b, c))  # noqa: E731
     elif method == "eager":
         threads = threads and 1
