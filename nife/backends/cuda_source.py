@@ -121,7 +121,9 @@ def _composed(stencil: Stencil, steps: int) -> dict[Field | Memory, Expr]:
     moved = [outputs[Field("next", slot)] for slot in range(STATE)]
     state = start = [symbol(Field("state", slot)) for slot in range(STATE)]
     for step in range(steps):
-        bundle = Expr("bundle", tuple(substitute(moved, dict(zip(start, state, strict=True)))), (step, steps - 1 - step))
+        bundle = Expr(
+            "bundle", tuple(substitute(moved, dict(zip(start, state, strict=True)))), (step, steps - 1 - step)
+        )
         state = [Expr("take", (bundle,), slot) for slot in range(STATE)]
     return outputs | {Field("next", slot): value for slot, value in enumerate(state)}
 
@@ -259,4 +261,6 @@ class _Writer:
             if isinstance(target, Memory):
                 self.body.append(f"kept[{target.slot} * WIDTH * HEIGHT] = {self.names[value]};")
             else:
-                self.body.append(f"store{self.shape.store}({self._address(target, 0, 0)}, {self.names[value]}, x >= patch.x0, owns);")
+                self.body.append(
+                    f"store{self.shape.store}({self._address(target, 0, 0)}, {self.names[value]}, x >= patch.x0, owns);"
+                )

@@ -150,7 +150,9 @@ def lower(stencil: Stencil, places: dict[Field, Place], real: str, lanes: int, s
     stages = stencil.stages if staged else [dict(stencil.outputs)]
     values = [value for stage in stages for value in stage.values()]
     piped = iter(pipelined(contract(values), swept=(X, Y, Z), vector_axis=Z))
-    return _Writer(stencil, places, real, lanes, [{target: next(piped) for target in stage} for stage in stages]).write()
+    return _Writer(
+        stencil, places, real, lanes, [{target: next(piped) for target in stage} for stage in stages]
+    ).write()
 
 
 class _Writer:
@@ -288,7 +290,9 @@ class _Writer:
 
             def fill(names: dict[Expr, str], stage: int = stage, delays: list[Expr] = delays) -> list[str]:
                 values = [names[node.args[0]] if self._ahead(node) else "zero" for node in delays]
-                return [f"store({self._carry(stage, node)}, {value})" for node, value in zip(delays, values, strict=True)]
+                return [
+                    f"store({self._carry(stage, node)}, {value})" for node, value in zip(delays, values, strict=True)
+                ]
 
             lines += self._loop(stage, eager(ahead), fill) if delays else []
         return ["block = start - 1", *self._with_pointers(lines)]
