@@ -149,7 +149,8 @@ class Team:
     def _dismiss(self) -> None:
         """Workers must leave compiled code before the interpreter frees it."""
         if self._process == os.getpid():
-            self.run(Job(0, len(self._workers) + 1))
+            self._turn.acquire()
+            self._launch(self._at, Job(0, len(self._workers) + 1))
             for worker in self._workers:
                 worker.join()
 
