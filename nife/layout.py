@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nife.box import Box
-from nife.problem import AXES, Problem
+from nife.material import cell_values, mean_spacing
+from nife.problem import AXES, Problem, Source
+from nife.wavelets import TIME_FUNCTIONS
 
 FORMAT = 1
 FIELDS = ("u", "v")
@@ -68,7 +70,18 @@ def attributes(problem: Problem, text: str, backend: str, variant: str) -> Mappi
     except PackageNotFoundError:  # run from a source tree
         release = "unknown"
     made = {"nife_version": release, "backend": backend, "variant": variant}
-    return {"nife_format": FORMAT, **made, "dt": problem.dt, "problem": text}
+    scale = math.hypot(*(_displacement(problem, source) for source in problem.sources))
+    return {"nife_format": FORMAT, **made, "dt": problem.dt, "source_displacement": scale, "problem": text}
+
+
+def _displacement(problem: Problem, source: Source) -> float:
+    """Roughly the most that a source moves the nodes beside it. Its rounding stays when its waves have gone."""
+    cell = tuple(np.clip(np.divide(source.position, problem.spacing), 0, np.subtract(problem.cells, 1)).astype(int))
+    rho, vp = (float(cell_values(problem, name)[cell]) for name in ("rho", "vp"))
+    h, times = mean_spacing(problem), np.linspace(0, min(problem.steps * problem.dt, 8 * source.period), 33)
+    stiffness = {"potency": h * h, "moment": rho * vp * vp * h * h, "force": rho * vp * vp * h}[source.kind]
+    pulse = TIME_FUNCTIONS[source.time_function](times, source.period)
+    return max(map(abs, source.amplitude)) * float(abs(pulse).max()) / stiffness
 
 
 def slab_planes(shape: Sequence[int]) -> int:

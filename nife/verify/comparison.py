@@ -41,7 +41,8 @@ def compare(result: xr.Dataset, reference: xr.Dataset, tolerance: float | None =
     """Judge `result` against `reference`. By default, `tolerance` is what rounding in the narrower type explains."""
     _require_alike(result, reference)
     dtype = min(result["u"].dtype, reference["u"].dtype, key=lambda kind: kind.itemsize)
-    judge, findings, remarks = Judge(dtype, float(reference.attrs["dt"]), tolerance), [], []
+    judge = Judge(dtype, float(reference.attrs["dt"]), tolerance, float(reference.attrs["source_displacement"]))
+    findings, remarks = [], []
     marks = result["checkpoint"].values, reference["checkpoint"].values
     for step in np.intersect1d(*marks).tolist():
         findings += judge.snapshot(step, _snapshot(result, step), _snapshot(reference, step))

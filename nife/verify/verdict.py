@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nife.box import Box, grown, overlap, slices, whole_box, within
+from nife.box import Box, grown, nodes, overlap, slices, whole_box, within
 from nife.checks import positive
 from nife.layout import FIELDS, slabs
 from nife.problem import AXES
@@ -14,6 +14,7 @@ from nife.verify.metrics import ULPS, Errors, combined, errors, magnitudes, sum_
 
 TOLERANCE = {"float32": 2e-5, "float64": 1e-12}  # up to 100 steps; rounding error then grows with their number
 FROM_U = 0.02  # the share of u / dt that counts in the scale of v, which inherits the rounding of u
+FROM_SOURCE = 0.05  # the share of the displacement at the sources that counts in the scale of u ever after
 
 
 class Scale(NamedTuple):
@@ -59,8 +60,8 @@ class Finding(NamedTuple):
 class Judge:
     """Takes the snapshots of a run in order, then its traces. Arrays need only a shape and slicing."""
 
-    def __init__(self, dtype: Any, dt: float, tolerance: float | None = None) -> None:
-        self.dtype, self.dt = np.dtype(dtype), dt
+    def __init__(self, dtype: Any, dt: float, tolerance: float | None = None, source: float = 0.0) -> None:
+        self.dtype, self.dt, self._source = np.dtype(dtype), dt, source
         self._tolerance = tolerance if tolerance is None else positive("tolerance", tolerance)
         self._noise = Scale()
 
@@ -73,6 +74,7 @@ class Judge:
         pieces = [(range(3), *box) for box in slabs(mesh, reference["u"].shape[1:])]
         regions = {name: (range(3), *box) for name, box in _regions(mesh).items()}
         u, v = (_scale(reference[field], pieces) for field in FIELDS)
+        u = u.at_least(Scale(self._source, self._source / math.sqrt(nodes([mesh]))), FROM_SOURCE)
         self._noise = self._noise.at_least(u, FROM_U / self.dt)
         scales = {"u": u.at_least(self._noise, self.dt), "v": v.at_least(self._noise)}
         return [
