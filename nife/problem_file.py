@@ -56,6 +56,7 @@ def read_plan(path: str | os.PathLike[str], stable_dt: Callable[[Problem], float
             raise ValueError("give either steps or a duration in seconds")
         if every is not None and checkpoints is not None:
             raise ValueError("give either checkpoints or every, not both")
+        table = _lowered(table, "boundary_low", "boundary_high")
         table["sources"] = _sources(table.get("sources", []))
         if isinstance(table.get("receivers"), str):
             rows = read_table(find(table["receivers"]), tuple(AXES), aliases={f"{axis}_m": axis for axis in AXES})
@@ -100,6 +101,15 @@ def _check_keys(table: Any, section: str, required: Sequence[str]) -> None:
         raise ValueError(f"missing {', '.join(missing)}{where}")
 
 
+def _lowered(table: dict[str, Any], *keys: str) -> dict[str, Any]:
+    """`table`, with the names that `keys` hold in lower case."""
+
+    def lower(value: Any) -> Any:
+        return [*map(lower, value)] if isinstance(value, list) else value.lower() if isinstance(value, str) else value
+
+    return {key: lower(value) if key in keys else value for key, value in table.items()}
+
+
 def _sources(entries: Any) -> list[Source]:
     if not isinstance(entries, list):
         raise ValueError("each source needs a heading [[sources]], with double brackets")
@@ -107,7 +117,7 @@ def _sources(entries: Any) -> list[Source]:
     for index, entry in enumerate(entries):
         with _about(f"source {index}"):
             _check_keys(entry, "[[sources]]", ("kind", "position", "amplitude", "period"))
-            sources.append(Source(**entry))
+            sources.append(Source(**_lowered(entry, "kind", "time_function")))
     return sources
 
 
