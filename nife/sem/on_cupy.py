@@ -16,7 +16,7 @@ from nife.sem.schedule import NEVER, Schedule, colours, conflicts, first_turns
 from roofline.device.gpu import gpu
 
 Array = NDArray[Any]
-MOST_THREADS, MOST_ELEMENTS = 400, 32  # in a block; a role has five bits for the round
+USUAL_THREADS, LONG_ROW = 416, 8  # a block has more threads only to reach this many elements, for longer stores
 PHASE_NODES = 2048  # per multiprocessor: about half of what it works on at a time
 
 
@@ -26,13 +26,15 @@ def _shared_bytes(order: int, size: int, dtype: np.dtype) -> int:
 
 def _block(order: int, dtype: np.dtype) -> tuple[int, int]:
     """The elements in a block, and how many such blocks the registers of a multiprocessor can hold."""
-    limits, size = gpu().properties, MOST_ELEMENTS
-    while (
-        size * (order + 1) ** 2 > MOST_THREADS or _shared_bytes(order, size, dtype) >= limits["sharedMemPerBlockOptin"]
-    ):
-        size //= 2
+    limits = gpu().properties
     registers = (13 + order) * dtype.itemsize  # that a thread needs so as not to spill
-    return size, max(1, limits["regsPerMultiprocessor"] // (registers * gpu_source.pitch(order, size)))
+    for size in 32, 16, 8, 4, 2, 1:  # a role has five bits for the round
+        threads = gpu_source.pitch(order, size)
+        blocks = limits["regsPerMultiprocessor"] // (registers * threads)
+        fits = blocks and _shared_bytes(order, size, dtype) < limits["sharedMemPerBlockOptin"]
+        if fits and (threads <= USUAL_THREADS or size <= LONG_ROW):
+            break
+    return size, blocks
 
 
 def _sequence(earlier: sparse.csr_array, phase: float) -> Array:

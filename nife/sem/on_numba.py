@@ -15,7 +15,7 @@ from nife.sem.schedule import Lists, Schedule, colours, conflicts, first_turns
 from roofline.device.cpu import cpu
 
 CHUNK_POINTS = 2**16  # a larger chunk finds more of its shared points still in cache
-CHUNKS_PER_COLOUR = 16  # but chunks shrink until this many can run at once
+CHUNKS_PER_COLOUR = 32  # but chunks shrink until this many can run at once
 Array = NDArray[Any]
 
 _TOUCH = """

@@ -18,8 +18,8 @@ from roofline.device.gpu import gpu
 from roofline.workload import Job, Skip, Workload
 
 ORDERS, ACCESSES, WIDTHS, CORES = (2, 4, 8), ("direct", "indirect"), ("scalar", "256", "512"), ("one", "all")
-# Elements along a side, for about equal numbers of nodes: 4 million on a CPU, and 24 million on a GPU.
-CPU_SIDE, GPU_SIDE = {2: 52, 4: 32, 8: 18}, {2: 80, 4: 56, 8: 32}
+# Elements along a side, for meshes far larger than the caches: 4 million nodes on a CPU, 7 to 24 million on a GPU.
+CPU_SIDE, GPU_SIDE = {2: 52, 4: 32, 8: 18}, {2: 64, 4: 48, 8: 32}
 PEAK_BYTES = 2**20  # per thread, for the application peak
 
 
@@ -81,6 +81,11 @@ def _cube(order: int, side: int) -> Case:
     return Case(sem.box_mesh((side,) * 3, order, warp=0.1))
 
 
+@functools.lru_cache(maxsize=1)
+def _shuffled(mesh: "sem.Mesh") -> "sem.Mesh":
+    return sem.shuffle(mesh).mesh
+
+
 def _cpus(cores: str) -> list[int]:
     return cpu().cores[: 1 if cores == "one" else cpu().threads]
 
@@ -89,7 +94,7 @@ def _has(width: str) -> bool:
     return width == "scalar" or int(width) <= cpu().vector_bits
 
 
-def compile_kernels(order: str, access: str, width: str) -> None:
+def compile_kernel(order: str, access: str, width: str) -> None:
     mesh = sem.box_mesh((1, 1, 1), int(order))
     sem.InternalForces(mesh, 1, 1, access, width=width)(mesh.points)
 
@@ -97,11 +102,13 @@ def compile_kernels(order: str, access: str, width: str) -> None:
 @functools.cache
 def _compile_all() -> None:
     """Fill the kernel cache on all cores, as compiling one kernel after another takes longer than timing them."""
-    script = f"import sys, {__name__} as study; study.compile_kernels(*sys.argv[1:])"
+    script = f"import sys, {__name__} as study; study.compile_kernel(*sys.argv[1:])"
     variants = itertools.product(map(str, reversed(ORDERS)), ACCESSES, filter(_has, WIDTHS))
-    with ThreadPoolExecutor(cpu().threads) as pool:  # a failure here comes up again, and is recorded, in its own case
+    with ThreadPoolExecutor(
+        cpu().threads + 2
+    ) as pool:  # a failure here comes up again, and is recorded, in its own case
         pool.map(
-            lambda variant: subprocess.run([sys.executable, "-c", script, *variant], capture_output=True), variants
+            lambda variant: subprocess.run([sys.executable, "-Pc", script, *variant], capture_output=True), variants
         )
 
 
@@ -128,12 +135,11 @@ def scaling(order: int, access: str, threads: int) -> Job:
 
 
 def renumbering(ordering: str) -> Job:
-    mesh = _cube(4, CPU_SIDE[4]).mesh
+    case = _cube(4, CPU_SIDE[4])
     if ordering != "natural":
-        mesh = sem.shuffle(mesh).mesh
-    if ordering == "rcm":
-        mesh = sem.reverse_cuthill_mckee(mesh).mesh
-    return Case(mesh).placed("indirect", _cpus("all"))
+        mesh = _shuffled(case.mesh)
+        case = Case(sem.reverse_cuthill_mckee(mesh).mesh if ordering == "rcm" else mesh)
+    return case.placed("indirect", _cpus("all"))
 
 
 def numa(placement: str) -> Job:
@@ -175,7 +181,12 @@ WORKLOADS = [
         rivals=("access",),
     ),
     _workload("sem_peak", peak, {"order": ORDERS, "cores": CORES}, quick={"order": (4,)}),
-    _workload("sem_scaling", scaling, {**_KERNELS, "threads": (1, 2, 4, 8, 16, 32, 64)}, figures=("seconds",)),
+    _workload(
+        "sem_scaling",
+        scaling,
+        {**_KERNELS, "access": ("indirect",), "threads": (1, 2, 4, 8, 16, 32, 64)},
+        figures=("seconds",),
+    ),
     _workload("sem_ordering", renumbering, {"ordering": ("natural", "shuffled", "rcm")}),
     _workload("sem_numa", numa, {"placement": ("local", "remote")}),
     _workload("sem_gpu", on_gpu, {"device": ("gpu",), **_KERNELS}, quick={"order": (4,), "access": ("indirect",)}),
