@@ -144,7 +144,7 @@ def pitch(order: int, size: int) -> int:
 
 
 def _line(order: int, transposed: bool) -> str:
-    """In place: every output needs every input, so the first write follows the last read."""
+    """In place: the first output needs every input, so the first write follows the last read."""
     places = [f"v[{i} * stride]" for i in range(order + 1)]
     return indent(graphs.spelled(graphs.line(order, transposed), CUDA, places, [f"{at} = {{}};" for at in places]))
 
