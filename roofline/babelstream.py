@@ -16,6 +16,7 @@ def parse(text: str, source: str) -> Roof:
 
     Of several sizes the largest gives the roof: a smaller one may have fitted in a cache.
     """
+    text = text.replace("\xa0", " ")  # as pasted from a web page
     if not (header := HEADER.search(text)):
         raise ValueError(f"{source} is not a roof from `roofline probe`, ERT (JSON) or BabelStream (text or CSV)")
     if failed := re.search(r"Validation failed.*|FAILED validation.*", text, re.IGNORECASE):
@@ -73,3 +74,5 @@ def _from_csv(text: str, source: str) -> Iterator[Result]:
             if not rate or not (row.text("avg_runtime") or row.text("runtime")):
                 raise row.error("the row is truncated, or lacks the column max_<unit>_per_sec or avg_runtime")
             yield kernel, row.number(rate[0]) * _bytes(rate[1], source), row.number("n_elements") * row.number("sizeof")
+        elif row.text("avg_runtime"):  # a whole row, not a line about the device
+            raise row.error(f"{row.text('function')!r} is not one of BabelStream's kernels")

@@ -46,7 +46,9 @@ def versions(device: Device) -> dict[str, str]:
         cuda = {"cuda": runtime.runtimeGetVersion(), "driver": runtime.driverGetVersion()}
         return found | {"cupy": device.xp.__version__} | {k: f"{v // 1000}.{v % 1000 // 10}" for k, v in cuda.items()}
     libraries = (info for info in threadpoolctl.threadpool_info() if info["user_api"] == "blas")
-    return found | {info["internal_api"]: str(info["version"]) for info in libraries}
+    return found | {
+        info["internal_api"]: f"{info['version']} {info.get('architecture', '')}".strip() for info in libraries
+    }
 
 
 def remarks(roof: Roof, running: float = 1.0, inferred: Sequence[str] = ()) -> Iterator[str]:

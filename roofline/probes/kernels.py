@@ -4,6 +4,7 @@ An expression runs on symbols to give its code and its counts, and on NumPy arra
 """
 
 import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -61,23 +62,32 @@ CHAINS = {"FMA": Kernel(1, lambda x, s: x[0] * s + s), "add": KERNELS["update"]}
 
 _PYTHON_HEAD = """from numpy import {dtype} as real
 
-from roofline.graph.simd import fma, load, offset, splat, store, stream
+from roofline.graph.simd import fma, load, offset, prefetch, splat, store, stream
 
 LANES = {lanes}
 """
 SUMS = 8  # vectors that a thread adds into, enough to hide the latency of an addition
+LINE, AHEAD = 16, 256  # words of a cache line, and how many ahead it is prefetched
 
 
 @functools.cache
-def cpu_stream(name: str, streaming: bool, lanes: int) -> str:
-    """Each thread goes `passes` times through its own arrays of `n` words, which lie `pitch` apart."""
+def cpu_stream(name: str, streaming: bool, lanes: int, sectioned: bool) -> str:
+    """Each thread goes `passes` times through its own arrays of `n` words, which lie `pitch` apart.
+
+    `sectioned` code goes through four parts of them at once, and prefetches. One core then has more of its loads
+    under way than the hardware would start by itself, which is what limits it in DRAM.
+    """
     kernel, body = KERNELS[name], []
-    unroll = SUMS if kernel.reduces else 4 if kernel.arrays <= 4 else 1
-    for u in range(unroll):
-        at = f"i + {u} * LANES"
+    sections = 4 if sectioned else 1
+    unroll = max(2, LINE // lanes) if sectioned else SUMS if kernel.reduces else 4 if kernel.arrays <= 4 else 1
+    fetched = kernel.reads if streaming else range(kernel.arrays)
+    for u, (section, vector) in enumerate(itertools.product(range(sections), range(unroll))):
+        at, total = f"i + {section} * part + {vector} * LANES", f"sum{u % SUMS}"
+        if sectioned and vector * lanes % LINE == 0:
+            body += [f"prefetch(x{k}, {at} + {AHEAD})" for k in fetched]
         lines, result = kernel.lines(False, f"load(x{{}}, {at}, LANES)")
         write = f"{'stream' if streaming else 'store'}(x0, {at}, {result})"
-        body += [*lines, f"sum{u} = sum{u} + {result}" if kernel.reduces else write]
+        body += [*lines, f"{total} = {total} + {result}" if kernel.reduces else write]
     sums = range(SUMS if kernel.reduces else 0)
     return f"""{_PYTHON_HEAD.format(dtype="float32", lanes=lanes)}
 
@@ -85,8 +95,9 @@ def sweep(thread, threads, data, sums, number, slab, pitch, n, passes):
     s = splat(number[0], LANES)
 {indent(f"x{k} = offset(data, thread * slab + {k} * pitch)" for k in range(kernel.arrays))}
 {indent(f"sum{u} = splat(real(0), LANES)" for u in sums)}
+    part = n // {sections}
     for _ in range(passes):
-        for i in range(0, n, {unroll} * LANES):
+        for i in range(0, part, {unroll} * LANES):
 {indent(body, 3)}
 {indent(f"store(sums, (thread * {SUMS} + {u}) * LANES, sum{u})" for u in sums)}
 """

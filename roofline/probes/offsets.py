@@ -82,7 +82,7 @@ def aliasing_job(memory: str, kernel: str, distance: int) -> Job:
     """
     device = cpu()
     size, threads = (_cache(device), 1) if memory == "cache" else (memory_size(device) // 2, device.threads)
-    return stream_job(device, kernel, size, threads, gap=-distance % (PAGE * WORD))
+    return stream_job(device, kernel, size, threads, sectioned=False, gap=-distance % (PAGE * WORD))
 
 
 def _cache(device: Device) -> int:

@@ -60,7 +60,7 @@ def gemm_job(device: Device, dtype: str, threads: int | None = None) -> Job:
         n = 8192 if dtype == "float32" else 4096
     else:
         threads = cpu().thread_count(threads)
-        n = 384 * round((4 if dtype == "float32" else 3) * threads ** (1 / 3))
+        n = 384 * round((4 if dtype == "float32" else 3) * min(threads, 64) ** (1 / 3))
     n = min(n, math.isqrt(device.free_memory() // 64))
     xp = device.xp
     a, b = xp.random.default_rng(0).random((2, n, n), dtype=np.dtype(dtype).type) - 0.5

@@ -29,18 +29,24 @@ def stream_job(
     size: int,
     threads: int | None = None,
     streaming: bool = False,
+    sectioned: bool | None = None,
     gap: int = 0,
     memory: Any = None,
 ) -> Job:
     """Kernel `name` on arrays of about `size` bytes in all. Each starts `gap` bytes further into a page than the last.
 
-    The arrays lie in `memory`, and each CPU thread's in a slab of it that is the thread's own.
+    The arrays lie in `memory`, and each CPU thread's in a slab of it that is the thread's own. By default, CPU code
+    is `sectioned` (see `cpu_stream`) if the arrays are well beyond the caches.
     """
     kernel = KERNELS[name]
     slabs = device.thread_count(threads) if isinstance(device, Cpu) else 1
     n = max(1, size // (WORD * slabs * kernel.arrays * PAGE)) * PAGE
     if isinstance(device, Gpu) and n > (wave := resident_blocks(device) * BLOCK * 4):
         n -= n % wave  # so that all blocks have the same work
+    if sectioned is None:
+        sectioned = size > 2 * (sum(device.caches(threads).values()) or 16 << 20)
+    if sectioned and isinstance(device, Cpu) and n % (2 * PAGE) == 0:
+        n -= PAGE  # sections that are whole pages apart compete for cache sets and memory banks
     pitch = n + gap // WORD
     if memory is None:
         memory = arena(device, WORD * slabs * kernel.arrays * (n + PAGE), slabs)
@@ -57,7 +63,7 @@ def stream_job(
     else:
         lanes = cpu().lanes(np.float32)
         sums = device.zeros(slabs * SUMS * lanes, np.float32)
-        source, number = cpu_stream(name, streaming, lanes), np.full(1, S, np.float32)
+        source, number = cpu_stream(name, streaming, lanes, sectioned), np.full(1, S, np.float32)
         run = cpu().bind(source, "sweep", memory, sums, number, slab, pitch, n, passes, threads=slabs)
 
     def array(thread: int, k: int) -> Any:

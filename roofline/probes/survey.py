@@ -5,7 +5,7 @@ import dataclasses
 import time
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from roofline.device import topology
 from roofline.device.base import Device
@@ -21,8 +21,14 @@ from roofline.timing import interleave
 from roofline.workload import Job
 
 MIXES = ("read", "copy", "triad", "update")
-STREAMING = ("copy", "triad")  # also run in DRAM with stores that bypass the caches
-SECONDS, QUICK_SECONDS = 7.0, 1.5  # of timing, besides set-up and validation
+# In DRAM, the stores of these may bypass the caches, and some processors update fastest in one plain run.
+FORMS: dict[str, dict[str, Any]] = {
+    "copy (streaming)": {"streaming": True},
+    "triad (streaming)": {"streaming": True},
+    "update (sequential)": {"sectioned": False},
+}
+SECONDS = {"cpu": 7.0, "gpu": 3.0}  # of timing, besides set-up and validation; a quick probe takes a fifth
+DEADLINE = 9.0  # seconds that compiling and timing share, which leaves half of the 20 for validation
 BRIEF = {"cpu": 40 << 20, "gpu": 256 << 20}  # working sets, in bytes
 
 
@@ -38,14 +44,15 @@ def probe(device: str = "cpu", quick: bool = False, threads: int | None = None) 
 
     A CPU is measured on one thread and on `threads`, by default one for each core that this process may use.
     """
-    found = find(device)
+    deadline, found = time.perf_counter() + DEADLINE, find(device)
     counts = _thread_counts(found, threads, quick)
     ends = list(dict.fromkeys((counts[0], counts[-1])))
     capacity = {count: levels.reach(found.caches(count)) for count in ends}
-    seconds = QUICK_SECONDS if quick else SECONDS
+    seconds = SECONDS[found.kind] / (5 if quick else 1)
 
     jobs = dict(_streams(found, counts, capacity, quick))
     jobs |= {Case(k, real, n): chain_job(found, k, real, n) for k in CHAINS for real in PRECISIONS for n in ends}
+    seconds = max(seconds / 3, min(seconds, deadline - time.perf_counter()))  # compiling may have taken some
     # Brief calls are timed apart from the long ones, which would leave time for only a few samples of each.
     brief = {case: job for case, job in jobs.items() if job.working_set < BRIEF[found.kind]}
     measured, running = _measure(found, brief, 0.35 * seconds, counts[-1], pin=True)
@@ -104,17 +111,16 @@ def _thread_counts(device: Device, threads: int | None, quick: bool) -> list[int
 def _streams(
     device: Device, counts: list[int | None], capacity: Mapping[int | None, dict[str, int]], quick: bool
 ) -> Iterator[tuple[Case, Job]]:
-    """Every mix in DRAM at each thread count, and through the caches at those that have a `capacity`."""
+    """Every mix at every size for the thread counts that have a `capacity`; for the others, the fastest in DRAM."""
     sizes = {count: memory_size(device, count) for count in counts}
     numa = device.kind == "cpu" and len(topology.numa_nodes()) > 1  # then each count needs pages near its own threads
     for count in reversed(counts):
         largest = min(sizes[count], device.free_memory() // 2)
         memory = arena(device, largest, count if numa else None)
-        for name in MIXES:
-            yield Case(name, MEMORY, count), stream_job(device, name, largest, count, memory=memory)
-        for name in STREAMING:
-            job = stream_job(device, name, largest, count, streaming=True, memory=memory)
-            yield Case(f"{name} (streaming)", MEMORY, count), job
+        for name in (*MIXES, *FORMS) if count in capacity else ("read", "triad (streaming)", "update"):
+            if device.kind == "cpu" or "sectioned" not in FORMS.get(name, {}):
+                job = stream_job(device, name.split()[0], largest, count, memory=memory, **FORMS.get(name, {}))
+                yield Case(name, MEMORY, count), job
         if count in capacity:
             coarse = quick and "L3" in capacity[count]
             smallest = levels.SMALLEST[device.kind] * (count or 1)
@@ -132,7 +138,8 @@ def _measure(
         job.check()
     with device.pinned(threads) if pin and isinstance(device, Cpu) else contextlib.nullcontext():
         wall, own = time.perf_counter(), time.thread_time()
-        timings = interleave({case: job.run for case, job in jobs.items()}, device, seconds)
+        order = sorted(jobs, key=lambda case: case.threads or 0)  # a core that has idled takes a while to speed up
+        timings = interleave({case: jobs[case].run for case in order}, device, seconds)
         running = (time.thread_time() - own) / (time.perf_counter() - wall)
     ceilings = []
     for case, job in jobs.items():

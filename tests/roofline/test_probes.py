@@ -39,8 +39,8 @@ def small(monkeypatch):
     [("read", 2, 2), ("copy", 0, 2), ("scale", 1, 2), ("add", 1, 3), ("triad", 2, 3), ("update", 1, 2)],
 )
 def test_streams_are_right_and_counted_as_stream_counts_them(device, name, flops, words):
-    for size in 48 * KIB, 3 * MIB:
-        job = streams.stream_job(device, name, size)
+    for size, beyond in (48 * KIB * getattr(device, "threads", 1), False), (3 * MIB, True):
+        job = streams.stream_job(device, name, size, streaming=beyond and name == "triad", sectioned=beyond)
         job.check()
         assert job.flops / job.bytes == flops / (4 * words)
         assert 0.6 * size < job.working_set <= size
@@ -192,7 +192,7 @@ def command(monkeypatch, *words):
 
 def test_the_command_saves_a_whole_roof(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(survey, "memory_size", lambda *_: 64 * MIB)
-    monkeypatch.setattr(survey, "QUICK_SECONDS", 0.01)
+    monkeypatch.setitem(survey.SECONDS, "cpu", 0.05)
     monkeypatch.setattr(cpu(), "caches", lambda threads=None: {"L1": 32 * KIB, "L2": MIB, "L3": 8 * MIB})
     assert command(monkeypatch, "probe", "--quick", "--threads", 1, "-o", tmp_path / "new" / "roof.json") == 0
     roof = roofline.read_roof(tmp_path / "new" / "roof.json")

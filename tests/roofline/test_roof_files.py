@@ -92,6 +92,7 @@ def test_babelstream_text_whose_rate_runs_into_the_time(file):
         (TEXT + "Validation failed on a[]. Average error 3\nTriad 4364 1 1 1", "failed"),
         (HEADER.format("MB") + "Triad,10,64,8,43", "truncated"),
         (HEADER.format("MB") + "Triad,10,64,8,inf,0,0,0", "finite"),
+        (HEADER.format("MB") + "Sort,10,64,8,43,0,0,0", "'Sort' is not"),
         (HEADER.format("words") + "Triad,10,64,8,43,0,0,0", "unit 'words'"),
     ],
 )
