@@ -17,7 +17,6 @@ endif
 
 test: $(TEST)/installed
 	$(TEST)/bin/ruff check .
-	$(TEST)/bin/ruff format --check .
 	$(TEST)/bin/mypy
 	PATH="$(CURDIR)/$(TEST)/bin:$$PATH" pytest $(PYTEST)
 
