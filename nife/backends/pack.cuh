@@ -86,10 +86,10 @@ struct Cursor {
             due[r] = taps[++next[r]].x;
             _Pragma("unroll") for (int c = 0; c < 3; c++) {
                 real velocity = 0;
-                _Pragma("unroll") for (int l = 0; l < LANES; l++) if (l == tap.lane) {
-                    const real kick = tap.kick[c] * pulse;
+                _Pragma("unroll") for (int l = 0; l < LANES; l++) {  // indexing by tap.lane would leave registers
+                    const real here = l == tap.lane, kick = here * tap.kick[c] * pulse;
                     state[2 * c](r, l) += dt * kick;
-                    velocity = state[2 * c + 1](r, l) += kick;
+                    velocity += here * (state[2 * c + 1](r, l) += kick);
                 }
                 if (tap.record >= 0 && in_patch && owns[r]) records[(row * record_count + tap.record) * 3 + c] = velocity;
             }
