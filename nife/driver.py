@@ -15,7 +15,7 @@ from nife.simulation import Simulation
 
 # Node updates between two reports: under a second. Counted, not timed, so that every process makes the same calls.
 BATCH = {"numpy": 2e6, "numba": 2e8, "cupy": 1e10}
-ROUND = 24  # steps; a batch that is a multiple of this divides into passes of any usual depth
+ROUND = 12  # steps; a batch that is a multiple of this divides into passes of any usual depth
 
 
 class Sink(Protocol):
@@ -43,7 +43,7 @@ def drive(
 ) -> None:
     """Run `sim` from step 0 to the end. `watch` hears of each step that the sink has reached, and may raise."""
     batch = math.ceil(BATCH[sim.backend] / math.prod(problem.shape))
-    if sim.backend != "numpy":
+    if sim.variant == "blocked":
         batch = ROUND * math.ceil(batch / ROUND)
     index = {step: i for i, step in enumerate(checkpoints)}
     for goal in sorted({*checkpoints, problem.steps}):

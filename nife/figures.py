@@ -23,8 +23,17 @@ MOST_TRACES = 12  # drawn as curves; more become a record section
 Node = Sequence[int]
 
 
+def is_figure(path: Path) -> bool:
+    return path.suffix.lower() in (".png", ".svg", ".pdf")
+
+
+def check_figure(path: Path) -> None:
+    if not is_figure(path):
+        raise ValueError(f"a figure must be .png, .svg or .pdf, not {path.name}")
+
+
 def save(figure: Figure, path: Path) -> Path:
-    one_of("a figure's format", path.suffix[1:].lower(), ("png", "svg", "pdf"))
+    check_figure(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with matplotlib.rc_context(RC):
         figure.savefig(path, dpi=150)

@@ -68,27 +68,36 @@ class FileSink:
         self._data = {name: self._file[name] for name in layout.DATA}
 
     def put(self, field: str, checkpoint: int, box: Box, values: NDArray[Any]) -> None:
-        self._write(field, (slice(checkpoint, checkpoint + 1), slice(0, 3), *slices(box)), values[None])
+        data, corner = self._data[field], [span.start for span in box]
+        region = slice(checkpoint, checkpoint + 1), slice(0, 3), *slices(box)
+        self._claim(data, region)
+        if values.shape[1:] == data.chunks[2:] and not np.mod(corner, data.chunks[2:]).any():
+            for i, chunk in enumerate(np.ascontiguousarray(values, data.dtype)):  # spares a fill and a copy
+                data.id.write_direct_chunk((checkpoint, i, *corner), chunk)
+        else:
+            data[region] = values[None]
+        self._file.flush()
 
     def reach(self, step: int, traces: NDArray[Any]) -> None:
         if traces.size:
-            self._write("traces", (slice(0, len(traces)), slice(0, 3), slice(step - traces.shape[-1], step)), traces)
+            data = self._data["traces"]
+            region = slice(0, len(traces)), slice(0, 3), slice(step - traces.shape[-1], step)
+            self._claim(data, region)
+            data[region] = traces
+            self._file.flush()  # before the attributes say so
         self._file.attrs.modify("steps_done", step)
         if step == self.steps:
             self._file.attrs.modify("status", np.bytes_("complete"))
         self._file.flush()
         self.step = step
 
-    def _write(self, name: str, region: tuple[slice, ...], values: NDArray[Any]) -> None:
-        data = self._data[name]
+    def _claim(self, data: h5py.Dataset, region: tuple[slice, ...]) -> None:
         counts = (math.ceil(part.stop / n) - part.start // n for part, n in zip(region, data.chunks, strict=True))
         size = math.prod(counts) * (math.prod(data.chunks) * data.dtype.itemsize + 256) + HEADROOM
         try:
             os.posix_fallocate(self._raw.fileno(), self._file.id.get_filesize(), size)
         except OSError as error:
             raise OSError(f"cannot write {self.path}: {error.strerror}") from error
-        data[region] = values
-        self._file.flush()
 
     def __enter__(self) -> Self:
         return self

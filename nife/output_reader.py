@@ -7,6 +7,8 @@ import xarray as xr
 
 from nife.layout import DATA, FORMAT
 
+NEEDED = {"nife_format", "status", "steps_done", "dt", "source_displacement"}
+
 
 def open_output(path: str | os.PathLike[str]) -> xr.Dataset:
     """The file, read on demand. Of an incomplete run, only the checkpoints and steps that were finished."""
@@ -19,7 +21,8 @@ def open_output(path: str | os.PathLike[str]) -> xr.Dataset:
     try:
         if (found := data.attrs.get("nife_format", 0)) > FORMAT:
             raise ValueError(f"{path} has output format {found}, but this Nife reads up to {FORMAT}; upgrade it")
-        if not found or any(name not in data or data[name].dims != about.dims for name, about in DATA.items()):
+        laid_out = all(name in data and data[name].dims == about.dims for name, about in DATA.items())
+        if not laid_out or not data.attrs.keys() >= NEEDED:
             raise ValueError(f"{path} is not an output of `nife run`")
     except ValueError:
         data.close()

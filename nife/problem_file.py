@@ -20,7 +20,7 @@ from nife.problem_text import VERSION, problem_text
 from nife.stability import survey
 from roofline.tables import read_table, read_text
 
-MOST_STEPS = 10**8
+MOST_STEPS = 10**7
 KEYS = {
     "": [field.name for field in dataclasses.fields(Problem)] + ["duration", "checkpoints", "every", "version"],
     "[material]": [*PROPERTIES, "layers"],

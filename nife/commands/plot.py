@@ -7,7 +7,8 @@ import typer
 def command(
     result: Annotated[Path, typer.Argument(help="A file written by `nife run`.")],
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A folder for the figures; by default that of RESULT.")
+        Path | None,
+        typer.Option("--output", "-o", help="A folder, by default that of RESULT, or the first figure's file."),
     ] = None,
     field: Annotated[str, typer.Option(help="u or v, for the slices.")] = "v",
     checkpoint: Annotated[int | None, typer.Option(help="The step to slice; by default the last one kept.")] = None,
@@ -19,7 +20,7 @@ def command(
     format: Annotated[str, typer.Option(help="png, svg or pdf.")] = "png",
 ) -> None:
     """Draw slices and seismograms from an output file."""
-    from nife.figures import save, seismogram_figure, slice_figure
+    from nife.figures import is_figure, save, seismogram_figure, slice_figure
     from nife.output_reader import open_output
 
     figures = {}
@@ -30,5 +31,8 @@ def command(
             figures["seismograms"] = seismogram_figure(data, receiver or ())
     if not figures:
         raise ValueError(f"{result} holds no finished snapshot and no traces")
-    for name, figure in figures.items():
-        typer.echo(save(figure, (output or result.parent) / f"{result.stem}-{name}.{format}"))
+    paths = [(output or result.parent) / f"{result.stem}-{name}.{format}" for name in figures]
+    if output and is_figure(output):
+        paths = [output, output.with_stem(f"{output.stem}-seismograms")]
+    for figure, path in zip(figures.values(), paths, strict=False):
+        typer.echo(save(figure, path))

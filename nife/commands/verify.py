@@ -30,6 +30,10 @@ def command(
     """
     from nife.verify import jobs
 
+    if output:
+        from nife.figures import check_figure
+
+        check_figure(output)
     match files or []:
         case [] if not against:
             passed = jobs.verify_installation(backend or "", quick, tolerance, output)

@@ -207,6 +207,7 @@ def test_plot_writes_both_figures():
     run_file(SOURCE, TARGET, "numpy")
     assert command("plot p.nc -o out --format svg").output.split() == ["out/p-slices.svg", "out/p-seismograms.svg"]
     assert "Velocity at step 12" in Path("out/p-slices.svg").read_text()
+    assert command("plot p.nc -o a.pdf").output.split() == ["a.pdf", "a-seismograms.pdf"]
     for options, cause in ("--checkpoint 5", r"\[4, 8, 12\]"), ("--at 0 0 9999", "outside"), ("--receiver 2", "no rec"):
         with pytest.raises(ValueError, match=cause):
             command(f"plot p.nc {options}")
