@@ -87,7 +87,7 @@ def verify_installation(spec: str, quick: bool, tolerance: float | None, figure:
                 table.add_row(name, faces, *_summary(found), "ok" if found.passed else "FAILED")
                 shown = found, (name, "numpy float64")
                 failures += [] if found.passed else [shown]
-        console.print("Largest relative L2 error against float64 NumPy:", table, sep="\n")
+        console.print("Largest relative L2 error against float64 NumPy:", table, "", sep="\n")
         status.update("physics")
         sound = _physics(list({kernel[0]: kernel for kernel in chosen if kernel[1] == chosen[-1][1]}.values()), quick)
     if failures:
@@ -128,12 +128,7 @@ def _metrics(found: Errors) -> Iterable[str]:
 def _report(comparison: Comparison, names: tuple[str, str], figure: Path | None) -> bool:
     table = _table(("step", "field", "region"), METRICS, "")
     for found in comparison.findings:
-        groups = (
-            {"all": ["all"]}
-            if found.field == "traces"
-            else {"interior": ["interior"], "boundary": [*found.regions][1:]}
-        )
-        for group, regions in groups.items():
+        for group, regions in found.groups.items():
             if (total := combined(found.regions[name] for name in regions)).values:
                 verdict = "FAILED" if found.faults.keys() & regions else "ok"
                 table.add_row(str(found.step), found.field, group, *_metrics(total), verdict)

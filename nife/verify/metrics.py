@@ -1,13 +1,14 @@
 """Distances between two arrays of floats, gathered a piece at a time."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 ULPS = 8  # values this close always agree
+BLOCK = 1 << 16  # values at a time, so that the temporaries stay in cache
 
 
 def ulp_distance(a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:
@@ -57,10 +58,16 @@ def combined(parts: Iterable[Errors]) -> Errors:
 
 
 @np.errstate(all="ignore")
-def errors(values: NDArray[Any], reference: NDArray[Any], floor: float, origin: Iterable[int]) -> Errors:
+def errors(values: NDArray[Any], reference: NDArray[Any], floor: float, origin: Sequence[int]) -> Errors:
     """`floor` is the positive size below which a difference is noise, and `origin` the index of the first value."""
     if not values.size:
         return Errors()
+    if values.size > BLOCK:
+        axis = next(axis for axis, count in enumerate(values.shape) if count > 1)
+        half = values.shape[axis] // 2
+        origins = origin, [start + half * (i == axis) for i, start in enumerate(origin)]
+        halves = zip(np.split(values, [half], axis), np.split(reference, [half], axis), origins, strict=True)
+        return combined(errors(a, b, floor, at) for a, b, at in halves)
     difference, size = np.abs(np.subtract(values, reference, dtype=np.float64)), magnitudes(reference)
     difference[np.isnan(difference)] = np.inf
     ulps = ulp_distance(values, reference)
@@ -74,7 +81,7 @@ def errors(values: NDArray[Any], reference: NDArray[Any], floor: float, origin: 
         sum_of_squares(size),
         float(difference[worst]),
         float((difference / np.maximum(size, floor)).max()),
-        float((ulps[large]).max(initial=0)),
+        float(np.where(large, ulps, 0).max()),
         tuple(int(start + i) for start, i in zip(origin, worst, strict=True)),
     )
 

@@ -1,12 +1,13 @@
 """Judging one snapshot, or a set of traces, against its reference. docs/verification.md states the rule."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nife.box import Box, grown, nodes, overlap, slices, whole_box, within
+from nife.box import Box, nodes, overlap, slices, whole_box, within
 from nife.checks import positive
 from nife.layout import FIELDS, slabs
 from nife.problem import AXES
@@ -28,7 +29,7 @@ class Scale(NamedTuple):
 class Finding(NamedTuple):
     field: str  # "u", "v" or "traces"
     step: int
-    regions: Mapping[str, Errors]  # the interior and each face, or "all" the traces
+    regions: Mapping[str, Errors]  # the interior, each face and the edges, or "all" the traces
     faults: Mapping[str, str]  # why each failing region fails
 
     @property
@@ -37,7 +38,13 @@ class Finding(NamedTuple):
 
     @property
     def boundary(self) -> Errors:
-        return combined(found for name, found in self.regions.items() if name != "interior")
+        return combined(self.regions[name] for name in self.groups["boundary"])
+
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        """The regions, as the interior and the boundary."""
+        outer = [name for name in self.regions if name != "interior"]
+        return {"all": outer} if self.field == "traces" else {"interior": ["interior"], "boundary": outer}
 
     @property
     def worst(self) -> tuple[int, ...]:
@@ -50,7 +57,7 @@ class Finding(NamedTuple):
         error = f"off by {self.regions[name].absolute:.3g}; {self.faults[name]}"
         if self.field == "traces":
             return f"the traces fail; worst is v{AXES[rest[0]]} of receiver {first} at step {rest[1] + 1}, {error}"
-        place = "in the interior" if name == "interior" else f"on the {name} face"
+        place = {"interior": "in the interior", "edges": "on an edge"}.get(name, f"on the {name} face")
         return (
             f"checkpoint {self.step} fails in {self.field} ({', '.join(self.faults)}); "
             f"worst is {self.field}{AXES[first]} at node {tuple(rest)}, {place}, {error}"
@@ -72,7 +79,7 @@ class Judge:
         """Both hold u and v as (3, nx, ny, nz)."""
         mesh = whole_box(reference["u"].shape[1:])
         pieces = [(range(3), *box) for box in slabs(mesh, reference["u"].shape[1:])]
-        regions = {name: (range(3), *box) for name, box in _regions(mesh).items()}
+        regions = _regions(mesh)
         u, v = (_scale(reference[field], pieces) for field in FIELDS)
         u = u.at_least(Scale(self._source, self._source / math.sqrt(nodes([mesh]))), FROM_SOURCE)
         self._noise = self._noise.at_least(u, FROM_U / self.dt)
@@ -87,18 +94,18 @@ class Judge:
         every = whole_box(reference.shape)
         pieces = slabs(every, reference.shape)
         scale = _scale(reference, pieces).at_least(Scale(self._noise.rms, self._noise.rms))
-        return [self._judge("traces", reference.shape[-1], values, reference, pieces, {"all": every}, scale)]
+        return [self._judge("traces", reference.shape[-1], values, reference, pieces, {every: "all"}, scale)]
 
     def _judge(
-        self, field: str, step: int, values: Any, reference: Any, pieces: list[Box], boxes: dict[str, Box], scale: Scale
+        self, field: str, step: int, values: Any, reference: Any, pieces: list[Box], boxes: dict[Box, str], scale: Scale
     ) -> Finding:
         tolerance, limits = self.tolerance(step), np.finfo(self.dtype)
         least = float(limits.tiny) / float(limits.eps) ** 2  # below this, flushed denormals have left their mark
         floor = max(tolerance * scale.peak, least)
-        regions = dict.fromkeys(boxes, Errors())
+        regions = dict.fromkeys(boxes.values(), Errors())
         for piece in pieces:
             a, b = (np.asarray(array[slices(piece)]) for array in (values, reference))
-            for name, box in boxes.items():
+            for box, name in boxes.items():
                 if all(part := overlap(box, piece)):
                     at, origin = slices(within(part, piece)), [span.start for span in part]
                     regions[name] = combined([regions[name], errors(a[at], b[at], floor, origin)])
@@ -112,15 +119,17 @@ class Judge:
         return Finding(field, step, regions, faults)
 
 
-def _regions(mesh: Box) -> dict[str, Box]:
-    """The interior and the six faces. An edge belongs to its first axis."""
-    core = grown(mesh, -1, -1)
-    faces = {
-        f"{side} {AXES[axis]}": (*core[:axis], plane, *mesh[axis + 1 :])
-        for axis, span in enumerate(mesh)
-        for side, plane in (("low", span[:1]), ("high", span[-1:]))
-    }
-    return {"interior": core, **faces}
+def _regions(mesh: Box) -> dict[Box, str]:
+    """The name of each of the 27 boxes of a snapshot: the interior, the six faces, and the edges where faces meet."""
+    thirds = [
+        {"": span[1:-1], f"low {axis}": span[:1], f"high {axis}": span[-1:]}
+        for axis, span in zip(AXES, mesh, strict=True)
+    ]
+    regions = {}
+    for sides in itertools.product(*thirds):
+        box = (range(3), *(third[side] for third, side in zip(thirds, sides, strict=True)))
+        regions[box] = {3: "interior", 2: "".join(sides)}.get(sides.count(""), "edges")
+    return regions
 
 
 def _scale(array: Any, pieces: list[Box]) -> Scale:

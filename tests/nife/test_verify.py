@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import nife
 from nife import layout, scheme, wavelets
-from nife.verify import check, compare, jobs, kernels, physics, ulp_distance
+from nife.verify import check, compare, jobs, kernels, metrics, physics, ulp_distance
 from nife.verify.cases import CHECKPOINTS, rough_problem
 from nife.verify.figure import difference_figure
 from nife.verify.metrics import errors
@@ -74,6 +74,7 @@ def test_the_metrics_of_a_worked_example():
 def test_honest_rounding_passes_however_the_mesh_is_cut(monkeypatch):
     whole = compare(honest(), truth())
     monkeypatch.setattr(layout, "PIECE", 400)
+    monkeypatch.setattr(metrics, "BLOCK", 200)
     cut = compare(honest(), truth())
     assert whole.passed and not compare(honest(), truth(), tolerance=1e-9).passed
     assert [(found.field, found.step) for found in whole.findings[-3:]] == [("u", 60), ("v", 60), ("traces", 60)]
@@ -114,9 +115,9 @@ def test_a_source_one_step_late_is_caught(monkeypatch):
 
 def test_one_bad_boundary_plane_is_named_though_the_last_step_is_right():
     faulty = honest().copy(deep=True)
-    faulty["v"][1, :, 1:-1, -1] *= 1.001
+    faulty["v"][1, :, :, -1] *= 1.001
     found = compare(faulty, truth())
-    assert (found.failure.step, found.failure.field, [*found.failure.faults]) == (25, "v", ["high y"])
+    assert (found.failure.step, found.failure.field, {*found.failure.faults}) == (25, "v", {"high y", "edges"})
     gap = abs(faulty["v"][1] - truth()["v"][1]).values
     assert found.failure.worst == np.unravel_index(gap.argmax(), gap.shape)
     assert f"node {found.failure.worst[1:]}, on the high y face" in found.verdict
