@@ -33,6 +33,11 @@ class Ceiling:
     working_set: int | None = None
 
     @property
+    def kernel(self) -> str:
+        """The name without its form: "triad" for "triad (streaming)"."""
+        return self.name.split(" (")[0]
+
+    @property
     def is_peak(self) -> bool:
         return self.level in PRECISIONS
 
@@ -95,7 +100,8 @@ class Verdict:
     def __str__(self) -> str:
         what, unit = ("peak", "FLOP/s") if self.bound == "compute" else ("bandwidth", "B/s")
         outlook = self.fault or f"it could be at most {self.gain:.2f}x as fast"
-        head = f"{self.point.name}: {self.share:.0%} of the {self.roof} {what} ({quantity(self.limit, unit)})"
+        share = f"{self.share:.0%}" if self.share >= 0.1 else f"{self.share:.1%}"
+        head = f"{self.point.name}: {share} of the {self.roof} {what} ({quantity(self.limit, unit)})"
         return "; ".join((head, outlook, *self.remarks))
 
 
@@ -139,7 +145,7 @@ class Roof:
 
     def best(self, level: str, name: str | None = None) -> Ceiling | None:
         """The highest ceiling at a level or precision, or the highest of any form of the kernel `name` there."""
-        found = (c for c in self.ceilings if c.level == level and name in (None, c.name, c.name.split(" (")[0]))
+        found = (c for c in self.ceilings if c.level == level and name in (None, c.name, c.kernel))
         return max(found, key=lambda c: c.rate, default=None)
 
     def one_thread(self) -> "Roof":
@@ -189,5 +195,7 @@ class Roof:
         elif level == MEMORY and (point.working_set or 0) < 4 * cache:
             cause = "its working set is under four times the last cache, so part of it stays there"
         else:
-            cause = "check its counts, that its timer waits for the work, and that the roof is this machine's"
+            cause = (
+                "check its counts, that its timer waits for the work, and that the roof is this machine's as it is now"
+            )
         return f"above the roof, a measuring fault: {cause}"

@@ -2,8 +2,8 @@
 
     python benchmarks/peers/likwid.py [ROUNDS]
 
-Needs `likwid-bench` (Debian's package likwid) and an x86 processor with FMA. likwid-bench reports the mean over a run,
-so ours is the mean over a run of the same length, not the best sample that `roofline probe` keeps.
+Needs `likwid-bench` (Debian's package likwid) and an x86 processor with FMA. likwid-bench reports the mean over a run.
+Ours is given as a multiple of that twice: the mean over a run as long, and the best sample, which a roof keeps.
 """
 
 import math
@@ -18,6 +18,7 @@ from roofline.device.cpu import cpu
 from roofline.probes.arena import memory_size
 from roofline.probes.peaks import chain_job
 from roofline.probes.streams import stream_job
+from roofline.timing import time_call
 from roofline.workload import Job
 
 SECONDS = 0.15  # of each run
@@ -53,7 +54,9 @@ def main(rounds: int) -> None:
     if not shutil.which("likwid-bench"):
         sys.exit("likwid-bench is not installed")
     device = cpu()
-    print(f"{device.name}, {device.threads} threads; medians of {rounds} rounds, in GB/s or GFLOP/s")
+    print(
+        f"{device.name}, {device.threads} threads; medians of {rounds} rounds: likwid in GB/s or GFLOP/s, ours over it"
+    )
     for name, job, kernel, size in pairs():
         assert job.check
         job.check()
@@ -64,18 +67,15 @@ def main(rounds: int) -> None:
         iterations = math.ceil(
             calls * (job.flops / (30 * size / int(job.dtype[-2:]) * 8) if peak else job.bytes / size)
         )
-        ours, theirs = [], []
+        work, theirs, means, bests = job.flops if peak else job.bytes, [], [], []
         for _ in range(rounds):
             theirs.append(likwid(kernel, size, iterations, "MFlops/s" if peak else "MByte/s"))
             with device.pinned():
-                job.run()
-                ours.append((job.flops if peak else job.bytes) / device.time(job.run, calls))
-        ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-        print(
-            f"{name:24} ours {statistics.median(ours) / 1e9:7.1f}  {kernel:24} {statistics.median(theirs) / 1e9:7.1f}"
-            f"  ratio {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
-            flush=True,
-        )
+                timing = time_call(job.run, device, SECONDS)
+            means.append(work / statistics.fmean(timing.samples) / theirs[-1])
+            bests.append(work / timing.best / theirs[-1])
+        mean, best = (f"{statistics.median(r):.2f} ({min(r):.2f} to {max(r):.2f})" for r in (means, bests))
+        print(f"{name:23} {kernel:24} {statistics.median(theirs) / 1e9:7.1f}   mean {mean}   best {best}", flush=True)
 
 
 if __name__ == "__main__":

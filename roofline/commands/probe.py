@@ -42,22 +42,26 @@ def command(
 
 
 def _show(roof: "Roof") -> None:
-    """A row for each level and thread count: the roof, then the best-known benchmarks under it."""
-    from roofline.model import quantity
-    from roofline.summary import Table
+    """A row for each level and thread count: the roof, and the named benchmarks under it."""
+    from rich import box, print
+    from rich.table import Table
+    from rich.text import Text
 
-    rows = []
+    from roofline.model import quantity
+
+    columns = "Level", "KiB", "Threads", "Roof", "Spread", "Set by", "Beside it"
+    table = Table(*columns, title=Text(roof.name), box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for level in *roof.bandwidth, *roof.peak:
-        unit = "FLOP/s" if level in roof.peak else "B/s"
+        unit, named = ("FLOP/s", ("FMA", "GEMM", "add")) if level in roof.peak else ("B/s", ("triad",))
         for threads in sorted({c.threads or 0 for c in roof.ceilings if c.level == level}):
-            own = sorted(
-                (c for c in roof.ceilings if (c.level, c.threads or 0) == (level, threads)), key=lambda c: -c.rate
-            )
+            own = [c for c in roof.ceilings if (c.level, c.threads or 0) == (level, threads)]
+            top = max(own, key=lambda c: c.rate)
+            rates = {name: max(c.rate for c in own if c.kernel == name) for name in named if name != top.kernel}
             size = (roof.capacity_one_thread if threads == 1 else roof.capacity).get(level)
-            top, others = own[0], ", ".join(f"{c.name} {c.rate / own[0].rate:.0%}" for c in own[1:])
-            where = [level, f"{size >> 10:,} KiB" if size else "", str(threads or "")]
-            rows.append([*where, quantity(top.rate, unit), f"{top.spread:.0%}", top.name, others])
-    Table(roof.name, "", ["Level", "Size", "Threads", "Roof", "Spread", "Set by", "Other kernels"], rows).show()
+            where = level, f"{size >> 10:,}" if size else "", str(threads or "")
+            beside = ", ".join(f"{name} {rate / top.rate:.0%}" for name, rate in rates.items())
+            table.add_row(*where, quantity(top.rate, unit), f"{top.spread:.0%}", top.kernel, beside)
+    print(table)
 
 
 def _make_room(path: Path) -> None:

@@ -57,6 +57,8 @@ class Traced(NDArrayOperatorsMixin):
         raise Uncountable("an array that is handed to compiled code")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+        if isinstance(self.value, np.generic) and options.get("out", [None])[0] is self:
+            del options["out"]  # `total += x` makes a new scalar
         return observe(self.ledger, ufunc.__name__, getattr(ufunc, method), *args, method=method, **options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roofline.device.base import Device
+from roofline.device.gpu import Gpu
+from roofline.probes.kernels import BLOCK, GPU_PERIODIC
 
 WORD = 4  # bytes: streams are float32
 PAGE = 1024  # words
@@ -52,19 +54,30 @@ def patterns(count: int) -> NDArray[np.float32]:
     return random.permuted(periods, axis=1).astype(np.float32)
 
 
-def _periods(array: Any) -> tuple[Any, Any]:
-    whole = array.size // PERIOD * PERIOD
-    return array[:whole].reshape(-1, PERIOD), array[whole:]
+def fill(device: Device, array: Any, period: NDArray[Any]) -> None:
+    """Write `period`, which is on the host, over and over into a flat array of the same type."""
+    if isinstance(device, Gpu):
+        _periodic(device, "fill", array, period)
+    else:
+        rows, rest = _periods(array, period)
+        rows[...], rest[...] = period, period[: rest.size]
 
 
-def fill(array: Any, period: Any) -> None:
-    rows, rest = _periods(array)
-    rows[...], rest[...] = period, period[: rest.size]
-
-
-def repeats(array: Any, period: Any) -> bool:
+def repeats(device: Device, array: Any, period: NDArray[np.float32]) -> bool:
     """Whether `array` is `period` over and over."""
-    rows, rest = _periods(array)
-    step = 64 if isinstance(array, np.ndarray) else 1 << 16  # rows at a time; NumPy's mask then stays in the cache
-    blocks = (rows[start : start + step] == period for start in range(0, len(rows), step))
+    if isinstance(device, Gpu):
+        _periodic(device, "compare", array, period, differs := device.xp.zeros(1, np.int32))
+        return not device.to_host(differs)[0]
+    rows, rest = _periods(array, period)
+    blocks = (rows[start : start + 256] == period for start in range(0, len(rows), 256))  # masks that stay in cache
     return all(block.all() for block in blocks) and bool((rest == period[: rest.size]).all())
+
+
+def _periods(array: NDArray[Any], period: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    whole = array.size // period.size * period.size
+    return array[:whole].reshape(-1, period.size), array[whole:]
+
+
+def _periodic(device: Gpu, name: str, array: Any, period: NDArray[Any], *more: Any) -> None:
+    arguments = array, np.int64(array.nbytes // WORD), device.xp.asarray(period), np.int32(period.nbytes // WORD)
+    device.kernel(GPU_PERIODIC, name)((8 * device.multiprocessors,), (BLOCK,), (*arguments, *more))

@@ -4,7 +4,6 @@ An expression runs on symbols to give its code and its counts, and on NumPy arra
 """
 
 import functools
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from roofline.graph import Expr, flops, ordered, scalar, symbol
 from roofline.graph.source import CUDA, SIMD, contract, indent
 
 S = 3.0  # the value of the scalar s
+BLOCK = 256  # GPU threads
 CUDA_TYPES = {"float32": "float", "float64": "double"}
 
 
@@ -66,7 +66,7 @@ from roofline.graph.simd import fma, load, offset, prefetch, splat, store, strea
 
 LANES = {lanes}
 """
-SUMS = 8  # vectors that a thread adds into, enough to hide the latency of an addition
+WIDE = 4  # registers that a step of a loop fills; LLVM splits a vector that is wider than one
 LINE, AHEAD = 16, 256  # words of a cache line, and how many ahead it is prefetched
 
 
@@ -77,29 +77,27 @@ def cpu_stream(name: str, streaming: bool, lanes: int, sectioned: bool) -> str:
     `sectioned` code goes through four parts of them at once, and prefetches. One core then has more of its loads
     under way than the hardware would start by itself, which is what limits it in DRAM.
     """
-    kernel, body = KERNELS[name], []
-    sections = 4 if sectioned else 1
-    unroll = max(2, LINE // lanes) if sectioned else SUMS if kernel.reduces else 4 if kernel.arrays <= 4 else 1
-    fetched = kernel.reads if streaming else range(kernel.arrays)
-    for u, (section, vector) in enumerate(itertools.product(range(sections), range(unroll))):
-        at, total = f"i + {section} * part + {vector} * LANES", f"sum{u % SUMS}"
-        if sectioned and vector * lanes % LINE == 0:
-            body += [f"prefetch(x{k}, {at} + {AHEAD})" for k in fetched]
-        lines, result = kernel.lines(False, f"load(x{{}}, {at}, LANES)")
-        write = f"{'stream' if streaming else 'store'}(x0, {at}, {result})"
-        body += [*lines, f"{total} = {total} + {result}" if kernel.reduces else write]
-    sums = range(SUMS if kernel.reduces else 0)
-    return f"""{_PYTHON_HEAD.format(dtype="float32", lanes=lanes)}
+    kernel = KERNELS[name]
+    sections, step = (4, max(2 * lanes, LINE)) if sectioned else (1, WIDE * lanes)
+    fetched = (kernel.reads if streaming else range(kernel.arrays)) if sectioned else ()
+    lines, result = kernel.lines(False, "load(x{}, at, LANES)")
+    write = f"total = total + {result}" if kernel.reduces else f"{'stream' if streaming else 'store'}(x0, at, {result})"
+    # LLVM unrolls the inner loops; unrolled source would take Numba twice as long to compile.
+    return f"""{_PYTHON_HEAD.format(dtype="float32", lanes=step if kernel.reduces else lanes)}
 
 def sweep(thread, threads, data, sums, number, slab, pitch, n, passes):
-    s = splat(number[0], LANES)
+    s = total = splat(number[0], LANES)
 {indent(f"x{k} = offset(data, thread * slab + {k} * pitch)" for k in range(kernel.arrays))}
-{indent(f"sum{u} = splat(real(0), LANES)" for u in sums)}
     part = n // {sections}
     for _ in range(passes):
-        for i in range(0, part, {unroll} * LANES):
-{indent(body, 3)}
-{indent(f"store(sums, (thread * {SUMS} + {u}) * LANES, sum{u})" for u in sums)}
+        for i in range(0, part, {step}):
+            for section in range({sections}):
+                first = i + section * part
+{indent((f"prefetch(x{k}, first + {AHEAD + line})" for k in fetched for line in range(0, step, LINE)), 4)}
+                for vector in range({step} // LANES):
+                    at = first + vector * LANES
+{indent([*lines, write], 5)}
+    {"store(sums, thread * LANES, total - s)" if kernel.reduces else ""}
 """
 
 
@@ -125,6 +123,20 @@ extern "C" __global__ void sweep(float4* data, float4* sums, float s, long long 
         }}
     {"sums[first] = y;" if kernel.reduces else ""}
 }}
+"""
+
+
+# Validation has kernels of its own, since CuPy's general ones would take longer to compile than the probe to run.
+GPU_PERIODIC = """
+#define EACH for (long long i = blockIdx.x * (long long)blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
+
+extern "C" __global__ void fill(int* array, long long n, const int* period, int length) {
+    EACH array[i] = period[i % length];
+}
+
+extern "C" __global__ void compare(const float* array, long long n, const float* period, int length, int* differs) {
+    EACH if (array[i] != period[i % length]) *differs = 1;
+}
 """
 
 

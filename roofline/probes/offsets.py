@@ -3,7 +3,6 @@
 import itertools
 import weakref
 from collections.abc import Callable, Iterator
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,8 @@ from roofline.device.cpu import cpu
 from roofline.device.gpu import Gpu
 from roofline.probes.arena import PAGE, PERIOD, WORD, WrongResult, arena, fill, memory_size
 from roofline.probes.copies import CPU_SOURCE, GPU_SOURCE, GPU_TILE, STAGE
-from roofline.probes.streams import BLOCK, TRAFFIC, stream_job
+from roofline.probes.kernels import BLOCK
+from roofline.probes.streams import TRAFFIC, stream_job
 from roofline.workload import Job
 
 LARGEST_OFFSET = 32  # words
@@ -58,7 +58,7 @@ def offset_job(device: Device, memory: str, access: str, variant: str, offset: i
     # The source lies a quarter of a page ahead of the target, so that no load waits for a store with the same low bits.
     to, at = PAGE // 4 + offset * (access != "load"), n + PAGE + PAGE // 2 + offset * (access != "store")
     copy = copier(device, variant, data, to, at, n, passes, threads)
-    starts = _starts(data, window, device.xp)
+    starts = _starts(device, data, window)
 
     def check() -> None:
         start = next(starts)
@@ -90,10 +90,10 @@ def _cache(device: Device) -> int:
     return device.caches()["L2"] // 4 if device.kind == "gpu" else device.caches(1).get("L1", 32 << 10) // 2
 
 
-def _starts(data: Any, window: int, xp: ModuleType) -> Iterator[int]:
+def _starts(device: Device, data: Any, window: int) -> Iterator[int]:
     """The windows of `data` in turn, filled at first use. Rivals share the turn, or each would warm the next one's."""
     if id(data) not in _cursors:
-        fill(data, xp.arange(1, PERIOD + 1, dtype=np.float32))
+        fill(device, data, np.arange(1, PERIOD + 1, dtype=np.float32))
         _cursors[id(data)] = itertools.cycle(range(0, data.size - window + 1, window))
         weakref.finalize(data, _cursors.pop, id(data))
     return _cursors[id(data)]

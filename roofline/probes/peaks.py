@@ -10,9 +10,9 @@ import threadpoolctl
 from roofline.device.base import Device
 from roofline.device.cpu import cpu
 from roofline.device.gpu import Gpu
-from roofline.probes.arena import WrongResult
-from roofline.probes.kernels import CHAINS, cpu_chains, gpu_chains
-from roofline.probes.streams import BLOCK, launcher, resident_blocks
+from roofline.probes.arena import WrongResult, fill
+from roofline.probes.kernels import BLOCK, CHAINS, WIDE, cpu_chains, gpu_chains
+from roofline.probes.streams import launcher, resident_blocks
 from roofline.workload import Job
 
 ITERATIONS = {"cpu": 1 << 17, "gpu": 1 << 13}  # a few tenths of a millisecond, and exact in float32
@@ -26,10 +26,11 @@ def chain_job(device: Device, name: str, dtype: str, threads: int | None = None)
         width = blocks * BLOCK
     else:
         sixteen_registers = platform.machine() == "x86_64" and cpu().vector_bits < 512
-        chains, lanes, threads = 12 if sixteen_registers else 24, cpu().lanes(dtype), cpu().thread_count(threads)
+        registers, threads = 12 if sixteen_registers else 24, cpu().thread_count(threads)
+        chains, lanes = registers // WIDE, WIDE * cpu().lanes(dtype)
         width = threads * lanes
-    start = device.xp.asarray(np.random.default_rng(0).integers(1, 1000, width * chains).astype(dtype))
-    end, one = device.zeros(start.size, dtype), np.ones(1, dtype)
+    values = np.random.default_rng(0).integers(1, 1000, width * chains).astype(dtype)
+    start, end, one = device.xp.asarray(values), device.xp.zeros(values.size, dtype), np.ones(1, dtype)
     if isinstance(device, Gpu):
         run = launcher(
             device, gpu_chains(name, dtype, chains), "iterate", blocks, start, end, one[0], np.int32(iterations)
@@ -40,9 +41,8 @@ def chain_job(device: Device, name: str, dtype: str, threads: int | None = None)
         )
 
     def check() -> None:
-        end.fill(0)
         run()
-        if not (end == start + iterations).all():
+        if not np.array_equal(device.to_host(end), values + iterations):
             raise WrongResult(f"{dtype} {name}")
 
     flops, moved = start.size * iterations * CHAINS[name].flops, 2 * start.nbytes
@@ -60,11 +60,13 @@ def gemm_job(device: Device, dtype: str, threads: int | None = None) -> Job:
         n = 8192 if dtype == "float32" else 4096
     else:
         threads = cpu().thread_count(threads)
-        n = 384 * round((4 if dtype == "float32" else 3) * min(threads, 64) ** (1 / 3))
+        n = 192 * round((6 if dtype == "float32" else 5) * min(threads, 64) ** (1 / 3))
     n = min(n, math.isqrt(device.free_memory() // 64))
     xp = device.xp
-    a, b = xp.random.default_rng(0).random((2, n, n), dtype=np.dtype(dtype).type) - 0.5
-    c = xp.zeros_like(a)
+    a, b, c = (device.empty((n, n), dtype) for _ in range(3))
+    random = np.random.default_rng(0)
+    for matrix in a, b:  # zeros would draw less power, and so run faster than real data
+        fill(device, matrix.reshape(-1), random.uniform(-1, 1, 100_003).astype(dtype))
 
     def run() -> None:
         with _blas().limit(limits=threads):
@@ -73,9 +75,10 @@ def gemm_job(device: Device, dtype: str, threads: int | None = None) -> Job:
     def check() -> None:
         """Freivalds' test, C x = A (B x), to the rounding error that sums of n terms have."""
         run()
-        x = xp.asarray(np.random.default_rng(1).standard_normal(n))
-        exact = a @ (b @ x)
-        if not xp.linalg.norm(c @ x - exact) <= 8 * math.sqrt(n) * np.finfo(dtype).eps * xp.linalg.norm(exact):
+        x = xp.asarray(random.standard_normal((n, 1)).astype(dtype))
+        with _blas().limit(limits=threads):
+            found, expected = device.to_host(c @ x), device.to_host(a @ (b @ x))
+        if not np.linalg.norm(found - expected) <= 8 * math.sqrt(n) * np.finfo(dtype).eps * np.linalg.norm(expected):
             raise WrongResult(f"{dtype} GEMM")
 
     return Job(run, 2 * n**3, 3 * a.nbytes, 3 * a.nbytes, device.kind, dtype, threads, check=check, details={"n": n})

@@ -11,10 +11,9 @@ from roofline.device.base import Device
 from roofline.device.cpu import Cpu, cpu
 from roofline.device.gpu import Gpu
 from roofline.probes.arena import PAGE, PERIOD, WORD, WrongResult, arena, fill, patterns, repeats
-from roofline.probes.kernels import KERNELS, SUMS, S, cpu_stream, gpu_stream
+from roofline.probes.kernels import BLOCK, KERNELS, WIDE, S, cpu_stream, gpu_stream
 from roofline.workload import Job
 
-BLOCK = 256  # GPU threads
 TRAFFIC = {"cpu": 32 << 20, "gpu": 1 << 30}  # bytes per CPU thread or GPU that make a launch's own cost negligible
 
 
@@ -57,12 +56,12 @@ def stream_job(
     if isinstance(device, Gpu):
         # Repeated passes need all blocks to run at once, or each would find its own part in the cache.
         blocks = resident_blocks(device) if passes > 1 or kernel.reduces else n // (4 * BLOCK)
-        sums = device.zeros(blocks * BLOCK * 4 if kernel.reduces else 4, np.float32)
+        sums = device.xp.zeros(blocks * BLOCK * 4 if kernel.reduces else 4, np.float32)
         arguments = memory, sums, np.float32(S), np.int64(pitch // 4), np.int64(n // 4), np.int32(passes)
         run = launcher(device, gpu_stream(name, streaming), "sweep", blocks, *arguments)
     else:
         lanes = cpu().lanes(np.float32)
-        sums = device.zeros(slabs * SUMS * lanes, np.float32)
+        sums = device.zeros(slabs * WIDE * lanes, np.float32)
         source, number = cpu_stream(name, streaming, lanes, sectioned), np.full(1, S, np.float32)
         run = cpu().bind(source, "sweep", memory, sums, number, slab, pitch, n, passes, threads=slabs)
 
@@ -71,22 +70,20 @@ def stream_job(
 
     def check() -> None:
         periods = patterns(kernel.arrays)
-        given = device.xp.asarray(periods)
 
         def prepare(thread: int) -> None:
             for k in range(kernel.arrays):
-                fill(array(thread, k), given[k])
+                fill(device, array(thread, k), periods[k])
 
         _on_each_slab(device, prepare, slabs)
         run()
         if kernel.reduces:
             total = passes * slabs * kernel.expression(periods, S)[: n % PERIOD].sum(dtype=np.float64)
-            right = float(sums.sum(dtype=np.float64)) == total
+            right = device.to_host(sums).sum(dtype=np.float64) == total
         else:
             for _ in range(passes if 0 in kernel.reads else 1):
                 periods[0] = kernel.expression(periods, S)
-            answer = device.xp.asarray(periods[0])
-            right = all(_on_each_slab(device, lambda thread: repeats(array(thread, 0), answer), slabs))
+            right = all(_on_each_slab(device, lambda thread: repeats(device, array(thread, 0), periods[0]), slabs))
         if not right:
             raise WrongResult(name)
 

@@ -50,6 +50,14 @@ def written_then_read(xp, a, b):
     xp.add(a, b, a)
 
 
+def elements(xp, a, b):
+    total = a[0] * b[0]
+    for i in range(1, 5):
+        a[i] += 1
+        total += a[i]
+    return total
+
+
 def ten_steps(xp, a, b):
     for _ in range(10):
         a += b
@@ -83,6 +91,7 @@ VECTORS = {
     "slice in place": (interior, 2 * (N - 2), 3 * N - 4),
     "own output": (into_zeros, N - 1, 3 * N - 2),
     "out": (written_then_read, 2 * N, 2 * N),
+    "elements": (elements, 9, 11),
     "loop": (ten_steps, 10 * N, 3 * N),
 }
 
