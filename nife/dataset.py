@@ -9,10 +9,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from nife import layout
 from nife.box import Box, slices
+from nife.crew import assemble
 from nife.driver import checkpoint_steps, drive
 from nife.problem import Problem
 from nife.problem_text import problem_text
-from nife.simulation import Simulation
 from roofline.device.cpu import cpu
 
 
@@ -36,18 +36,22 @@ def simulate(
     variant: str = "auto",
     threads: int | None = None,
     comm: Any = None,
-) -> xr.Dataset:
+) -> xr.Dataset | Any:
     """Run `problem`, with a snapshot at each step of `checkpoints`: by default the last, and none for `[]`.
 
     Displacement `u` and velocity `v` are (checkpoint, component, x, y, z), with the checkpoints in rising order.
     The velocity `traces` are (receiver, component, step).
+
+    With an mpi4py communicator `comm`, all its ranks make this call and share the mesh. Rank 0 gets the result, and
+    the others None.
     """
-    if comm is not None:
-        raise ValueError("comm is not supported")
-    steps = checkpoint_steps(problem, checkpoints)
-    sim = Simulation(problem, backend, dtype, variant, threads)
-    sink = MemorySink(problem, steps, np.dtype(sim.dtype))
-    drive(sim, problem, steps, sink)
+    with assemble(comm) as crew:
+        steps = checkpoint_steps(problem, checkpoints)
+        sim = crew.simulation(problem, steps, backend, dtype, variant, threads)
+        sink = MemorySink(problem, steps, np.dtype(sim.dtype)) if crew.leads else None
+        drive(sim, problem, steps, sink, processes=crew.size)
+    if sink is None:
+        return None
     attrs = layout.attributes(problem, problem_text(problem, steps), sim.backend, sim.variant)
     return xr.Dataset(
         {name: (about.dims, sink.data[name], about.attrs) for name, about in layout.DATA.items()},

@@ -5,17 +5,35 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from nife.box import Box
 from nife.checks import several, whole
 from nife.layout import FIELDS, slabs
 from nife.problem import Problem
-from nife.simulation import Simulation
 
 # Node updates between two reports: under a second. Counted, not timed, so that every process makes the same calls.
 BATCH = {"numpy": 2e6, "numba": 2e8, "cupy": 1e10}
 ROUND = 12  # steps; a batch that is a multiple of this divides into passes of any usual depth
+
+
+class Solver(Protocol):
+    """What is used here of a `Simulation`."""
+
+    backend: str
+    variant: str
+    dtype: np.dtype
+    owned: Box
+
+    @property
+    def step(self) -> int: ...
+
+    def advance(self, steps: int) -> None: ...
+
+    def read(self, field: str, box: Box) -> NDArray[Any]: ...
+
+    def traces(self, start: int = 0) -> NDArray[Any]: ...
 
 
 class Sink(Protocol):
@@ -35,14 +53,18 @@ def checkpoint_steps(problem: Problem, checkpoints: Iterable[int] | None) -> tup
 
 
 def drive(
-    sim: Simulation,
+    sim: Solver,
     problem: Problem,
     checkpoints: Sequence[int],
-    sink: Sink,
+    sink: Sink | None,
     watch: Callable[[int], object] = lambda step: None,
+    processes: int = 1,
 ) -> None:
-    """Run `sim` from step 0 to the end. `watch` hears of each step that the sink has reached, and may raise."""
-    batch = math.ceil(BATCH[sim.backend] / math.prod(problem.shape))
+    """Run `sim` from step 0 to the end. `watch` hears of each step that the sink has reached, and may raise.
+
+    Where several `processes` share the work, one of them has a sink.
+    """
+    batch = math.ceil(BATCH[sim.backend] * processes / math.prod(problem.shape))
     if sim.variant == "blocked":
         batch = ROUND * math.ceil(batch / ROUND)
     index = {step: i for i, step in enumerate(checkpoints)}
@@ -52,6 +74,10 @@ def drive(
             sim.advance(step - before)
             if step in index:
                 for field, box in itertools.product(FIELDS, slabs(sim.owned, problem.shape)):
-                    sink.put(field, index[step], box, sim.read(field, box))
-            sink.reach(step, sim.traces(before))
+                    values = sim.read(field, box)
+                    if sink:
+                        sink.put(field, index[step], box, values)
+            traces = sim.traces(before)
+            if sink:
+                sink.reach(step, traces)
             watch(step)

@@ -16,6 +16,9 @@ class Part:
     overwritten by either update.
     """
 
+    shell = (1, 1, 1)  # the fewest nodes beside a neighbour, along each axis, that are updated before `send`
+    sharers = 1  # parts of about this size that need room in the same memory
+
     def __init__(self, owned: Box) -> None:
         self.owned = owned
 

@@ -7,16 +7,17 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from nife import layout
+from nife.crew import Crew, assemble
 from nife.driver import drive
 from nife.output import FileSink, check_target
 from nife.problem_file import read_plan
-from nife.simulation import Simulation
 
 
 class Stopped(Exception):
@@ -25,6 +26,9 @@ class Stopped(Exception):
     def __init__(self, message: str, number: int) -> None:
         super().__init__(message)
         self.status = 128 + number
+
+    def __reduce__(self) -> tuple[Any, ...]:  # so that it can be passed on to other ranks
+        return Stopped, (str(self), self.status - 128)
 
 
 @contextlib.contextmanager
@@ -54,16 +58,33 @@ def run_file(
     threads: int | None = None,
     overwrite: bool = False,
     quiet: bool = False,
+    comm: Any = None,
 ) -> str:
-    """Run the problem file `source` into the NetCDF file `target`, and sum the run up in a line."""
-    check_target(target, overwrite)
-    plan = read_plan(source)
+    """Run the problem file `source` into the NetCDF file `target`, and sum the run up in a line.
+
+    With an MPI communicator `comm`, its ranks share the mesh. Rank 0 alone writes, and the others' line is empty.
+    """
+    with assemble(comm) as crew:
+        return _run(crew, source, target, (backend, dtype, variant, threads), overwrite, quiet or not crew.leads)
+
+
+def _run(
+    crew: Crew, source: Path, target: Path, options: tuple[str, str, str, int | None], overwrite: bool, quiet: bool
+) -> str:
+    if crew.leads:
+        check_target(target, overwrite)
+    plan = read_plan(source, crew.stable_dt)
     problem = plan.problem
-    check_target(target, overwrite, plan.inputs)
+    if crew.leads:
+        check_target(target, overwrite, plan.inputs)
     columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(True, True)
     with Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True, disable=quiet) as bar:
         task = bar.add_task("setting up", total=problem.steps)
-        sim = Simulation(problem, backend, dtype, variant, threads)
+        sim = crew.simulation(problem, plan.checkpoints, *options)
+        if not crew.leads:
+            with held_signals() as heard:
+                drive(sim, problem, plan.checkpoints, None, lambda _: crew.maximum(max(heard, default=0)), crew.size)
+            return ""
         attrs = layout.attributes(problem, plan.text, sim.backend, sim.variant)
         start = time.perf_counter()
         with (
@@ -76,17 +97,18 @@ def run_file(
 
             def watch(step: int) -> None:
                 bar.update(task, completed=step, refresh=True)
-                if heard and step < problem.steps:
-                    raise Stopped(f"stopped; {kept()}", heard[0])
+                if (number := crew.maximum(heard[0] if heard else 0)) and step < problem.steps:
+                    raise Stopped(f"stopped; {kept()}", number)
 
             bar.update(task, description="step", refresh=True)
             try:
-                drive(sim, problem, plan.checkpoints, sink, watch)
+                drive(sim, problem, plan.checkpoints, sink, watch, crew.size)
             except (OSError, FloatingPointError) as error:
                 raise type(error)(f"{error}; {kept()}") from error
     seconds = time.perf_counter() - start
     rate = math.prod(problem.shape) * problem.steps / seconds / 1e6
     return (
         f"{target}: {problem.steps} steps of {problem.dt:g} s on {'×'.join(map(str, problem.shape))} nodes in "
-        f"{seconds:.2f} s, {rate:,.0f} million node updates/s with output ({sim.backend}, {sim.variant}, {sim.dtype})"
+        f"{seconds:.2f} s, {rate:,.0f} million node updates/s with output ({sim.backend}, {sim.variant}, {sim.dtype}"
+        + (f", {crew.size} ranks)" if crew.size > 1 else ")")
     )

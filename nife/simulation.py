@@ -29,7 +29,7 @@ class Work(NamedTuple):
     bytes: int
 
 
-def _precision(dtype: DTypeLike) -> np.dtype:
+def precision(dtype: DTypeLike) -> np.dtype:
     try:
         name = np.dtype(dtype).name
     except TypeError:
@@ -52,9 +52,8 @@ class Simulation:
         threads: int | None = None,
         part: Part | None = None,
     ) -> None:
-        self.problem, self.dtype = problem, _precision(dtype)
-        one_of("backend", backend, ("auto", *backends.VARIANTS))
-        self.backend = list(backends.available())[-1] if backend == "auto" else backend
+        self.problem, self.dtype = problem, precision(dtype)
+        self.backend = backends.resolve(backend)
         self._helpers = cpu().thread_count(threads)
         mesh = whole_box(problem.shape)
         self._part = part or Part(mesh)
@@ -114,16 +113,18 @@ class Simulation:
         lanes = self._engine.layout.lanes
         owned = within(self.owned, self.stored)
         core = []
-        for span, count, unit in zip(owned, extents(self.stored), (1, 1, lanes), strict=True):
-            start = -(-(span.start + depth) // unit) * unit if span.start else 0
-            core.append(range(start, (span.stop - depth) // unit * unit if span.stop < count else count))
+        for span, count, unit, least in zip(owned, extents(self.stored), (1, 1, lanes), self._part.shell, strict=True):
+            shell = max(depth, least)
+            start = -(-(span.start + shell) // unit) * unit if span.start else 0
+            core.append(range(start, (span.stop - shell) // unit * unit if span.stop < count else count))
         return Regions(boundaries.zones(self.problem, self.stored, lanes), owned, tuple(core))
 
     def _require_memory(self, fields: int, regions: Regions) -> None:
         layout = self._engine.layout
         layers = sum(6 * len(axes) * nodes(grown(box, 2, 2) for box in zone) for axes, zone in regions.zones.items())
         size = (fields * layout.vectors * layout.lanes + 2 * layers) * self.dtype.itemsize
-        self.device.require(size, f"a mesh of {' × '.join(map(str, extents(self.stored)))} nodes")
+        what, sharers = f"a mesh of {' × '.join(map(str, extents(self.stored)))} nodes", self._part.sharers
+        self.device.require(size * sharers, what if sharers == 1 else f"{what} for each of {sharers} ranks")
 
     def _in_slabs(self, work: Callable[[Box], None], box: Box | None = None) -> None:
         material.in_slabs(self.device.in_any_thread(work), box or self.stored, self._helpers)

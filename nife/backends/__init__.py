@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from nife.checks import one_of
 from roofline.device.gpu import missing
 
 if TYPE_CHECKING:
@@ -19,6 +20,11 @@ _MODULES = {"numpy": "arrays", "numba": "simd", "cupy": "cuda"}
 def available() -> dict[str, tuple[str, ...]]:
     """The back ends that can run here, slowest first, with their variants."""
     return {name: variants for name, variants in VARIANTS.items() if name != "cupy" or not missing()}
+
+
+def resolve(name: str) -> str:
+    """`name` checked, or for "auto" the fastest that can run here."""
+    return list(available())[-1] if one_of("backend", name, ("auto", *VARIANTS)) == "auto" else name
 
 
 def backend_class(name: str) -> "type[Backend]":

@@ -16,18 +16,22 @@ def command(
     backend: Backend = "auto",
     variant: Variant = "auto",
     dtype: Dtype = "float32",
-    threads: Annotated[int | None, typer.Option(help="CPU threads; by default one for each core.")] = None,
+    threads: Annotated[
+        int | None, typer.Option(help="CPU threads; by default one for each core, shared among ranks.")
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress bar or summary.")] = False,
 ) -> None:
-    """Run a problem file, streaming snapshots and seismograms to NetCDF."""
+    """Run a problem file, streaming snapshots and seismograms to NetCDF. Under mpiexec, ranks share the mesh."""
+    from nife.mpi.launch import launched
     from nife.running import Stopped, run_file
 
     target = output or Path(f"{problem.stem}.nc")
     try:
-        summary = run_file(problem, target, backend, dtype, variant, threads, overwrite, quiet)
+        with launched() as comm:
+            summary = run_file(problem, target, backend, dtype, variant, threads, overwrite, quiet, comm)
     except Stopped as stop:
         typer.echo(f"nife: {stop}", err=True)
         raise typer.Exit(stop.status) from None
-    if not quiet:
+    if summary and not quiet:
         typer.echo(summary)

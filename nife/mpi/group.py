@@ -1,0 +1,126 @@
+"""Ranks that fail together.
+
+A rank that meets an error goes to the end of the block and calls `agree` with it. That pairs with the next `agree` of
+the others, which raises it there too. So every exchange starts with `agree`, and what follows it is `committed`:
+there the others cannot be told, and an error aborts the job.
+"""
+
+import contextlib
+import math
+import os
+import pickle
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+from mpi4py import MPI
+from numpy.typing import ArrayLike, NDArray
+
+PATIENCE = "NIFE_MPI_TIMEOUT"
+DEFAULT_PATIENCE = 600.0  # seconds
+EAGER = 0.005  # seconds of polling, before a rank that is merely idle starts to sleep
+LONGEST_NAP = 0.01
+
+
+class Group:
+    def __init__(self, comm: MPI.Intracomm) -> None:
+        self.comm, self.rank, self.size = comm, comm.rank, comm.size
+        self.patience = DEFAULT_PATIENCE
+        self.crowded = False  # whether ranks share cores
+        self._failed = False
+
+    def wait(self, requests: list[MPI.Request], idle: bool = False, patience: float | None = None) -> None:
+        """Unlike MPI's own wait, this lets signals in, gives the core to any rank that shares it, and gives up."""
+        start = time.monotonic()
+        while not MPI.Request.Testall(requests):
+            waited = time.monotonic() - start
+            if waited > (patience or self.patience):
+                self.abort(f"no answer from another rank for {waited:.0f} s; {PATIENCE} sets this limit")
+            if self.crowded or (idle and waited > EAGER):
+                time.sleep(min(waited / 20, LONGEST_NAP))
+            else:
+                os.sched_yield()
+
+    def agree(self, error: Exception | None = None) -> None:
+        """Wait for all ranks, and raise the error of the first that has one."""
+        first = np.array([self.size if error is None else self.rank])
+        with self.committed():
+            self.wait([self.comm.Iallreduce(MPI.IN_PLACE, first, MPI.MIN)], idle=True)
+            if first[0] == self.size:
+                return
+            shared = self.comm.bcast(_portable(error), int(first[0]))
+        self._failed = True
+        raise error if error is not None and first[0] == self.rank else shared
+
+    def maximum(self, values: ArrayLike) -> NDArray[Any]:
+        result = np.array(values)
+        self.agree()
+        with self.committed():
+            self.wait([self.comm.Iallreduce(MPI.IN_PLACE, result, MPI.MAX)])
+        return result
+
+    @contextlib.contextmanager
+    def committed(self, *shared: type[Exception]) -> Iterator[None]:
+        """The `shared` errors may pass: they are those that every rank meets at the same point."""
+        try:
+            yield
+        except shared:
+            raise
+        except BaseException as error:
+            self._crash(error)
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        try:
+            self.patience = _patience()
+            yield
+        except Exception as error:
+            if self._failed:
+                raise
+            self.agree(error)
+        except BaseException as error:
+            self._crash(error)
+        self.agree()
+
+    def _crash(self, error: BaseException) -> NoReturn:
+        if isinstance(error, KeyboardInterrupt):
+            self.abort("interrupted", 130)
+        self.abort("".join(traceback.format_exception(error)).strip())
+
+    def abort(self, reason: str, status: int = 1) -> NoReturn:
+        print(f"nife: rank {self.rank}: {reason}", file=sys.stderr, flush=True)
+        time.sleep(0.1)  # for the launcher to pass the message on
+        MPI.COMM_WORLD.Abort(status)
+        os._exit(status)
+
+
+@contextlib.contextmanager
+def joined(comm: Any) -> Iterator[Group]:
+    """A group on a copy of `comm`, so that its messages never meet the caller's."""
+    if not isinstance(comm, MPI.Intracomm) or comm == MPI.COMM_NULL:
+        raise ValueError(f"comm must be an MPI intracommunicator that this rank belongs to, not {comm!r}")
+    copy, request = comm.Idup()
+    Group(comm).wait([request], idle=True, patience=math.inf)  # the caller may keep a rank busy for any time
+    try:
+        with (group := Group(copy)).together():
+            yield group
+    finally:
+        copy.Free()
+
+
+def _patience() -> float:
+    text = os.environ.get(PATIENCE, DEFAULT_PATIENCE)
+    with contextlib.suppress(ValueError):
+        if float(text) > 0:
+            return float(text)
+    raise ValueError(f"{PATIENCE} must be a positive number of seconds, not {text!r}")
+
+
+def _portable(error: Exception | None) -> Any:
+    try:
+        return pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(repr(error))

@@ -1,0 +1,75 @@
+"""The ranks of a communicator as a crew."""
+
+import contextlib
+import dataclasses
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nife import backends
+from nife.crew import Crew
+from nife.mpi.group import Group, joined
+from nife.mpi.placement import Seat, own_gpu, seated
+from nife.mpi.split import LEAST, Split
+from nife.mpi.spread import Spread
+from nife.problem import Problem
+from nife.simulation import precision
+from nife.stability import Survey, survey
+from roofline.scaling import Grid
+
+
+class Ranks(Crew):
+    def __init__(self, group: Group, seat: Seat, stack: contextlib.ExitStack) -> None:
+        self.group, self.seat, self._stack = group, seat, stack
+        self.size, self.leads = group.size, group.rank == 0
+
+    def maximum(self, value: int) -> int:
+        return int(self.group.maximum([value])[0])
+
+    def stable_dt(self, problem: Problem) -> float:
+        owned = Split(problem, self.size).owned(self.group.rank)
+        return Survey(*self.group.maximum(survey(problem, owned, self.seat.threads)).tolist()).dt
+
+    def simulation(
+        self,
+        problem: Problem,
+        checkpoints: Sequence[int],
+        backend: str,
+        dtype: DTypeLike,
+        variant: str,
+        threads: int | None,
+        grid: Grid | None = None,
+    ) -> Spread:
+        backend = backends.resolve(backend)
+        terms = {field.name: getattr(problem, field.name) for field in dataclasses.fields(problem)}
+        del terms["material"]  # of which a rank needs only its own part
+        self._require_same(**terms, checkpoints=checkpoints, backend=backend, dtype=precision(dtype), variant=variant)
+        depth = backends.backend_class(backend).depth
+        split = Split(problem, self.size, max(LEAST, depth) if variant == "blocked" else LEAST, grid)
+        if variant == "auto" and split.thinnest < depth:
+            variant = "fused"
+        sharers = self.use_gpu() if backend == "cupy" else len(self.seat.host)
+        threads = self.seat.threads if threads is None else threads
+        return Spread(self.group, split, sharers, problem, backend, dtype, variant, threads)
+
+    def use_gpu(self) -> int:
+        """Make this rank's GPU the current one until the crew breaks up, and say how many ranks share it."""
+        self._stack.enter_context(device := own_gpu(self.seat, self.group.rank))
+        own = zlib.crc32(str(getattr(device, "pci_bus_id", device.id)).encode())
+        everyone = self.group.maximum(np.where(np.arange(self.size) == self.group.rank, own, 0))
+        return int((everyone[self.seat.host] == own).sum())
+
+    def _require_same(self, **terms: object) -> None:
+        marks = np.array([zlib.crc32(repr(value).encode()) for value in terms.values()])
+        spread = self.group.maximum([marks, -marks]).sum(axis=0)
+        if names := [name for name, differs in zip(terms, spread, strict=True) if differs]:
+            raise ValueError(f"every rank must be given the same run, but they differ in {', '.join(names)}")
+
+
+@contextlib.contextmanager
+def assembled(comm: Any) -> Iterator[Ranks]:
+    with joined(comm) as group, seated(group) as seat, contextlib.ExitStack() as stack:
+        yield Ranks(group, seat, stack)

@@ -1,0 +1,73 @@
+"""The Cartesian split of a mesh: which box each rank owns, and who its neighbours are."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nife.box import Box
+from nife.problem import Problem
+from roofline.scaling import Grid, best_grid
+
+LEAST = 2  # planes between two cuts; a cell symmetry ties a face to the plane beside it
+LAYER_COST = 2.5  # of a node in an absorbing layer, against a plain one
+
+
+class Neighbour(NamedTuple):
+    rank: int
+    direction: tuple[int, ...]  # -1, 0 or 1 along each axis
+    owned: Box
+
+
+class Split:
+    """Ranks count through the grid with x fastest, so that the cheapest cuts fall between ranks of one host."""
+
+    def __init__(self, problem: Problem, count: int, least: int = LEAST, grid: Grid | None = None) -> None:
+        self.grid = grid or _grid(problem, count, least)
+        self.spans = [_spans(problem, axis, parts, least) for axis, parts in enumerate(self.grid)]
+
+    @property
+    def thinnest(self) -> float:
+        """The fewest planes that a rank owns along an axis that is cut."""
+        return min((len(span) for spans in self.spans if len(spans) > 1 for span in spans), default=math.inf)
+
+    def owned(self, rank: int) -> Box:
+        return tuple(spans[at] for spans, at in zip(self.spans, self._place(rank), strict=True))
+
+    def neighbours(self, rank: int) -> Iterator[Neighbour]:
+        """Across faces, edges and corners."""
+        for direction in itertools.product((-1, 0, 1), repeat=3):
+            place = np.add(self._place(rank), direction)
+            if any(direction) and (place >= 0).all() and (place < self.grid).all():
+                other = int(np.ravel_multi_index(tuple(place), self.grid, order="F"))
+                yield Neighbour(other, direction, self.owned(other))
+
+    def _place(self, rank: int) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(rank, self.grid, order="F")))
+
+
+def _grid(problem: Problem, count: int, least: int) -> Grid:
+    if grid := best_grid(problem.shape, count, least):
+        return grid
+    most = min(count, math.prod(max(n // least, 1) for n in problem.shape))
+    fewer = next(n for n in range(most, 0, -1) if best_grid(problem.shape, n, least))
+    raise ValueError(
+        f"too many ranks: a mesh of {' × '.join(map(str, problem.shape))} nodes cannot be cut into {count} boxes "
+        f"that are {least} nodes thick; use {fewer}"
+    )
+
+
+def _spans(problem: Problem, axis: int, parts: int, least: int) -> list[range]:
+    """Pieces of equal work, so those with an absorbing layer are thinner."""
+    layers = [[problem.pml_nodes * (face == "pml") for face in problem.faces(k)] for k in range(3)]
+    plain = math.prod(1 - sum(layers[k]) / problem.shape[k] for k in range(3) if k != axis)
+    count, (low, high) = problem.shape[axis], layers[axis]
+    work = np.full(count, LAYER_COST)
+    work[low : count - high] -= plain * (LAYER_COST - 1)
+    before, cuts = np.r_[0, work.cumsum()], [0]
+    for part in range(1, parts):
+        even = int(abs(before - before[-1] * part / parts).argmin())
+        cuts.append(min(max(even, cuts[-1] + least), count - least * (parts - part)))
+    return list(itertools.starmap(range, itertools.pairwise([*cuts, count])))
