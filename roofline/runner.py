@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +22,15 @@ from roofline.device.cpu import cpu
 from roofline.device.gpu import missing
 from roofline.device.topology import cpu_name
 from roofline.machine import machine_name
-from roofline.model import Point
-from roofline.roof_files import to_dict
+from roofline.model import MEMORY, Point, Roof
+from roofline.roof_files import from_dict, to_dict
 from roofline.timing import Timing, interleave
 from roofline.workload import Job, Skip, Workload, device_of
 
 Record = dict[str, Any]
 FOLDERS = re.compile(r"(?<![\w.])/(?:[^/\s'\"]+/)+")
+DRIFT = 1.05
+REPROBED = "A case beat the first probe, so the device was probed again. This roof is the better of the probes."
 LARGE = 10**8  # bytes worth a garbage collection
 
 
@@ -62,14 +65,33 @@ def measure_roofs(path: Path) -> None:
 
 def measure_workload(workload: Workload, path: Path) -> Iterator[tuple[Record, Timing | None]]:
     """Run each case as the journal's header asks, and append its record there."""
-    header = journal.read(path).header
-    for group in workload.groups(header["quick"]):
-        outcomes = _measure_rivals(workload, group, header["devices"])
+    run = journal.read(path)
+    roofs = {} if run.header["quick"] else {kind: from_dict(stored) for kind, stored in run.roofs.items()}
+    for group in workload.groups(run.header["quick"]):
+        outcomes = _measure_rivals(workload, group, run.header["devices"])
         for record, _ in outcomes:
             journal.append(path, record)
         if any(record.get("working_set", 0) > LARGE for record, _ in outcomes):
             gc.collect()
+        for kind in [kind for kind, roof in roofs.items() if any(_outruns(record, roof) for record, _ in outcomes)]:
+            journal.append(path, {"device": kind, "roof": to_dict(_probed_again(roofs.pop(kind), kind))})
         yield from outcomes
+
+
+def _outruns(record: Record, roof: Roof) -> bool:
+    """Whether a case far too large for the caches beat the memory roof, as it can when a shared machine drifts."""
+    if record["status"] != "ok" or record["device"] != roof.device:
+        return False
+    uncached = record["working_set"] > 4 * max(roof.capacity.values(), default=0)
+    return uncached and record["bytes"] / record["seconds"] > DRIFT * roof.bandwidth[MEMORY]
+
+
+def _probed_again(roof: Roof, kind: str) -> Roof:
+    """The better of `roof` and a new probe, for each kernel. A case that is still above it is reported as a fault."""
+    both = sorted(roof.ceilings + roofline.probe(kind, quick=True).ceilings, key=lambda ceiling: ceiling.rate)
+    top = Roof.over({(ceiling.name, ceiling.level, ceiling.threads): ceiling for ceiling in both}.values())
+    remarks = tuple(dict.fromkeys((*roof.remarks, REPROBED)))
+    return replace(roof, bandwidth=top.bandwidth, peak=top.peak, ceilings=top.ceilings, remarks=remarks)
 
 
 def _measure_rivals(

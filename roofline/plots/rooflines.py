@@ -64,7 +64,7 @@ class Roofline:
             place = "HBM" if level == MEMORY and "HBM" in roof.name else level
             named = {"triad": "STREAM triad"} if level == outermost else {"GEMM": GEMM.get(level, "GEMM")}
             own = next((label for name, label in named.items() if best is roof.best(level, name)), None)
-            kernel = (own or best.name) if best else "" if sloped else "peak"
+            kernel = (own or best.kernel) if best else "" if sloped else "peak"
             found.append(Limit(f"{place} {kernel}".strip(), rate, sloped, True))
             for name, label in (named | ({"add": f"{level} add"} if self.cache_aware and not sloped else {})).items():
                 if (ceiling := roof.best(level, name)) and ceiling is not best:

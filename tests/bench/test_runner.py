@@ -1,11 +1,13 @@
 import json
 
+import invented
 import pytest
 
 import roofline
 from nife.workloads import discover
 from roofline.device.gpu import missing
 from roofline.runner import run_suite
+from roofline.sheets import gather
 from roofline.workload import Job, Skip, Workload
 
 
@@ -99,3 +101,11 @@ def test_workloads_are_chosen_by_pattern():
     assert [workload.name for workload in discover(["stre*", "gemm"])] == ["stream", "gemm"]
     with pytest.raises(ValueError, match=r"'steam'.*stream"):
         discover(["steam"])
+
+
+@pytest.mark.parametrize(("bandwidth", "second", "roof"), [(45e9, 2, 50e9), (80e9, 2, 100e9), (80e9, 0.5, 50e9)])
+def test_a_case_above_the_roof_has_it_probed_again_but_never_set(tmp_path, monkeypatch, bandwidth, second, roof):
+    monkeypatch.setattr(roofline, "probe", lambda device, quick: invented.roof(second if quick else 1))
+    workload = Workload("toy", lambda: Job(lambda: 1, 1, bandwidth, 10**9, self_timed=True), {}, budget=0.002)
+    [sheet], _ = gather(run_suite([workload], tmp_path, ["cpu"]))
+    assert sheet.measured["toy"].verdict.iloc[0].share == bandwidth / roof
