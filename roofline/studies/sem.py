@@ -18,7 +18,10 @@ def kernels(sheet: Sheet) -> Iterator[Chart | Table]:
     rows = sheet.measured["sem" if "sem" in sheet.measured else "sem_gpu"]
     if "cores" not in rows:
         yield from _roofline(sheet, rows, "all")
-        panels = [Bars(bars(rows, "{access}", KERNEL, rows["rate"] / MEGA), RATE)]
+        panels = [
+            Bars(bars(part, "", "{access}", rows["rate"] / MEGA), RATE, title)
+            for title, part in split(rows, "Order {order}")
+        ]
     else:
         rows = rows.assign(
             vector=[f"{width} bits".replace("scalar bits", "scalar") for width in names(rows, "{width}")]

@@ -89,7 +89,7 @@ def scaling(rows: pd.DataFrame, template: str, ylabel: str) -> Lines:
     if counts[0] == 1 and len(counts) > 1:
         single = rows["rate"][rows["threads"] == 1].max() / MEGA
         series.append(Series("Ideal", counts, [single * count for count in counts], guide=True, like=""))
-    return Lines(series, "Threads", ylabel, log="xy" if counts[-1] > 16 else "", xticks=counts, height=2.8)
+    return Lines(series, "Threads", ylabel, log="xy" if counts[-1] > 4 else "", xticks=counts, height=2.8)
 
 
 def threads(sheet: Sheet) -> Iterator[Chart]:
