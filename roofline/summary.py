@@ -68,11 +68,19 @@ def _cells(name: str, point: Point, verdict: Verdict | None, brief: bool = False
     rates = f"{point.bandwidth / 1e9:,.1f}", f"{point.performance / 1e9:,.1f}", f"{point.intensity:.3g}"
     if verdict is None:
         return [name, duration(point.seconds), *rates, "", "", "", ""]
-    gain = "" if verdict.fault else f"{verdict.gain:,.2f}×"
+    gain = "" if verdict.fault else f"{verdict.gain:,.{2 * (verdict.gain < 10)}f}×"
     remarks = "; ".join(filter(None, (verdict.fault, *verdict.remarks)))
     if brief:
         remarks = "above roof" if verdict.fault else "noisy" if point.spread > NOISY else ""
-    return [name, duration(point.seconds), *rates, verdict.roof, f"{verdict.share:.0%}", gain, remarks]
+    return [
+        name,
+        duration(point.seconds),
+        *rates,
+        verdict.roof,
+        f"{verdict.share:.{int(verdict.share < 0.1)}%}",
+        gain,
+        remarks,
+    ]
 
 
 def verdicts(sheet: Sheet) -> list[Table]:

@@ -25,6 +25,7 @@ class Labels:
         self.scale = 72 / ax.figure.dpi
         self.corners = ax.bbox.get_points() * self.scale
         self.discs = np.empty((0, 4))  # x, y, radius, cost
+        self.notes = 0
 
     def _points(self, xy: ArrayLike) -> Array:
         return self.ax.transData.transform(np.asarray(xy, float)) * self.scale
@@ -44,6 +45,14 @@ class Labels:
         near = self.discs[((self.discs[:, :2] > low - 10) & (self.discs[:, :2] < high + 10)).all(axis=1)]
         distance = np.linalg.norm(near[:, None, :2] - chain, axis=2).min(axis=1)
         return OUTSIDE * outside + near[distance < near[:, 2] + HALF, 3].sum()
+
+    def note(self, text: str) -> None:
+        """Add a line to the lower right corner."""
+        shift, self.notes = np.array([-3, 7 + 10 * self.notes]), self.notes + 1
+        end = np.array([self.corners[1, 0], self.corners[0, 1]]) + shift
+        self._occupy(_chain(end - (width(text, SMALL - 1), 0), end), HALF, TEXT)
+        place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "right"}
+        self.ax.annotate(text, (1, 0), tuple(shift), va="center", size=SMALL - 1, color=GREY, **place)
 
     def along(self, text: str, start: ArrayLike, end: ArrayLike, above: bool = True, colour: str = INK) -> None:
         """Write `text` beside a straight line: near its start and on the given side if there is room, or else on it."""

@@ -67,7 +67,8 @@ class Lines:
     height: float = 3.2
 
     def room(self) -> tuple[float, float]:
-        return 0.72, self.height
+        highest = max((np.max(np.asarray(series.y, float)) for series in self.series), default=0)
+        return 0.72 if highest < 5000 else 0.85, self.height
 
     def draw(self, ax: Axes, look: Mapping[str, Look], hover: bool) -> None:
         for series in self.series:

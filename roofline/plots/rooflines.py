@@ -1,7 +1,6 @@
 """The roofline itself: the original one, against memory alone, and the cache-aware one."""
 
 import math
-import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -12,7 +11,7 @@ from matplotlib.axes import Axes
 from roofline.model import MEMORY, Point, Roof, quantity
 from roofline.plots.labels import Labels, in_margin, make_margin
 from roofline.plots.panels import Series, add_tips
-from roofline.plots.style import GREY, INK, RC, SMALL, Look, log_ticks, looks
+from roofline.plots.style import GREY, INK, RC, Look, log_ticks, looks
 from roofline.sheets import judge, tip
 
 GIGA = 1e9
@@ -51,7 +50,7 @@ class Roofline:
         return [Series(name, [], []) for name in self.groups]
 
     def room(self) -> tuple[float, float]:
-        return 0.72, 4.2
+        return 0.85, 4.2
 
     def limits(self) -> list[Limit]:
         roof, found = self.roof, []
@@ -65,7 +64,7 @@ class Roofline:
             named = {"triad": "STREAM triad"} if level == outermost else {"GEMM": GEMM.get(level, "GEMM")}
             own = next((label for name, label in named.items() if best is roof.best(level, name)), None)
             kernel = (own or best.kernel) if best else "" if sloped else "peak"
-            found.append(Limit(f"{place} {kernel}".strip(), rate, sloped, True))
+            found.append(Limit(own if own and not sloped else f"{place} {kernel}".strip(), rate, sloped, True))
             for name, label in (named | ({"add": f"{level} add"} if self.cache_aware and not sloped else {})).items():
                 if (ceiling := roof.best(level, name)) and ceiling is not best:
                     found.append(Limit(label, ceiling.rate, sloped, False))
@@ -131,19 +130,17 @@ class Roofline:
 
     def _name_points(self, ax: Axes, labels: Labels, points: list[Point]) -> None:
         """Label what there is room for, and own up to the rest in a corner."""
+        outermost = list(self.roof.bandwidth)[-1]
+        if hidden := [point.name for point in points if not _drawable(point)]:
+            labels.note(f"Not shown, having no flops or no bytes: {_short(', '.join(hidden))}")
+        if any(self.roof.level(point.working_set) != outermost for point in points):
+            labels.note("Hollow: the data fits in cache")
+        if not self.roof.peak:
+            labels.note("This roof gives bandwidth only, and no peak")
         wanted = [(point, text) for point, text in self.labels.items() if _drawable(point)]
         placed = sum(labels.beside(_short(text), _place(point)) for point, text in wanted[:MOST_LABELS])
-        outermost, notes = list(self.roof.bandwidth)[-1], []
-        if any(self.roof.level(point.working_set) != outermost for point in points):
-            notes.append("Hollow: the data fits in cache")
-        if not self.roof.peak:
-            notes.append("This roof gives bandwidth only, and no peak")
         if placed < len(wanted):
-            notes.append(f"{len(wanted) - placed} labels left out for lack of room")
-        if hidden := [point.name for point in points if not _drawable(point)]:
-            notes.append(textwrap.shorten(f"Not shown, having no flops or no bytes: {', '.join(hidden)}", 80))
-        corner = {"ha": "right", "va": "bottom", "size": SMALL - 1, "color": GREY}
-        ax.text(0.99, 0.01, "\n".join(notes), corner, transform=ax.transAxes, parse_math=False)
+            labels.note(f"No room for {len(wanted) - placed} of the labels")
 
 
 def _drawable(point: Point) -> bool:
@@ -171,7 +168,7 @@ def plot(points: Iterable[Point] | Point, roof: Roof, ax: Axes | None = None, ca
         if ax is None:
             from matplotlib import pyplot
 
-            ax = pyplot.subplots(figsize=(7.2, 4.8), gridspec_kw={"left": 0.11, "right": 0.97, "top": 0.93})[1]
+            ax = pyplot.subplots(figsize=(7.2, 4.8), gridspec_kw={"left": 0.12, "right": 0.97, "top": 0.93})[1]
             panel.title = roof.name
         panel.draw(ax, looks([""]), False)
     return ax

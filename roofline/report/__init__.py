@@ -3,6 +3,7 @@
 import html
 import io
 import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ def _part(sheet: Sheet, notes: list[str]) -> dict[str, Any]:
 
 def _svg(chart: Chart) -> Markup:
     """matplotlib escapes the text. Its links to "tip:" addresses become the details shown on hover."""
+    warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has fonts of its own
     buffer = io.StringIO()
     anonymous = dict.fromkeys(("Date", "Creator", "Format", "Type"))
     chart.figure("", hover=True).savefig(buffer, format="svg", metadata=anonymous)

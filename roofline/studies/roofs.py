@@ -71,6 +71,7 @@ def _sweep(roof: Roof) -> Chart:
         capacity = (roof.capacity_one_thread if threads == 1 else None) or roof.capacity
         marks = {"End of a cache level": [size / 2**20 for level, size in capacity.items() if level != MEMORY]}
         title = f"{threads} thread{'s' * (threads > 1)}" if threads and roof.device == "cpu" else ""
-        panels.append(Lines(series, "Working set (MiB)", "Bandwidth (GB/s)", title, "xy", marks=marks, height=2.6))
+        log = "xy" if len(roof.bandwidth) > 2 else "x"
+        panels.append(Lines(series, "Working set (MiB)", "Bandwidth (GB/s)", title, log, marks=marks, height=2.6))
     caption = "The roof of a level is the highest point within it."
     return Chart("working-set", "Bandwidth against working set", caption, panels, columns=2)

@@ -43,7 +43,9 @@ def test_the_roofs_and_a_point_are_where_the_model_puts_them():
 def test_points_beyond_the_roof_or_off_the_log_scale_are_not_hidden():
     ax = draw([Point("impossible", 1e15, 1e9, 1), Point("copy", 0, 1e9, 1)], Roof({"DRAM": 5e10}, {}))
     assert ax.get_ylim()[1] > 1e6
-    assert texts(ax)[-1].endswith("no peak\nNot shown, having no flops or no bytes: copy")
+    assert {"Not shown, having no flops or no bytes: copy", "This roof gives bandwidth only, and no peak"} <= {
+        *texts(ax)
+    }
 
 
 @settings(max_examples=6)
