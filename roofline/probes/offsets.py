@@ -30,7 +30,8 @@ def copier(
         kernel, grid = device.kernel(GPU_SOURCE, variant), ((n + LARGEST_OFFSET) // GPU_TILE + 1, passes)
         return lambda start: kernel(grid, (BLOCK,), (data, np.int64(start + to), np.int64(start + at), np.int32(n)))
     source = CPU_SOURCE.format(lanes=cpu().lanes(np.float32), variant=variant, stage=STAGE)
-    stages, cursor = device.empty(threads * STAGE, np.float32), np.zeros(1, np.int64)
+    stages = arena(device, threads * STAGE * WORD, "stages")  # one for all rivals, since its address affects the time
+    cursor = np.zeros(1, np.int64)
     launch = cpu().bind(source, "copy", data, stages, cursor, to, at, n, passes, threads=threads)
 
     def copy(start: int) -> None:
