@@ -41,8 +41,11 @@ def random_problem(shape: Sequence[int], points: int = 0, **options: Any) -> Pro
     return Problem(**mesh, material=Material(*values), sources=sources, receivers=at[1], **options)
 
 
+def random_state(shape: Sequence[int], dtype: DTypeLike) -> list[NDArray[Any]]:
+    return [noise((3, *shape), -1, 1, seed, dtype) for seed in (4, 5)]
+
+
 def stirred(sim: Simulation) -> Simulation:
     """`sim`, with random displacement and velocity at every node."""
-    u, v = (noise((3, *sim.problem.shape), -1, 1, seed, sim.dtype) for seed in (4, 5))
-    sim.set_state(u, v)
+    sim.set_state(*random_state(sim.problem.shape, sim.dtype))
     return sim
