@@ -1,5 +1,6 @@
 """What misalignment costs: a copy whose stores, loads or both start some words past an aligned address."""
 
+import functools
 import itertools
 import weakref
 from collections.abc import Callable, Iterator
@@ -30,8 +31,7 @@ def copier(
         kernel, grid = device.kernel(GPU_SOURCE, variant), ((n + LARGEST_OFFSET) // GPU_TILE + 1, passes)
         return lambda start: kernel(grid, (BLOCK,), (data, np.int64(start + to), np.int64(start + at), np.int32(n)))
     source = CPU_SOURCE.format(lanes=cpu().lanes(np.float32), variant=variant, stage=STAGE)
-    stages = arena(device, threads * STAGE * WORD, "stages")  # one for all rivals, since its address affects the time
-    cursor = np.zeros(1, np.int64)
+    stages, cursor = _stages(threads), np.zeros(1, np.int64)
     launch = cpu().bind(source, "copy", data, stages, cursor, to, at, n, passes, threads=threads)
 
     def copy(start: int) -> None:
@@ -84,6 +84,12 @@ def aliasing_job(memory: str, kernel: str, distance: int) -> Job:
     device = cpu()
     size, threads = (_cache(device), 1) if memory == "cache" else (memory_size(device) // 2, device.threads)
     return stream_job(device, kernel, size, threads, sectioned=False, gap=-distance % (PAGE * WORD))
+
+
+@functools.cache
+def _stages(threads: int) -> Any:
+    """One buffer for all rivals, since its address affects the time."""
+    return cpu().empty(threads * STAGE, np.float32)
 
 
 def _cache(device: Device) -> int:
