@@ -77,10 +77,11 @@ def verify_installation(spec: str, quick: bool, tolerance: float | None, figure:
     with console.status("") as status:
         for faces in ("free",) if quick else FACES:
             problem = rough_problem(faces)
+            able = [kernel for kernel in chosen if kernel != REFERENCE and (kernel[2] != "blocked" or faces == "free")]
+            if not able:
+                continue
             truth = simulate(problem, *REFERENCE[:2], CHECKPOINTS)
-            for backend, dtype, variant in chosen:
-                if (backend, dtype, variant) == REFERENCE or (variant == "blocked" and faces != "free"):
-                    continue
+            for backend, dtype, variant in able:
                 name = f"{backend} {variant} {dtype}"
                 status.update(f"{name}, {faces} faces")
                 found = compare(simulate(problem, backend, dtype, CHECKPOINTS, variant), truth, tolerance)

@@ -83,10 +83,10 @@ class Judge:
         u, v = (_scale(reference[field], pieces) for field in FIELDS)
         u = u.at_least(Scale(self._source, self._source / math.sqrt(nodes([mesh]))), FROM_SOURCE)
         self._noise = self._noise.at_least(u, FROM_U / self.dt)
-        scales = {"u": u.at_least(self._noise, self.dt), "v": v.at_least(self._noise)}
-        return [
-            self._judge(name, step, values[name], reference[name], pieces, regions, scales[name]) for name in FIELDS
-        ]
+        of_u = self._judge("u", step, values["u"], reference["u"], pieces, regions, u.at_least(self._noise, self.dt))
+        norms = {name: found.squared_reference**0.5 * FROM_U / self.dt for name, found in of_u.regions.items()}
+        of_v = self._judge("v", step, values["v"], reference["v"], pieces, regions, v.at_least(self._noise), norms)
+        return [of_u, of_v]
 
     def traces(self, values: Any, reference: Any) -> list[Finding]:
         if not math.prod(reference.shape):
@@ -97,8 +97,17 @@ class Judge:
         return [self._judge("traces", reference.shape[-1], values, reference, pieces, {every: "all"}, scale)]
 
     def _judge(
-        self, field: str, step: int, values: Any, reference: Any, pieces: list[Box], boxes: dict[Box, str], scale: Scale
+        self,
+        field: str,
+        step: int,
+        values: Any,
+        reference: Any,
+        pieces: list[Box],
+        boxes: dict[Box, str],
+        scale: Scale,
+        norms: Mapping[str, float] | None = None,
     ) -> Finding:
+        """`norms` holds the least L2 norm that each region of the reference counts as."""
         tolerance, limits = self.tolerance(step), np.finfo(self.dtype)
         least = float(limits.tiny) / float(limits.eps) ** 2  # below this, flushed denormals have left their mark
         floor = max(tolerance * scale.peak, least)
@@ -111,7 +120,7 @@ class Judge:
                     regions[name] = combined([regions[name], errors(a[at], b[at], floor, origin)])
         faults = {}
         for name, found in regions.items():
-            size = max(found.squared_reference, found.values * scale.rms**2) ** 0.5
+            size = max(found.squared_reference**0.5, found.values**0.5 * scale.rms, norms[name] if norms else 0)
             if found.failing:
                 faults[name] = f"{found.failing:,} values there differ by more than {ULPS} ULP and {floor:.3g}"
             elif found.l2 > (allowed := max(tolerance * size, least * found.values**0.5)):

@@ -99,6 +99,21 @@ def test_honest_rounding_passes_when_the_field_has_died_away():
     assert not compare(result, reference.assign_attrs(source_displacement=0)).passed
 
 
+def test_honest_rounding_passes_beside_a_source_on_an_edge():
+    slip = nife.Source(kind="moment", position=(50, 50, 2000), amplitude=(0, 0, 0, 0, 0, 1e18), period=0.1)
+    problem = nife.Problem(
+        shape=(100, 100, 80),
+        spacing=(100,) * 3,
+        dt=0.008,
+        steps=100,
+        material=nife.Material(2700, 6000, 3464),
+        sources=[slip],
+        hourglass=(1, 2),
+        boundary_low=("antimirror-cell", "antimirror-cell", "free"),
+    )
+    assert compare(nife.simulate(problem, "numba"), nife.simulate(problem, "numba", "float64")).passed
+
+
 def test_a_wrong_hourglass_sign_is_caught_by_every_check(wrong_sign):
     assert compare(run("float32", dataclasses.replace(PROBLEM, steps=10), None), truth()).failure.step == 10
     assert not physics.conservation(NUMPY)[0].passed
@@ -171,7 +186,7 @@ def test_back_ends_on_the_command_line(monkeypatch):
 @pytest.mark.parametrize(("backend", "variant"), KERNELS)
 def test_every_kernel_passes_its_check_and_conserves_energy_and_momentum(backend, variant):
     check(backend, variant, "float32")
-    outcomes = physics.conservation((backend, "float64", variant))
+    outcomes = physics.conservation((backend, "float32", variant))
     assert [outcome.passed for outcome in outcomes] == [True] * 3, outcomes
 
 
@@ -183,5 +198,5 @@ def test_only_a_force_changes_the_momentum_and_by_its_impulse():
 
 
 def test_an_explosion_converges_at_second_order():
-    outcome = physics.convergence(("numba", "float64", "fused"))
-    assert outcome.passed, outcome
+    done = command("verify --backend numba:blocked:float64")
+    assert done.exit_code == 0 and "order 2.0" in done.output
