@@ -30,8 +30,9 @@ class Ranks(Crew):
         return int(self.group.maximum([value])[0])
 
     def stable_dt(self, problem: Problem) -> float:
-        owned = Split(problem, self.size).owned(self.group.rank)
-        return Survey(*self.group.maximum(survey(problem, owned, self.seat.threads)).tolist()).dt
+        with self.group.together():  # so that the caller's handlers see the same error on every rank
+            own = survey(problem, Split(problem, self.size).owned(self.group.rank), self.seat.threads)
+        return Survey(*self.group.maximum(own).tolist()).dt
 
     def simulation(
         self,

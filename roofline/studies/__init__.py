@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from roofline.plots.panels import Chart
 from roofline.sheets import Sheet
-from roofline.studies import alignment, arrays, paper, roofs, sem, solver
+from roofline.studies import alignment, arrays, mpi, paper, roofs, sem, solver
 from roofline.summary import Table
 
 Exhibit = Chart | Table
@@ -20,6 +20,9 @@ STUDIES: list[tuple[str, tuple[str, ...], Study]] = [
     ("Wave solver", ("solver_cases",), solver.cases),
     ("Wave solver", ("solver",), solver.history),
     ("The 2009 experiment", ("paper",), paper.experiment),
+    ("MPI", ("mpi_scaling",), mpi.measured),
+    ("MPI", ("mpi_link",), mpi.messages),
+    ("MPI", ("mpi_scaling",), mpi.modelled),
     ("Offsets", ("offsets",), alignment.offsets),
     ("Offsets", ("aliasing",), alignment.aliasing),
     ("Spectral elements", ("sem", "sem_gpu"), sem.kernels),

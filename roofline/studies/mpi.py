@@ -1,0 +1,111 @@
+"""Ranks: strong and weak scaling, the link between two, and a model of many."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from roofline import scaling
+from roofline.model import quantity
+from roofline.plots.panels import Chart, Lines, Series
+from roofline.scaling import Link, Step
+from roofline.sheets import Sheet, duration
+from roofline.studies.parts import GIGA, MEGA, lines, split, word
+from roofline.studies.solver import RATE
+from roofline.summary import Table
+
+DEVICES = [2**k for k in range(11)]
+MICRO = 1e-6
+
+
+def _modes(sheet: Sheet) -> Iterator[tuple[str, pd.DataFrame]]:
+    for mode, rows in split(sheet.measured["mpi_scaling"], "{mode}"):
+        yield f"{mode.title()}, {word(rows['side'].iloc[0])}³ {'in all' if mode == 'strong' else 'each'}", rows
+
+
+def _link(sheet: Sheet) -> Link | None:
+    """The time of the shortest message, and the rate of the longest."""
+    if (rows := sheet.measured.get("mpi_link")) is None or len(rows) < 2:
+        return None
+    rows = rows.sort_values("message")
+    return Link(rows["seconds"].iloc[0], rows["bandwidth"].iloc[-1])
+
+
+def _model(row: pd.Series, count: int, rate: float, link: Link) -> tuple[Step, float]:
+    """A step of `row`'s mode on `count` devices, and the seconds that it would ideally take."""
+    side = int(row["side"])
+    strong = row["mode"] == "strong"
+    shape = (side,) * 3 if strong else scaling.weak_shape(side, count)
+    return scaling.model(shape, count, rate, link, row["halo_bytes"]), side**3 / (count if strong else 1) / rate
+
+
+def measured(sheet: Sheet) -> Iterator[Chart | Table]:
+    panels, cells, link = [], [], _link(sheet)
+    for title, rows in _modes(sheet):
+        counts, named = sorted(set(rows["ranks"])), rows.assign(workers=rows["workers"].str.title())
+        series = lines(named, "{workers}", "ranks", rows["rate"] / MEGA)
+        if counts[0] == 1 and len(counts) > 1:
+            single = rows["rate"][rows["ranks"] == 1].max() / MEGA
+            series.append(Series("Ideal", counts, [single * count for count in counts], guide=True, like=""))
+        panels += [Lines(series, "Ranks or threads", RATE, title, "xy", counts, height=2.6)] * (len(counts) > 1)
+        threads = rows[rows["workers"] == "threads"].set_index("ranks")["rate"]
+        for _, row in rows[rows["workers"] == "ranks"].iterrows():
+            cells.append([title, word(row["ranks"]), row["grid"], *_against(row, threads.get(row["ranks"]), link)])
+    if panels:
+        caption = "A CPU rank has one thread. Ranks and threads are timed in turn, on the same mesh and the same cores."
+        yield Chart("mpi-scaling", "Strong and weak scaling", caption, panels, columns=2)
+    columns = ["Mesh", "Ranks", "Grid", "Million nodes/s", "With threads", "Share of threads", "Model", "Model's error"]
+    caption = (
+        "The model's share is the check on it. Cores of one host share its memory and copy their own messages, so "
+        "here each is given the speed measured with as many threads, and the exchange follows the update."
+    )
+    yield Table("Ranks on this host", caption if link and sheet.device == "cpu" else "", columns, cells)
+
+
+def _against(row: pd.Series, threads: float | None, link: Link | None) -> list[str]:
+    cells, count = [f"{row['rate'] / MEGA:,.0f}"], int(row["ranks"])
+    if threads:
+        cells += [f"{threads / MEGA:,.0f}", f"{row['rate'] / threads:.0%}"]
+        if link:
+            step, ideal = _model(row, count, threads / count, link)
+            cells += [f"{ideal / step.in_turn:.0%}", f"{ideal / step.in_turn * threads / row['rate'] - 1:+z.0%}"]
+    return cells + [""] * (5 - len(cells))
+
+
+def messages(sheet: Sheet) -> Iterator[Chart]:
+    if (link := _link(sheet)) is None:
+        return
+    rows = sheet.measured["mpi_link"]
+    name, size = "{library}, {route}", "Message (bytes)"
+    panels = [
+        Lines(lines(rows, name, "message", rows["seconds"] / MICRO, True), size, "Time (µs)", "", "xy", height=2.4),
+        Lines(lines(rows, name, "message", rows["bandwidth"] / GIGA), size, "GB/s each way", "", "x", height=2.4),
+    ]
+    caption = (
+        f"Two ranks swap messages through the calls that a halo takes, Python included. Latency is "
+        f"{duration(link.latency)} and bandwidth {quantity(link.bandwidth, 'B/s')} each way."
+    )
+    yield Chart("mpi-link", "Latency and bandwidth between ranks", caption, panels, columns=2)
+
+
+def modelled(sheet: Sheet) -> Iterator[Chart]:
+    panels, link = [], _link(sheet)
+    for title, rows in _modes(sheet):
+        rows = rows[rows["workers"] == "ranks"]
+        if link is None or 1 not in set(rows["ranks"]):
+            continue
+        one = rows[rows["ranks"] == 1].iloc[0]
+        steps = [_model(one, count, one["rate"], link) for count in DEVICES]
+        series = [
+            *lines(rows, "Measured on this host", "ranks", 100 * rows["rate"] / rows["ranks"] / one["rate"]),
+            Series("Model, exchange overlapped", DEVICES, [100 * t / s.overlapped for s, t in steps], guide=True),
+            Series("Model, no overlap", DEVICES, [100 * t / s.in_turn for s, t in steps], guide=True),
+        ]
+        label = "Cores" if sheet.device == "cpu" else "GPUs"
+        panels.append(Lines(series, label, "Efficiency (%)", title, "x", DEVICES[::2], height=2.6))
+    if panels:
+        caption = (
+            "Dashed lines are a model, not a measurement. Each device keeps the speed of one rank alone, and has a "
+            "link of its own as fast as the one measured within this host. A real network may be slower, and cores "
+            "that share a host's memory fall below the model."
+        )
+        yield Chart("mpi-model", "Model of efficiency to 1,024 devices", caption, panels, columns=2)

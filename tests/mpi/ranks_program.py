@@ -1,0 +1,71 @@
+"""Run under mpiexec: `ranks_program.py FOLDER` runs the cases pickled there and leaves each rank's outcomes."""
+
+import dataclasses
+import os
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+from mpi4py import MPI
+
+import nife
+from nife.mpi import split
+from nife.mpi.group import Group
+from nife.mpi.ranks import assembled
+from roofline.device.cpu import cpu
+
+WORLD = MPI.COMM_WORLD
+FIRST = {n: WORLD.Split(0 if WORLD.rank < n else MPI.UNDEFINED) for n in range(1, WORLD.size + 1)}
+
+
+def simulate(comm, problem, grid=None, ranks=None, odd_one=None, blind=False, narrow=False, **options):
+    """`odd_one` holds the arguments that the last rank alone is given."""
+    if ranks and (comm := FIRST[ranks]) == MPI.COMM_NULL:
+        return None
+    chosen, bits = split.best_grid, cpu().vector_bits
+    split.best_grid = (lambda *_: grid) if grid else chosen
+    cpu().vector_bits = 128 if narrow and comm.rank % 2 else bits
+    try:
+        if blind:
+            problem = without_others_material(problem, comm)
+        own = odd_one if odd_one and comm.rank == comm.size - 1 else {}
+        return nife.simulate(**{"problem": problem, **options, **own}, comm=comm)
+    finally:
+        split.best_grid, cpu().vector_bits = chosen, bits
+
+
+def without_others_material(problem, comm):
+    """NaN in the cells more than three away from this rank's nodes."""
+    near = tuple(slice(max(s.start - 3, 0), s.stop + 3) for s in split.Split(problem, comm.size).owned(comm.rank))
+    known = np.full(problem.cells, np.nan)
+    known[near] = 1
+    values = (known * getattr(problem.material, name) for name in ("rho", "vp", "vs", "gam"))
+    return dataclasses.replace(problem, material=nife.Material(*values))
+
+
+def seat(comm):
+    before = os.sched_getaffinity(0)
+    with assembled(comm) as crew:
+        within = os.sched_getaffinity(0)
+    return {"threads": crew.seat.threads, "within": within, "restored": os.sched_getaffinity(0) == before}
+
+
+def outcome(case):
+    environment = dict(os.environ)
+    os.environ.update(case.pop("env", {}))
+    try:
+        return globals()[case.pop("call", "simulate")](WORLD, **case)
+    except (ValueError, FloatingPointError) as error:
+        return error
+    finally:
+        os.environ.clear()
+        os.environ.update(environment)
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    cases = pickle.loads((folder / "cases.pickle").read_bytes())
+    outcomes = {name: outcome(dict(case)) for name, case in cases.items()}
+    (folder / f"{WORLD.rank}.pickle").write_bytes(pickle.dumps(outcomes))
+    Group(WORLD).agree()  # to wait asleep, and not spinning in MPI_Finalize

@@ -1,0 +1,78 @@
+"""Many ranks against one process. One job of eight ranks runs every case, some on fewer."""
+
+import dataclasses
+import functools
+
+import numpy as np
+import pytest
+from cases import misfit, reference
+from mpi_cases import alone, assert_as_alone, crowded, on_ranks
+
+from nife.problem import BOUNDARIES
+from nife.verify.cases import FACES
+
+PROBLEMS = {name: crowded(*faces) for name, faces in FACES.items()}
+exact = functools.partial(dict, backend="numpy", dtype="float64", checkpoints=[0, 4, 9])
+
+
+def on(grid, **case):
+    return {"grid": grid, "ranks": int(np.prod(grid)), **case}
+
+
+def kernel_cases(backend, grids):
+    """The mesh has room for a core within the shell along every axis."""
+    kinds = [("free", "fused"), ("free", "blocked"), ("walls", "operators"), ("absorbing", "fused")]
+    return {
+        f"{backend} {variant} {faces} {grid}": on(
+            grid, problem=crowded(*FACES[faces], (13, 43, 67)), backend=backend, variant=variant
+        )
+        for faces, variant in kinds
+        for grid in grids
+    }
+
+
+CASES = {f"{n} ranks {name}": exact(problem=PROBLEMS[name], ranks=n) for n in (1, 2, 3, 4, 8) for name in FACES}
+CASES["layers on every face"] = on((2, 2, 2), **exact(problem=crowded(("pml",) * 3, ("pml",) * 3)))
+CASES["cuts within a layer"] = on((1, 1, 8), **exact(problem=PROBLEMS["absorbing"]))
+for k in range(len(BOUNDARIES)):  # each kind of boundary on each face, beside ranks as thin as they may be
+    faces = [BOUNDARIES[(k + face) % len(BOUNDARIES)] for face in range(6)]
+    CASES[f"thin {faces}"] = exact(problem=crowded(faces[:3], faces[3:], (4, 5, 4)))
+CASES |= kernel_cases("numba", [(2, 1, 1), (1, 3, 1), (1, 1, 3), (2, 2, 2)])
+CASES["numba blocked thin"] = {"problem": crowded(shape=(4, 5, 4)), "backend": "numba"}
+CASES["unlike vector widths"] = on((2, 2, 2), problem=PROBLEMS["free"], backend="numba", variant="fused", narrow=True)
+CASES["own material only"] = exact(problem=crowded(*FACES["absorbing"], (23, 21, 9)), blind=True)
+CASES["many batches and pieces"] = exact(
+    problem=crowded(shape=(130, 65, 64)), dtype="float32", ranks=3, checkpoints=[9]
+)
+
+
+@pytest.fixture(scope="module")
+def truths():
+    return alone(CASES)
+
+
+@pytest.fixture(scope="module")
+def outcomes(truths, tmp_path_factory):
+    problem, case, _ = reference("cell-symmetry")
+    published = exact(problem=dataclasses.replace(problem, steps=case["checkpoints"][0]), checkpoints=None, ranks=3)
+    return on_ranks(8, CASES | {"sord": published}, tmp_path_factory.mktemp("ranks"))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_ranks_match_one_process(truths, outcomes, name):
+    assert_as_alone(truths[name], outcomes[name])
+
+
+def test_ranks_match_sord(outcomes):
+    _, case, data = reference("cell-symmetry")
+    every = slice(None, None, case["stride"])
+    assert misfit(outcomes["sord"][0]["v"].values[0, :, every, every, every], data["v"][0]) < 1e-8
+
+
+@pytest.mark.gpu
+def test_ranks_that_share_a_gpu(tmp_path):
+    cases = kernel_cases("cupy", [(2, 1, 1), (1, 2, 1), (1, 1, 2), (1, 2, 2)])
+    cases["pinned"] = cases["cupy fused free (2, 1, 1)"] | {"env": {"NIFE_CUDA_AWARE": "0"}, "dtype": "float64"}
+    truths = alone(cases)
+    for name, found in on_ranks(4, cases, tmp_path).items():
+        assert_as_alone(truths[name], found)
