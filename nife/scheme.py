@@ -130,8 +130,8 @@ def _move(u: Any, v: Any, resistance: Any, medium: Medium, c: Constants) -> list
 
 def step(
     state: Sequence[Any], medium: Medium, c: Constants, order: Order = range(3), operator: Operator | None = None
-) -> tuple[list[Any], list[Any]]:
-    """The next state, as ux, vx, uy, vy, uz, vz, and the cell values that all three components use.
+) -> list[Any]:
+    """The next state, as ux, vx, uy, vy, uz, vz.
 
     With `operator`, each operator's name and results pass through it, so that it can keep them in memory. Without,
     stress and hourglass forces share one trip back to the nodes.
@@ -153,7 +153,7 @@ def step(
         else:
             resistance = _resistance(_traction(stress, i, c), modes, order)
         moved += _move(u, v, resistance, medium, c)
-    return keep("update", moved), stress + stiffness
+    return keep("update", moved)
 
 
 def damp(term: Any, memory: Any, gain: Any, decay: Any) -> tuple[Any, Any]:
@@ -164,7 +164,7 @@ def damp(term: Any, memory: Any, gain: Any, decay: Any) -> tuple[Any, Any]:
 
 def absorbing_step(
     state: Sequence[Any], medium: Medium, c: Constants, layers: Mapping[int, Layer], order: Order = range(3)
-) -> tuple[list[Any], list[Any]]:
+) -> list[Any]:
     """`step` in and beside absorbing layers along the axes of `layers`, whose memory lists are renewed in place."""
     pairs = list(zip(state[0::2], state[1::2], strict=True))
     open_cell = open_node = 1
@@ -190,7 +190,7 @@ def absorbing_step(
             resistance += term
         resistance += _resistance(terms, _hourglass_modes(v, viscous, order), order)
         moved += _move(u, v, resistance, medium, c)
-    return moved, stress + stiffness + viscous
+    return moved
 
 
 def reflect(u: Any, v: Any, image_before: Any, image_after: Any, sign: Any, dt: Any) -> list[Any]:

@@ -33,19 +33,15 @@ class Memory(NamedTuple):
     slot: int
 
 
-Target = Field | Memory | int  # an integer names a value that later stages use
+Target = Field | Memory
 
 
 @dataclass(frozen=True)
 class Stencil:
-    """One pass. A back end may run the stages as separate loops, to save registers."""
+    """One pass: what it writes, in terms of what it reads."""
 
     name: str
-    stages: Sequence[dict[Target, Expr]]
-
-    @property
-    def outputs(self) -> dict[Field | Memory, Expr]:
-        return {key: value for stage in self.stages for key, value in stage.items() if not isinstance(key, int)}
+    outputs: dict[Target, Expr]
 
     @property
     def inputs(self) -> list[Any]:
@@ -90,13 +86,11 @@ def fused(constants: Constants, order: Order, damped: Sequence[int] = ()) -> Ste
         memory = [symbol(Memory(6 * k + i)) for i in range(6)]
         layers[axis] = Layer._make([*(symbol(Profile(axis, i)) for i in range(PROFILES)), memory[:3], memory[3:]])
     traced = _symbols(constants)
-    moved, shared = scheme.absorbing_step(*traced, layers, order) if layers else scheme.step(*traced, order)
-    stages: list[dict[Target, Expr]] = [dict(enumerate(shared))]
-    for i in range(3):
-        stages[0] |= {Memory(6 * k + i): layer.gradient[i] for k, layer in enumerate(layers.values())}
-        stages.append({Field("next", slot): moved[slot] for slot in (2 * i, 2 * i + 1)})
-        stages[-1] |= {Memory(6 * k + 3 + i): layer.force[i] for k, layer in enumerate(layers.values())}
-    return Stencil("absorb" if damped else "step", stages)
+    moved = scheme.absorbing_step(*traced, layers, order) if layers else scheme.step(*traced, order)
+    outputs: dict[Target, Expr] = {Field("next", slot): value for slot, value in enumerate(moved)}
+    for k, layer in enumerate(layers.values()):
+        outputs |= {Memory(6 * k + i): value for i, value in enumerate(layer.gradient + layer.force)}
+    return Stencil("absorb" if damped else "step", outputs)
 
 
 def operators(constants: Constants, order: Order) -> list[Stencil]:
@@ -120,7 +114,7 @@ def operators(constants: Constants, order: Order) -> list[Stencil]:
             spare = sorted(set(range(len(slots) + len(results))) - set(slots.values()))
             slots |= zip(results, spare, strict=False)
             targets = [Field("work", slots[result]) for result in results]
-        stencils.append(Stencil(name, [dict(zip(targets, values, strict=True))]))
+        stencils.append(Stencil(name, dict(zip(targets, values, strict=True))))
     return stencils
 
 

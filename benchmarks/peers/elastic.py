@@ -90,7 +90,7 @@ def torch_compiled(problem: Problem, device: Device, steps: int) -> Timed:
     values = material.medium(problem, whole_box(problem.shape), "float32")
     medium = scheme.Medium(*(torch.tensor(field, device=place) for field in values))
     constants = material.constants(problem)
-    step = torch.compile(lambda fields: scheme.step(fields, medium, constants)[0])
+    step = torch.compile(lambda fields: scheme.step(fields, medium, constants))
     state = [torch.randn(*problem.shape, device=place) for _ in range(6)]
 
     def run() -> None:

@@ -1,23 +1,36 @@
 """The Numba back end: tiles for threads, and the arguments of the generated kernels."""
 
-import itertools
 import math
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nife.backends import naming
-from nife.backends.base import Backend, Call, Setting, Sweep, TieTable
+from nife.backends import naming, tiling
+from nife.backends.base import Backend, Call, Setting, Sweep, TieTable, Volumes
 from nife.backends.simd_source import SIZES, lower, reflect_source
 from nife.backends.volume import Layout
-from nife.box import Box, extents, nodes, split
+from nife.box import Box
 from nife.stencils import PROFILES, STATE, Stencil
 from roofline.device.cpu import cpu
 
-from nife.backends.simd_source import TUNE
+TUNE: dict = {}
+WORDS = 2 * STATE + 4  # per node, in memory
+REUSED_WORDS = 23  # per node of a tile's plane, between two uses of a value
+L3_SHARE = 8 << 20  # bytes of the last cache that a thread can count on; a virtual machine lists all of a shared one
+
+
+def _cache_per_thread(threads: int) -> tuple[int, int, int]:
+    """Bytes of L1, L2 and L3. Where the system does not say, sizes that any recent processor has."""
+    found = cpu().caches(threads)
+    busy = min(threads, len(cpu().cores))
+    l1, l2, l3 = (found.get(name, 0) // busy or size for name, size in (("L1", 32 << 10), ("L2", 512 << 10), ("L3", 1)))
+    return l1, l2, min(l3, L3_SHARE)
+
+
+def _leaves_cache(shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
+    return WORDS * math.prod(shape) * dtype.itemsize > threads * sum(_cache_per_thread(threads))
 
 
 class NumbaBackend(Backend):
@@ -27,36 +40,34 @@ class NumbaBackend(Backend):
     def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int) -> None:
         super().__init__(shape, dtype, variant, threads)
         self.device = cpu()
-        self.order = TUNE.get("order", self.order)
         self.interleaved = variant != "operators"
         lanes = cpu().lanes(dtype)
         plane = shape[1] * -(-shape[2] // lanes)
         self.layout = Layout(shape, lanes, (plane, 1, shape[1]), 2 * plane + 3 * shape[1] + 4)
-        self.streaming = TUNE.get("stream", 16 * math.prod(shape) * dtype.itemsize > 32e6)
+        self.streaming = TUNE.get("stream", _leaves_cache(shape, dtype, threads))
 
-    def _tiles(self, boxes: list[Box], steps: int) -> list[Box]:
-        tiles = []
-        for box in boxes:
-            blocks = self.layout.block_range(box[2])
-            ys = split(box[1], -(-len(box[1]) // TUNE.get("rows", 40)))
-            zs = split(blocks, -(-len(blocks) // TUNE.get("blocks", 64)))
-            xs = split(box[0], TUNE.get("chunks", 1) * self.threads // math.gcd(self.threads, len(ys) * len(zs)))
-            lanes = self.layout.lanes
-            for x, z, y in itertools.product(xs, zs, ys):
-                tiles.append((x, y, range(max(z.start * lanes, box[2].start), min(z.stop * lanes, box[2].stop))))
-        return tiles
+    def _limits(self, steps: int) -> tiling.Limits:
+        _, l2, l3 = _cache_per_thread(self.threads)
+        vector = cpu().vector_bits // 8
+        # A large L2 comes with a slow L3, and a small one with an L3 that keeps up.
+        budget = l2 * 3 // 4 if l2 >= 1 << 20 else max(l3 // 2, l2)
+        return tiling.Limits(
+            TUNE.get("rows", 256), int(TUNE.get("area", 1) * budget // (REUSED_WORDS * steps * vector))
+        )
 
     def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
         layout, taps, lanes = self.layout, setting.taps, self.layout.lanes
         places = naming.places(stencil, setting.volumes[0])
-        code = lower(stencil, places, self.dtype.name, lanes, staged=TUNE.get("staged", False))
-        tiles = self._tiles(boxes, steps)
+        code = lower(stencil, places, self.dtype.name, lanes)
+        tiles = tiling.tiles(boxes, lanes, self.threads, self._limits(steps), steps)
         spans = np.array([(len(x), len(y), len(layout.block_range(z))) for x, y, z in tiles]) + code.warm
         kept = np.cumsum([0, *spans.prod(axis=1)]) * stencil.memories * lanes
-        table = np.array([(*(end for s in tile for end in (s.start, s.stop)), at, 0) for tile, at in zip(tiles, kept)])
+        ends = [[end for span in tile for end in (span.start, span.stop)] for tile in tiles]
+        table = np.column_stack([ends, kept[:-1], kept[1:]])
         memory = self.device.zeros(int(kept[-1]), self.dtype)
         rows, blocks = int(spans[:, 1].max()) + 2 * steps + 2, int(spans[:, 2].max()) + 2 * (steps // lanes) + 6
-        scratch_size = -(-rows * lanes * (code.column_slots + steps * blocks * code.step_slots) // 1024) * 1024
+        vectors = code.row_slots + rows * (code.column_slots + steps * blocks * code.step_slots)
+        scratch_size = -(-vectors * lanes // 1024) * 1024
         scratch = self.device.zeros(self.threads * scratch_size, self.dtype)
         profiles = np.zeros((3, PROFILES, max(self.shape) + 3 * lanes), self.dtype)
         for padded, profile in zip(profiles, setting.profiles, strict=True):
@@ -80,7 +91,7 @@ class NumbaBackend(Backend):
         sizes, queue = np.array([values[name] for name in SIZES], np.int64), np.zeros(16 * self.threads, np.int64)
         shared = sizes, self._scalars(setting), table, queue, scratch, profiles, memory, *self._taps(setting)
 
-        def bound(volumes: Any) -> Call:
+        def bound(volumes: Volumes) -> Call:
             arrays = naming.arguments(places, volumes)
             launch = cpu().bind(code.source, "sweep", *shared, *arrays, threads=self.threads)
 
@@ -109,7 +120,7 @@ class NumbaBackend(Backend):
         source, records = reflect_source(self.dtype.name), setting.taps.records
         sizes = np.array([len(ties.node), records.shape[1], 0, -self.layout.lanes * self.interleaved])
 
-        def bound(volumes: Any) -> Call:
+        def bound(volumes: Volumes) -> Call:
             arrays = [volumes[name].array(slot) for name in ("state", "next") for slot in range(STATE)]
             args = sizes, self._scalars(setting), *ties, records, *arrays
             launch = cpu().bind(source, "reflect", *args, threads=self.threads)

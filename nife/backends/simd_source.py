@@ -1,23 +1,26 @@
 """A stencil as Python source over explicit vectors, for Numba.
 
 A tile is swept plane by plane along x, then a vector at a time along z, and innermost along y, in which memory is
-contiguous. So a value carried along y stays in a register, one along z in a column buffer that fits L1, and one along
-x in a plane buffer. Loops start early to fill the carries, and store nothing until they are full.
+contiguous. Values carried along x, z and y wait in a plane, a column and a row buffer; the last are too many for
+registers, and placing them here is a fifth faster than leaving them to spill. Loops start early to fill the carries,
+and store nothing until they are full.
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from nife.backends.naming import SCALARS, Place, invariants
-from nife.stencils import PROFILES, STATE, Field, Memory, Profile, Stencil, Target, reflection
+from nife.stencils import PROFILES, STATE, Field, Memory, Profile, Stencil, reflection
 from roofline.graph import Expr, ordered, symbol
-from roofline.graph.pipeline import Load, depth, eager, pipelined, substitute
+from roofline.graph.pipeline import HERE, Load, depth, eager, pipelined, substitute
 from roofline.graph.source import SIMD, contract, indent
 
 X, Y, Z = range(3)
-TUNE: dict = {}
 LINE = 64  # bytes
+AHEAD = 8  # rows that prefetches run ahead
 
 # The integers that a kernel is given, in the array `sizes`.
 SIZES = (
@@ -29,7 +32,7 @@ HEADER = """from numpy import {real} as real
 
 from roofline.device.native import fetch_add, flush_denormals, restore_denormals
 from roofline.graph.simd import fma, lane, load, offset, prefetch, splat, store, stream
-from roofline.graph.sweeping import align_stack, pin, slide
+from roofline.graph.sweeping import align_stack, slide
 
 LANES = {lanes}
 """
@@ -44,7 +47,8 @@ def sweep(thread, threads, sizes, scalars, tiles, queue, scratch, profiles, memo
 {sizes}
     zero = splat(real(0), LANES)
 {scalars}
-    column = offset(scratch, thread * scratch_size)
+    this_row = offset(scratch, thread * scratch_size)
+    last_row, column = offset(this_row, {row_slots} * LANES), offset(this_row, 2 * {row_slots} * LANES)
     for turn in range(threads):  # a thread's own share of the tiles, then what is left of the others'
         owner = (thread + turn) % threads
         while True:
@@ -71,7 +75,7 @@ def sweep(thread, threads, sizes, scalars, tiles, queue, scratch, profiles, memo
                     for block in range(start, last):
                         store_from = {warm_y} if x >= x0 and block >= first else rows
                         stream_from = store_from if streaming and wider == 0 else rows
-{loops}
+{loop}
                         plane = offset(plane, rows * LANES * {plane_slots})
                         kept = offset(kept, rows * LANES * {memories})
 {taps}
@@ -132,6 +136,7 @@ def reflect(thread, threads, sizes, scalars, component, node, image, record, sig
 class Lowered(NamedTuple):
     source: str
     warm: tuple[int, ...]  # iterations before the first output, along x, y and z
+    row_slots: int  # vectors of the row buffers
     column_slots: int  # vectors per row of the column buffer
     step_slots: int  # vectors per row and block that each step of a pass needs
 
@@ -145,117 +150,92 @@ def reflect_source(real: str) -> str:
     return REFLECT.format(header=header, arrays=arrays, body=body, u=names[outputs[0]], v=names[outputs[1]])
 
 
-def lower(stencil: Stencil, places: dict[Field, Place], real: str, lanes: int, staged: bool) -> Lowered:
-    """With `staged`, each stage of the stencil gets its own loop along y."""
-    stages = stencil.stages if staged else [dict(stencil.outputs)]
-    values = [value for stage in stages for value in stage.values()]
-    piped = iter(pipelined(contract(values), swept=(X, Y, Z), vector_axis=Z))
-    return _Writer(
-        stencil, places, real, lanes, [{target: next(piped) for target in stage} for stage in stages]
-    ).write()
+def lower(stencil: Stencil, places: dict[Field, Place], real: str, lanes: int) -> Lowered:
+    values = pipelined(contract(stencil.outputs.values()), swept=(X, Y, Z), vector_axis=Z)
+    warm = tuple(depth(values, "delay", axis) for axis in (X, Y, Z))
+    writer = _Writer(stencil, places, values, lanes, warm[Y])
+    widths = {place.name: place.width for place in places.values()}
+    ringed = stencil.name == "step"
+    slots = {"plane_slots": len(writer.carried[X]), "step_slots": len(writer.carried[X]) + 2 * STATE * ringed}
+    sections = {
+        "prime": indent(writer.prime(), 5),
+        "loop": indent(writer.loop(LINE // lanes // np.dtype(real).itemsize), 6),
+        "taps": indent(writer.taps() if stencil.advances else [], 5),
+    }
+    planes = [f"{name}_stride = z_stride * {width} * LANES" for name, width in widths.items()]
+    for plane, (name, dx) in sorted(writer.planes.items()):
+        planes.append(f"{plane} = offset({name}, (origin + {dx} * x_stride) * {widths[name]} * LANES)")
+    source = SWEEP.format(
+        header=HEADER.format(real=real, lanes=lanes),
+        name=stencil.name,
+        arrays=", ".join(widths),
+        sizes=indent(f"{name} = sizes[{k}]" for k, name in enumerate(SIZES)),
+        scalars=indent([*(f"{name} = splat(scalars[{k}], LANES)" for k, name in enumerate(SCALARS)), *writer.fixed]),
+        planes=indent(planes + (RINGS.format(**slots).splitlines() if ringed else []), 5),
+        warm_x=warm[X],
+        warm_y=warm[Y],
+        warm_z=int(len(writer.ahead) < len(writer.carried[Z])),
+        row_slots=len(writer.carried[Y]),
+        column_slots=len(writer.carried[Z]),
+        memories=stencil.memories,
+        **slots,
+        **sections,
+    )
+    return Lowered(source, warm, 2 * len(writer.carried[Y]), len(writer.carried[Z]), slots["step_slots"])
 
 
 class _Writer:
     def __init__(
-        self, stencil: Stencil, places: dict[Field, Place], real: str, lanes: int, stages: Sequence[dict[Target, Expr]]
+        self, stencil: Stencil, places: dict[Field, Place], values: list[Expr], lanes: int, warm_y: int
     ) -> None:
-        self.stencil, self.places, self.real, self.lanes, self.stages = stencil, places, real, lanes, stages
-        self.outputs = [value for stage in stages for value in stage.values()]
-        self.warm = tuple(depth(self.outputs, "delay", axis) for axis in (X, Y, Z))
-        self.names, fixed = invariants(self.outputs)
+        self.places, self.lanes, self.warm_y, self.memories = places, lanes, warm_y, stencil.memories
+        self.names, fixed = invariants(values)
         self.fixed = SIMD.statements(fixed, self.names, "k")
-        self.cuts = {value: symbol(key) for stage in stages for key, value in stage.items() if isinstance(key, int)}
-        self.bodies = [
-            dict(zip(stage, substitute(stage.values(), self.cuts if k else {}), strict=True))
-            for k, stage in enumerate(stages)
-        ]
-        nodes = [(k, node) for k, body in enumerate(self.bodies) for node in ordered(body.values())]
-        self.carried = {
-            axis: [use for use in nodes if use[1].op == "delay" and use[1].attr == axis] for axis in (X, Y, Z)
-        }
-        self.column_slots = len(self.cuts) + len(self.carried[Z])
-        loads = [node.attr for _, node in nodes if node.op == "symbol" and isinstance(node.attr, Load)]
-        self.reads = [load for load in loads if isinstance(load.array, Field)]
-        self.pointers: dict[str, str] = {}  # what the loops being written need, with its definition
         self.numbers = itertools.count()
+        self.planes: dict[str, tuple[str, int]] = {}
+        self.pointers: dict[str, str] = {}  # what the loop being written needs, with its definition
 
-    def write(self) -> Lowered:
-        widths = {place.name: place.width for place in self.places.values()}
-        ringed = self.stencil.name == "step"
-        plane_slots = len(self.carried[X])
-        slots = {"plane_slots": plane_slots, "step_slots": plane_slots + 2 * STATE * ringed}
-        planes = [f"{name}_stride = z_stride * {width} * LANES" for name, width in widths.items()]
-        used = [(self.places[load.array].name, load.offset[X]) for load in self.reads]
-        used += [(self.places[target].name, 0) for target in self.stencil.outputs if isinstance(target, Field)]
-        for name, dx in sorted(set(used)):
-            planes.append(f"{_plane(name, dx)} = offset({name}, (origin + {dx} * x_stride) * {widths[name]} * LANES)")
-        source = SWEEP.format(
-            header=HEADER.format(real=self.real, lanes=self.lanes),
-            name=self.stencil.name,
-            arrays=", ".join(widths),
-            sizes=indent(f"{name} = sizes[{k}]" for k, name in enumerate(SIZES)),
-            scalars=indent([*(f"{name} = splat(scalars[{k}], LANES)" for k, name in enumerate(SCALARS)), *self.fixed]),
-            planes=indent(planes + (RINGS.format(**slots).splitlines() if ringed else []), 5),
-            prime=indent(self._prime(), 5),
-            loops=indent(self._loops(), 6),
-            taps=indent(self._taps() if self.stencil.advances else [], 5),
-            warm_x=self.warm[X],
-            warm_y=self.warm[Y],
-            warm_z=int(any(not self._ahead(node) for _, node in self.carried[Z])),
-            column_slots=self.column_slots,
-            memories=self.stencil.memories,
-            **slots,
-        )
-        return Lowered(source, self.warm, self.column_slots, slots["step_slots"])
+        # A value carried along y is stored as soon as it is known, and the last row's is loaded when needed.
+        rows = [node for node in ordered(values) if node.op == "delay" and node.attr == Y]
+        rows.sort(key=lambda node: depth([node], "delay", Y))
+        everything = [*(node.args[0] for node in rows), *values]
+        self.body = substitute(everything, {node: symbol(slot) for slot, node in enumerate(rows)})
+        self.outputs = dict(zip(stencil.outputs, self.body[len(rows) :], strict=True))
+        self.nodes = eager(self.body)
+        self.carried = {axis: [n for n in self.nodes if n.op == "delay" and n.attr == axis] for axis in (X, Z)}
+        self.carried[Y] = self.body[: len(rows)]
+        self.ahead = {node.args[0] for node in self.nodes if node.op == "slide" and node.attr > 0} & {*self.carried[Z]}
 
-    def _ahead(self, delay: Expr) -> bool:
-        """Whether a z carry serves a shift upwards, and so holds what the vector before computed of this one."""
-        return any(node.op == "slide" and node.attr > 0 and delay in node.args for node in self._all_nodes())
-
-    def _all_nodes(self) -> list[Expr]:
-        return [node for body in self.bodies for node in ordered(body.values())]
-
-    def _field(self, field: Field, offset: Sequence[int] = (0, 0, 0)) -> str:
+    def _field(self, field: Field, offset: Sequence[int] = HERE, row: str = "i") -> str:
         """The pointer and index of a field's vector."""
         name, width, slot = self.places[field]
-        plane = _plane(name, offset[X])
+        plane = f"{name}_{offset[X]}".replace("-", "m")
         pointer = f"{plane}_{offset[Z]}".replace("-", "m")
+        self.planes[plane] = name, offset[X]
         self.pointers[pointer] = f"offset({plane}, (block + {offset[Z]}) * {name}_stride)"
-        return f"{pointer}, (i * {width} + {offset[Y] * width + slot}) * LANES"
+        return f"{pointer}, ({row} * {width} + {offset[Y] * width + slot}) * LANES"
 
-    def _column(self, slot: int) -> str:
-        return f"column, (i * {self.column_slots} + {slot}) * LANES"
-
-    def _carry(self, stage: int, delay: Expr) -> str:
-        slot = self.carried[delay.attr].index((stage, delay))
-        if delay.attr == Z:
-            return self._column(len(self.cuts) + slot)
-        return f"plane, (i * {len(self.carried[X])} + {slot}) * LANES" if delay.attr == X else f"carry{slot}"
+    def _carry(self, delay: Expr) -> str:
+        carried = self.carried[delay.attr]
+        return f"{'plane' if delay.attr == X else 'column'}, (i * {len(carried)} + {carried.index(delay)}) * LANES"
 
     def _kept(self, memory: Memory) -> str:
-        # A stage's memory lies together, so that each loop streams through its own.
-        keys = [[key for key in stage if isinstance(key, Memory)] for stage in self.stages]
-        stage = next(k for k, group in enumerate(keys) if memory in group)
-        self.pointers[f"kept{stage}"] = f"offset(kept, rows * {sum(map(len, keys[:stage]))} * LANES)"
-        return f"kept{stage}, (i * {len(keys[stage])} + {keys[stage].index(memory)}) * LANES"
+        return f"kept, (i * {self.memories} + {memory.slot}) * LANES"
 
     def _read(self, what: Load | int) -> str:
         if isinstance(what, int):
-            return f"load({self._column(what)}, LANES)"
+            return f"load(last_row, {what} * LANES, LANES)"
         array = what.array
         if isinstance(array, Profile):
             start = f"{array.axis * PROFILES + array.slot} * profile_stride + LANES"
-            if array.axis == Y:
-                return f"splat(profiles[{start} + y0 + i - {self.warm[Y]}], LANES)"
-            name = f"profile{array.axis}{array.slot}"
-            along_x = f"splat(profiles[{start} + x], LANES)"
-            self.pointers[name] = along_x if array.axis == X else f"load(profiles, {start} + block * LANES, LANES)"
-            return name
+            if array.axis == Z:
+                return f"load(profiles, {start} + block * LANES, LANES)"
+            return f"splat(profiles[{start} + {'x' if array.axis == X else f'y0 + i - {self.warm_y}'}], LANES)"
         assert isinstance(array, Field | Memory)
         return f"load({self._kept(array) if isinstance(array, Memory) else self._field(array, what.offset)}, LANES)"
 
-    def _loop(self, stage: int, nodes: list[Expr], tail: Callable[[dict[Expr, str]], list[str]]) -> list[str]:
-        names, lines = dict(self.names), []
+    def _statements(self, nodes: list[Expr], names: dict[Expr, str], carry: bool) -> list[str]:
+        lines = []
         for node in nodes:
             if node in names:
                 continue
@@ -265,78 +245,61 @@ class _Writer:
                 lines.append(f"{name} = {self._read(node.attr)}")
             elif node.op == "slide":
                 lines.append(f"{name} = slide({args[0]}, {args[1]}, {node.attr % self.lanes})")
-            elif node.op == "delay" and node.attr == Y:
-                lines += [f"{name} = {self._carry(stage, node)}", f"{self._carry(stage, node)} = {args[0]}"]
             elif node.op == "delay":
-                where = self._carry(stage, node)
-                lines += [f"{name} = load({where}, LANES)", f"store({where}, {args[0]})"]
+                lines += [f"{name} = load({self._carry(node)}, LANES)", f"store({self._carry(node)}, {args[0]})"]
             else:
-                lines.append(f"{name} = {'pin' * TUNE.get('pin', 0)}({SIMD.spell(node, args)})")
-        carries = [f"{self._carry(stage, node)} = zero" for node in nodes if node.op == "delay" and node.attr == Y]
-        return [*carries, "for i in range(rows):", *indent(lines + tail(names)).splitlines()]
+                lines.append(f"{name} = {SIMD.spell(node, args)}")
+            if carry and node in self.carried[Y]:
+                lines.append(f"store(this_row, {self.carried[Y].index(node)} * LANES, {name})")
+        return lines
 
     def _with_pointers(self, lines: list[str]) -> list[str]:
         pointers, self.pointers = self.pointers, {}
         return [f"{name} = {value}" for name, value in pointers.items()] + lines
 
-    def _prime(self) -> list[str]:
-        """Fill the z carries for the first vector: compute those that look ahead, and empty the others."""
+    def _over_rows(self, lines: list[str]) -> list[str]:
+        return self._with_pointers(["for i in range(rows):", *indent(lines).splitlines()])
+
+    def prime(self) -> list[str]:
+        """Fill the z carries for the first vector: compute those that serve a shift upwards, and empty the others."""
         if not self.carried[Z]:
             return []
-        lines = []
-        for stage in range(len(self.bodies)):
-            delays = [node for k, node in self.carried[Z] if k == stage]
-            ahead = [node.args[0] for node in delays if self._ahead(node)]
+        names = dict(self.names)
+        lines = self._statements(eager(node.args[0] for node in self.carried[Z] if node in self.ahead), names, False)
+        for node in self.carried[Z]:
+            lines.append(f"store({self._carry(node)}, {names[node.args[0]] if node in self.ahead else 'zero'})")
+        return ["block = start - 1", *self._over_rows(lines)]
 
-            def fill(names: dict[Expr, str], stage: int = stage, delays: list[Expr] = delays) -> list[str]:
-                values = [names[node.args[0]] if self._ahead(node) else "zero" for node in delays]
-                return [
-                    f"store({self._carry(stage, node)}, {value})" for node, value in zip(delays, values, strict=True)
-                ]
+    def _prefetches(self, vectors_per_line: int) -> list[str]:
+        """Ask, some rows early, for the vectors along z that interleaved fields are first read in."""
+        lines = [f"ahead = i + {AHEAD} if i + {AHEAD} < rows else i + {AHEAD} - rows + z_stride"]
+        loads = [node.attr for node in self.nodes if node.op == "symbol" and isinstance(node.attr, Load)]
+        planes = {(load.array.volume, load.offset[X]) for load in loads if isinstance(load.array, Field)}
+        for field, place in self.places.items():
+            if place.width > 1 and place.slot % max(vectors_per_line, 1) == 0:
+                found = sorted(dx for volume, dx in planes if volume == field.volume)
+                lines += [f"prefetch({self._field(field, (dx, 0, 1), 'ahead')})" for dx in found]
+        kept = range(0, self.memories, max(vectors_per_line, 1))
+        lines += [f"prefetch(kept, ((i + {AHEAD}) * {self.memories} + {slot}) * LANES)" for slot in kept]
+        return lines * (len(lines) > 1)
 
-            lines += self._loop(stage, eager(ahead), fill) if delays else []
-        return ["block = start - 1", *self._with_pointers(lines)]
+    def loop(self, vectors_per_line: int) -> list[str]:
+        names = dict(self.names)
+        lines = self._statements(self.nodes, names, carry=True)
+        results = []
+        for target, value in self.outputs.items():
+            if isinstance(target, Memory):
+                lines.append(f"store({self._kept(target)}, {names[value]})")
+            else:
+                results.append(f"({self._field(target)}, {names[value]})")
+        lines += self._prefetches(vectors_per_line)
+        for test, verb in ("if i >= stream_from:", "stream"), ("elif i >= store_from:", "store"):
+            lines += [test, *(f"    {verb}{result}" for result in results)]
+        return self._over_rows([*lines, "this_row, last_row = last_row, this_row"])
 
-    def _prefetches(self) -> list[str]:
-        """The lines that the next vector along z will be the first to read."""
-        lines = []
-        size = self.lanes * (4 if self.real == "float32" else 8)
-        furthest: dict[str, tuple[Field, tuple[int, ...]]] = {}
-        for field, offset in sorted(self.reads, key=lambda load: (load.offset, -load.array.slot)):
-            furthest[self.places[field].name] = field, offset
-        for field, (dx, _, dz) in furthest.values():
-            name, width, slot = self.places[field]
-            for k in range(0, width, max(LINE // size, 1)):
-                lines.append(f"prefetch({self._field(field._replace(slot=field.slot - slot + k), (dx, 1, dz + 1))})")
-        return lines
-
-    def _loops(self) -> list[str]:
-        lines, prefetches = [], self._prefetches() if self.stencil.name in ("step", "absorb") else []
-        for stage, body in enumerate(self.bodies):
-
-            def finish(names: dict[Expr, str], stage: int = stage, body: dict[Target, Expr] = body) -> list[str]:
-                tail = prefetches[len(self.bodies) - 1 - stage :: len(self.bodies)]
-                results = []
-                for target, value in body.items():
-                    if isinstance(target, Field):
-                        results.append(f"({self._field(target)}, {names[value]})")
-                    else:
-                        where = self._kept(target) if isinstance(target, Memory) else self._column(target)
-                        tail.append(f"store({where}, {names[value]})")
-                for test, verb in ("if i >= stream_from:", "stream"), ("elif i >= store_from:", "store"):
-                    tail += [test, *(f"    {verb}{result}" for result in results)] * bool(results)
-                return tail
-
-            lines += self._loop(stage, eager(body.values()), finish)
-        return self._with_pointers(lines)
-
-    def _taps(self) -> list[str]:
+    def taps(self) -> list[str]:
         components = []
         for c in range(3):
             u, v = (f"offset({self._field(Field('next', 2 * c + k))})" for k in (0, 1))
             components += TAP_COMPONENT.format(u=u, v=v, c=c).splitlines()
-        return TAPS.format(warm_y=self.warm[Y], components=indent(self._with_pointers(components), 3)).splitlines()
-
-
-def _plane(name: str, dx: int) -> str:
-    return f"{name}_{dx}".replace("-", "m")
+        return TAPS.format(warm_y=self.warm_y, components=indent(self._with_pointers(components), 3)).splitlines()

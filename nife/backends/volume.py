@@ -71,7 +71,7 @@ class Volume:
         return self.device.xp.lib.stride_tricks.as_strided(array[start:], shape, strides)
 
     def clear(self, planes: range) -> None:
-        """Zero these x planes, and the margin that they touch. Threads that do so place the pages near themselves."""
+        """Zero these x planes, and the margin that they touch."""
         layout = self.layout
         first, last = (layout.margin + x * layout.strides[0] for x in (planes.start, planes.stop))
         first, last = first if planes.start else 0, last if planes.stop < layout.shape[0] else layout.vectors

@@ -66,6 +66,14 @@ def pipelined(
         for offset in wanted[node] if cheap[node] else [lead[node]]:
             for arg, place in inputs(node, offset):
                 wanted[arg].add(place)
+                if node.op == "shift" and not cheap[arg]:  # what is shifted backwards is computed here, and delayed
+                    wanted[arg].add(offset)
+
+    for node in nodes:  # delay one result, not each of its arguments
+        if node in lead and node.op in ("add", "subtract") and all(arg in lead for arg in node.args):
+            earliest = map(min, *(lead[arg] for arg in node.args))
+            pairs = enumerate(zip(lead[node], earliest, strict=True))
+            lead[node] = tuple(own if axis == vector_axis else max(own, most) for axis, (own, most) in pairs)
 
     built: dict[tuple[Expr, Offset], Expr] = {}
 
@@ -89,16 +97,12 @@ def pipelined(
     return [at(node, HERE) for node in outputs]
 
 
-def depths(outputs: Iterable[Expr], op: str, attr: Hashable) -> dict[Expr, int]:
-    """For each node, the most nodes of this `op` and `attr` on any path to it, itself included."""
+def depth(outputs: Iterable[Expr], op: str, attr: Hashable) -> int:
+    """The most nodes of this `op` and `attr` on any path through the graph."""
     found: dict[Expr, int] = {}
     for node in ordered(outputs):
         found[node] = max((found[arg] for arg in node.args), default=0) + (node.op == op and node.attr == attr)
-    return found
-
-
-def depth(outputs: Iterable[Expr], op: str, attr: Hashable) -> int:
-    return max(depths(outputs, op, attr).values())
+    return max(found.values())
 
 
 def eager(outputs: Iterable[Expr]) -> list[Expr]:

@@ -128,13 +128,6 @@ def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     return a(mask, a, a), lambda context, builder, sig, args: builder.select(*args)
 
 
-@literal_intrinsic
-def slide(_: Any, low: Any, high: Any, by: Any) -> Any:
-    """One vector's worth of `low` followed by `high`, starting at lane `by`."""
-    lanes = range(by.literal_value, by.literal_value + low.lanes)
-    return low(low, low, by), lambda context, builder, sig, args: _pick(builder, args[0], args[1], lanes)
-
-
 @intrinsic
 def lane(_: Any, vector: Any, index: Any) -> Any:
     return vector.dtype(vector, types.intp), lambda context, builder, sig, args: builder.extract_element(*args)

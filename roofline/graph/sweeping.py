@@ -4,10 +4,10 @@ from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 from numba.extending import intrinsic
 
-from roofline.graph.simd import I32, _pick, literal_intrinsic
+from roofline.graph.simd import _pick, literal_intrinsic
 
 llvm.initialize_native_asmparser()
 
@@ -39,11 +39,3 @@ def align_stack(_: Any) -> Any:
         builder.function.attributes.add("noinline")
 
     return types.void(), emit
-
-
-@intrinsic
-def pin(_: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        return builder.asm(ir.FunctionType(args[0].type, [args[0].type]), "", "=v,0", args, True)
-
-    return value(value), emit

@@ -8,7 +8,8 @@ from roofline.device.cpu import cpu
 
 SOURCE = """
 from roofline.device.native import barrier, flush_denormals, restore_denormals
-from roofline.graph.simd import fma, load, slide, splat, store, where
+from roofline.graph.simd import fma, load, splat, store, where
+from roofline.graph.sweeping import slide
 
 def relay(thread, threads, values, gate, rounds):
     for _ in range(rounds):
