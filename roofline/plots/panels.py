@@ -5,7 +5,7 @@ import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Final, Protocol
+from typing import Any, Protocol
 from urllib.parse import quote
 
 import numpy as np
@@ -20,7 +20,7 @@ from roofline.plots.labels import Labels
 from roofline.plots.style import GREY, INK, SMALL, Look, log_ticks, looks, number, width
 
 WIDTH = 7.2  # inches: two columns of a journal
-DASHES: Final = ("--", ":", "-.")
+DASHES: tuple[Any, ...] = ("--", ":", "-.")
 
 
 @dataclass
