@@ -16,7 +16,7 @@ class Part:
     overwritten by either update.
     """
 
-    shell = (1, 1, 1)  # the fewest nodes beside a neighbour, along each axis, that are updated before `send`
+    shell: tuple[int, ...] = (1, 1, 1)  # the least depth along each axis of what is updated before `send`
     sharers = 1  # parts of about this size that need room in the same memory
 
     def __init__(self, owned: Box) -> None:

@@ -57,7 +57,8 @@ def _values(state: Volume, box: Box) -> NDArray[Any]:
 def _vectors(state: Volume, box: Box) -> NDArray[Any]:
     """The same in memory's order, counted in runs that hold one vector of each of an array's fields."""
     lanes = state.layout.lanes
-    first = state.offsets(0, np.ix_(box[0], box[1], np.multiply(state.layout.block_range(box[2]), lanes)))
+    starts = box[0], box[1], [block * lanes for block in state.layout.block_range(box[2])]
+    first = state.offsets(0, np.ix_(*map(np.array, starts)))
     return np.sort(first // (lanes * state.width), axis=None)
 
 

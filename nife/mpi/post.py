@@ -38,8 +38,10 @@ def cuda_aware() -> bool:
 
 @functools.cache
 def _library_is_aware() -> bool:
-    query = getattr(ctypes.CDLL(MPI.__file__), "MPIX_Query_cuda_support", None)  # of Open MPI and MPICH
-    return query is not None and query() == 1
+    """Open MPI 4 answers the query by how it was built, even if a setting has since switched its support off."""
+    library = ctypes.CDLL(MPI.__file__)
+    switched_off = hasattr(library, "opal_cuda_support") and not ctypes.c_bool.in_dll(library, "opal_cuda_support")
+    return hasattr(library, "MPIX_Query_cuda_support") and library.MPIX_Query_cuda_support() == 1 and not switched_off
 
 
 class GpuPost:

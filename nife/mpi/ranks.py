@@ -13,10 +13,11 @@ from nife import backends
 from nife.crew import Crew
 from nife.mpi.group import Group, joined
 from nife.mpi.placement import Seat, own_gpu, seated
+from nife.mpi.rank_part import RankPart
 from nife.mpi.split import LEAST, Split
 from nife.mpi.spread import Spread
 from nife.problem import Problem
-from nife.simulation import precision
+from nife.simulation import Simulation, precision
 from nife.stability import Survey, survey
 from roofline.scaling import Grid
 
@@ -52,9 +53,10 @@ class Ranks(Crew):
         split = Split(problem, self.size, max(LEAST, depth) if variant == "blocked" else LEAST, grid)
         if variant == "auto" and split.thinnest < depth:
             variant = "fused"
-        sharers = self.use_gpu() if backend == "cupy" else len(self.seat.host)
+        sharers, near = (self.use_gpu(), []) if backend == "cupy" else (len(self.seat.host), self.seat.host)
+        part = RankPart(self.group, split, sharers, near)
         threads = self.seat.threads if threads is None else threads
-        return Spread(self.group, split, sharers, problem, backend, dtype, variant, threads)
+        return Spread(self.group, split, Simulation(problem, backend, dtype, variant, threads, part))
 
     def use_gpu(self) -> int:
         """Make this rank's GPU the current one until the crew breaks up, and say how many ranks share it."""

@@ -4,65 +4,21 @@ from typing import Any
 
 import numpy as np
 from mpi4py import MPI
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from nife.backends.volume import Volume
 from nife.box import Box, extents, nodes, overlap, slices, whole_box, within
 from nife.mpi.group import Group
-from nife.mpi.halo import CpuHalo, GpuHalo, borders
 from nife.mpi.split import Split
-from nife.part import Part
-from nife.problem import Problem
 from nife.simulation import Simulation
-
-
-class RankPart(Part):
-    shell = (1, 12, 1)  # a tile of a few rows costs nearly as much as a full one
-
-    def __init__(self, group: Group, split: Split, sharers: int) -> None:
-        super().__init__(split.owned(group.rank))
-        self.sharers = sharers
-        self._group, self._neighbours = group, list(split.neighbours(group.rank))
-        self._halos: dict[Volume, CpuHalo | GpuHalo] = {}
-
-    def maximum(self, values: NDArray[Any]) -> NDArray[Any]:
-        return self._group.maximum(values)
-
-    def attach(self, stored: Box, depth: int, states: list[Volume]) -> None:
-        lanes = states[0].layout.lanes
-        alike = self.maximum(np.array([lanes, -lanes])).sum() == 0
-        traded = borders(self._neighbours, self.owned, stored, depth)
-        for state in states if traded else ():
-            on_cpu = state.device.kind == "cpu"
-            self._halos[state] = (
-                CpuHalo(self._group, state, traded, alike) if on_cpu else GpuHalo(self._group, state, traded)
-            )
-
-    def send(self, state: Volume) -> None:
-        self._halos[state].send()
-
-    def receive(self, state: Volume) -> None:
-        self._halos[state].receive()
 
 
 class Spread:
     """Every rank makes the same calls, and rank 0 gets the values. `local` is this rank's own simulation."""
 
-    def __init__(
-        self,
-        group: Group,
-        split: Split,
-        sharers: int,
-        problem: Problem,
-        backend: str,
-        dtype: DTypeLike,
-        variant: str,
-        threads: int,
-    ) -> None:
-        self._group, self.split = group, split
-        self.local = local = Simulation(problem, backend, dtype, variant, threads, RankPart(group, split, sharers))
+    def __init__(self, group: Group, split: Split, local: Simulation) -> None:
+        self._group, self.split, self.local = group, split, local
         self.backend, self.variant, self.dtype = local.backend, local.variant, local.dtype
-        self.owned = whole_box(problem.shape)
+        self.owned = whole_box(local.problem.shape)
         self._boxes = {rank: split.owned(rank) for rank in range(group.size) if group.rank in (0, rank)}
 
     @property
@@ -77,10 +33,10 @@ class Spread:
     def read(self, field: str, box: Box) -> NDArray[Any]:
         """`field` in `box` on rank 0, and nothing elsewhere."""
         group, comm = self._group, self._group.comm
-        boxes = {rank: piece for rank, owned in self._boxes.items() if nodes([piece := overlap(box, owned)])}
+        boxes = {rank: met for rank, owned in self._boxes.items() if nodes([met := overlap(box, owned)])}
         pieces = {
-            rank: self.local.read(field, piece) if rank == group.rank else np.empty((3, *extents(piece)), self.dtype)
-            for rank, piece in boxes.items()
+            rank: self.local.read(field, met) if rank == group.rank else np.empty((3, *extents(met)), self.dtype)
+            for rank, met in boxes.items()
         }
         group.agree()
         with group.committed():

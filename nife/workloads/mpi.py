@@ -42,7 +42,7 @@ def scaling(device: str, ranks: int, mode: str, workers: str) -> Job:
         raise Skip("a GPU is driven by one rank")
     side = SIDES[device][mode]
     shape = (side,) * 3 if mode == "strong" else weak_shape(side, ranks)
-    steps = 4 * math.ceil(SAMPLE[device] * ranks / math.prod(shape) / 4)
+    steps = 2 * math.ceil(SAMPLE[device] * ranks / math.prod(shape) / 2)  # even, for the blocked variant
     job = functools.partial(
         Job, device=device, threads=ranks, items=math.prod(shape) * steps, unit="node updates", self_timed=True
     )
@@ -97,6 +97,7 @@ WORKLOADS = [
         },
         quick={"device": ("cpu",), "ranks": (2,), "mode": ("weak",)},
         rivals=("workers",),
+        budget=0.4,
         samples=5,
         figures=("seconds", "rate"),
     ),

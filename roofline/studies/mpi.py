@@ -15,6 +15,7 @@ from roofline.summary import Table
 
 DEVICES = [2**k for k in range(11)]
 MICRO = 1e-6
+KILOBYTES = (0.01, 1, 100, 10_000)
 
 
 def _modes(sheet: Sheet) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -46,7 +47,7 @@ def measured(sheet: Sheet) -> Iterator[Chart | Table]:
         if counts[0] == 1 and len(counts) > 1:
             single = rows["rate"][rows["ranks"] == 1].max() / MEGA
             series.append(Series("Ideal", counts, [single * count for count in counts], guide=True, like=""))
-        panels += [Lines(series, "Ranks or threads", RATE, title, "xy", counts, height=2.6)] * (len(counts) > 1)
+        panels += [Lines(series, "Ranks or threads", RATE, title, "", counts, height=2.6)] * (len(counts) > 1)
         threads = rows[rows["workers"] == "threads"].set_index("ranks")["rate"]
         for _, row in rows[rows["workers"] == "ranks"].iterrows():
             cells.append([title, word(row["ranks"]), row["grid"], *_against(row, threads.get(row["ranks"]), link)])
@@ -75,10 +76,12 @@ def messages(sheet: Sheet) -> Iterator[Chart]:
     if (link := _link(sheet)) is None:
         return
     rows = sheet.measured["mpi_link"]
-    name, size = "{library}, {route}", "Message (bytes)"
+    rows, name, size = rows.assign(kB=rows["message"] / 1e3), "{library}, {route}", "Message (kB)"
     panels = [
-        Lines(lines(rows, name, "message", rows["seconds"] / MICRO, True), size, "Time (µs)", "", "xy", height=2.4),
-        Lines(lines(rows, name, "message", rows["bandwidth"] / GIGA), size, "GB/s each way", "", "x", height=2.4),
+        Lines(
+            lines(rows, name, "kB", rows["seconds"] / MICRO, True), size, "Time (µs)", "", "xy", KILOBYTES, height=2.4
+        ),
+        Lines(lines(rows, name, "kB", rows["bandwidth"] / GIGA), size, "GB/s each way", "", "x", KILOBYTES, height=2.4),
     ]
     caption = (
         f"Two ranks swap messages through the calls that a halo takes, Python included. Latency is "

@@ -5,12 +5,13 @@ import os
 import pickle
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from mpi4py import MPI
 
 import nife
-from nife.mpi import split
+from nife.mpi import rank_part, split
 from nife.mpi.group import Group
 from nife.mpi.ranks import assembled
 from roofline.device.cpu import cpu
@@ -19,20 +20,18 @@ WORLD = MPI.COMM_WORLD
 FIRST = {n: WORLD.Split(0 if WORLD.rank < n else MPI.UNDEFINED) for n in range(1, WORLD.size + 1)}
 
 
-def simulate(comm, problem, grid=None, ranks=None, odd_one=None, blind=False, narrow=False, **options):
-    """`odd_one` holds the arguments that the last rank alone is given."""
+def simulate(comm, problem, grid=None, ranks=None, odd_one=None, blind=False, narrow=False, thin=0, **options):
+    """`odd_one` holds the arguments that the last rank alone is given. With `thin` 0, even small parts overlap."""
     if ranks and (comm := FIRST[ranks]) == MPI.COMM_NULL:
         return None
-    chosen, bits = split.best_grid, cpu().vector_bits
-    split.best_grid = (lambda *_: grid) if grid else chosen
-    cpu().vector_bits = 128 if narrow and comm.rank % 2 else bits
-    try:
-        if blind:
-            problem = without_others_material(problem, comm)
+    with (
+        mock.patch.object(split, "best_grid", (lambda *_: grid) if grid else split.best_grid),
+        mock.patch.object(cpu(), "vector_bits", 128 if narrow and comm.rank % 2 else cpu().vector_bits),
+        mock.patch.object(rank_part, "THIN", thin),
+    ):
+        problem = without_others_material(problem, comm) if blind else problem
         own = odd_one if odd_one and comm.rank == comm.size - 1 else {}
         return nife.simulate(**{"problem": problem, **options, **own}, comm=comm)
-    finally:
-        split.best_grid, cpu().vector_bits = chosen, bits
 
 
 def without_others_material(problem, comm):
@@ -51,21 +50,17 @@ def seat(comm):
     return {"threads": crew.seat.threads, "within": within, "restored": os.sched_getaffinity(0) == before}
 
 
-def outcome(case):
-    environment = dict(os.environ)
-    os.environ.update(case.pop("env", {}))
-    try:
-        return globals()[case.pop("call", "simulate")](WORLD, **case)
-    except (ValueError, FloatingPointError) as error:
-        return error
-    finally:
-        os.environ.clear()
-        os.environ.update(environment)
+def outcome(call="simulate", env=(), **case):
+    with mock.patch.dict(os.environ, env):
+        try:
+            return globals()[call](WORLD, **case)
+        except (ValueError, FloatingPointError) as error:
+            return error
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     cases = pickle.loads((folder / "cases.pickle").read_bytes())
-    outcomes = {name: outcome(dict(case)) for name, case in cases.items()}
+    outcomes = {name: outcome(**case) for name, case in cases.items()}
     (folder / f"{WORLD.rank}.pickle").write_bytes(pickle.dumps(outcomes))
     Group(WORLD).agree()  # to wait asleep, and not spinning in MPI_Finalize

@@ -38,7 +38,8 @@ for k in range(len(BOUNDARIES)):  # each kind of boundary on each face, beside r
     faces = [BOUNDARIES[(k + face) % len(BOUNDARIES)] for face in range(6)]
     CASES[f"thin {faces}"] = exact(problem=crowded(faces[:3], faces[3:], (4, 5, 4)))
 CASES |= kernel_cases("numba", [(2, 1, 1), (1, 3, 1), (1, 1, 3), (2, 2, 2)])
-CASES["numba blocked thin"] = {"problem": crowded(shape=(4, 5, 4)), "backend": "numba"}
+CASES["blocked thin"] = {"problem": crowded(shape=(4, 5, 4)), "backend": "numba", "variant": "blocked"}
+CASES |= {f"{name} in one sweep": case | {"thin": 128} for name, case in kernel_cases("numba", [(2, 2, 2)]).items()}
 CASES["unlike vector widths"] = on((2, 2, 2), problem=PROBLEMS["free"], backend="numba", variant="fused", narrow=True)
 CASES["own material only"] = exact(problem=crowded(*FACES["absorbing"], (23, 21, 9)), blind=True)
 CASES["many batches and pieces"] = exact(
