@@ -18,6 +18,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 import roofline
 from roofline import journal
 from roofline.device import hardware
+from roofline.device.base import TooLarge
 from roofline.device.cpu import cpu
 from roofline.device.gpu import missing
 from roofline.device.topology import cpu_name
@@ -66,7 +67,7 @@ def measure_roofs(path: Path) -> None:
 def measure_workload(workload: Workload, path: Path) -> Iterator[tuple[Record, Timing | None]]:
     """Run each case as the journal's header asks, and append its record there."""
     run = journal.read(path)
-    roofs = {} if run.header["quick"] else {kind: from_dict(stored) for kind, stored in run.roofs.items()}
+    roofs = {kind: from_dict(stored) for kind, stored in run.roofs.items()}
     for group in workload.groups(run.header["quick"]):
         outcomes = _measure_rivals(workload, group, run.header["devices"])
         for record, _ in outcomes:
@@ -136,7 +137,7 @@ def _checked(workload: Workload, case: dict[str, Any], devices: Sequence[str]) -
 
 def _trouble(error: Exception) -> Record:
     reason = FOLDERS.sub("", " ".join(str(error).split()))[:400]  # results get published, so folders stay out
-    if isinstance(error, Skip):
+    if isinstance(error, Skip | TooLarge):
         return {"status": "skipped", "reason": reason}
     return {"status": "failed", "reason": f"{type(error).__name__}: {reason}"}
 

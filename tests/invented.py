@@ -67,6 +67,12 @@ def everything():
         yield case("expression", size * len(method) / 1e10, 9 * size, 16 * size, size_=size, method=method)
     for size, method, scope in itertools.product((1024, 2048, 4096), ("scalar", "simd"), ("kernel", "total")):
         yield case("mandelbrot", len(method) / 50, 1e10, 1e8, size_=size, method=method, scope=scope)
+    for ranks, mode, workers in itertools.product((1, 2), ("strong", "weak"), ("threads", "ranks")):
+        details = {"side": 128, "halo_bytes": 24, "grid": f"{ranks}×1×1"}
+        yield case("mpi_scaling", ranks**-0.9, items=1e8, details=details, ranks=ranks, mode=mode, workers=workers)
+    for message in 8, 2**21:
+        details = {"library": "MPI", "route": "one host"}
+        yield case("mpi_link", 1e-5 + message / 5e9, 0, message, details=details, message=message)
 
 
 def write(folder, cases, machine="box", commit="a" * 40, committed=1e9, scale=1.0):

@@ -11,6 +11,10 @@ from numpy.typing import DTypeLike, NDArray
 from roofline.device.memory import aligned_empty
 
 
+class TooLarge(ValueError):
+    """A job that the device's free memory cannot hold."""
+
+
 class Device(ABC):
     kind: str  # "cpu" or "gpu"
     name: str
@@ -28,7 +32,7 @@ class Device(ABC):
     def require(self, size: float, what: str) -> None:
         """Refuse `what` if its `size` bytes do not fit."""
         if size > (free := self.free_memory()):
-            raise ValueError(
+            raise TooLarge(
                 f"{what} needs {size / 1e9:,.2f} GB of {self.kind.upper()} memory; {free / 1e9:,.2f} GB is free"
             )
 

@@ -117,7 +117,7 @@ def operators(sheet: Sheet) -> Iterator[Chart]:
 
 def cases(sheet: Sheet) -> Iterator[Chart]:
     rows = sheet.measured["solver_cases"]
-    panel = Bars(bars(rows, "{backend}", "{case}", rows["rate"] / MEGA), RATE)
+    panel = Bars(bars(rows, "{backend}", "{problem}", rows["rate"] / MEGA), RATE)
     yield Chart("cases", "Other problems", "Shapes, precisions and boundaries other than the float32 cube.", [panel])
 
 
