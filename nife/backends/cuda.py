@@ -41,9 +41,9 @@ class CupyBackend(Backend):
     def _shape(self, stencil: Stencil, steps: int) -> Shape:
         widest = 16 // self.dtype.itemsize
         if stencil.name == "absorb":
-            return TUNE.get("absorb") or Shape(1, 1, 16, 16)
+            return TUNE.get(("absorb", tuple(sorted({a.axis for a in stencil.inputs if hasattr(a, "axis")})))) or Shape(1, 1, 16, 16)
         if stencil.name == "step":
-            return TUNE.get(steps) or Shape(widest // 2, 1, 32, 16, ahead=int(steps == 1))
+            return TUNE.get(steps) or (Shape(widest // 2, 2, 32, 4, 3) if steps == 1 else Shape(widest // 2, 2, 32, 8, prefetch=1, hold=("state", "medium")))
         return Shape(widest, 1, 32, 8, hold=())
 
     def _patches(self, boxes: list[Box], shape: Shape, code: Lowered, slots: int) -> NDArray[Any]:
@@ -60,7 +60,7 @@ class CupyBackend(Backend):
             return math.ceil(blocks / slots) * (planes + code.warm + 1)
 
         longest = max(len(x) for x, _ in flat)
-        planes = TUNE.get("planes") or min({-(-longest // k) for k in range(1, longest + 1)}, key=cost)
+        planes = TUNE.get("planes") or min({-(-longest // k) for k in range(-(-longest // TUNE.get("most", 32)), longest + 1)}, key=cost)
         table = np.array(
             [
                 (chunk.start, chunk.stop, *patch, 0)

@@ -38,6 +38,7 @@ class Shape(NamedTuple):
     hold: tuple[str, ...] = ("state",)  # volumes whose earlier planes stay in registers
     unroll: int = 1
     store: str = ""
+    align: int = 1
 
 
 class Lowered(NamedTuple):
@@ -132,7 +133,7 @@ def lower(stencil: Stencil, places: dict[Field, Place], dtype: str, shape: Shape
     composed = _composed(stencil, steps)
     values = pipelined(composed.values(), swept=[X], reloaded=[Y] if shape.reload_y else [])
     halo_y, halo_z = (tuple(depth(values, "shift", (axis, by)) for by in (-1, 1)) for axis in (Y, Z))
-    halo_z = tuple(-(-nodes // shape.lanes) for nodes in halo_z)
+    halo_z = tuple(-(-nodes // shape.lanes // shape.align) * shape.align for nodes in halo_z)
     writer = _Writer(places, shape, values)
     writer.store(dict(zip(composed, values, strict=True)))
     warm = depth(values, "delay", X)

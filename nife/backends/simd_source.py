@@ -20,7 +20,7 @@ from roofline.graph.source import SIMD, contract, indent
 
 X, Y, Z = range(3)
 LINE = 64  # bytes
-AHEAD = 8  # rows that prefetches run ahead
+AHEAD = 6  # rows that prefetches run ahead
 
 # The integers that a kernel is given, in the array `sizes`.
 SIZES = (

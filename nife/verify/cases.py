@@ -15,9 +15,14 @@ FACES = {
 CHECKPOINTS = (10, 25, 60)
 
 
-def rough_problem(faces: str = "free", shape: tuple[int, ...] = (19, 21, 37), gam: float | None = None) -> Problem:
+def rough_problem(
+    faces: str = "free",
+    shape: tuple[int, ...] = (19, 21, 37),
+    gam: float | None = None,
+    spacing: tuple[float, ...] = (100, 90, 110),
+) -> Problem:
     """Random material, unequal spacing and a source of each kind. `gam` makes the viscosity uniform."""
-    rng, cells, spacing = np.random.default_rng(1), np.subtract(shape, 1), (100, 90, 110)
+    rng, cells = np.random.default_rng(1), np.subtract(shape, 1)
     spans = (2e3, 3e3), (5e3, 6e3), (2e3, 3e3), (0, 0.3)
     rho, vp, vs, rough_gam = (rng.uniform(low, high, cells) for low, high in spans)
     places = rng.uniform(0.3, 0.7, (5, 3)) * cells * spacing

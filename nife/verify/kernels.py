@@ -10,6 +10,7 @@ from nife.simulation import Simulation
 from nife.verify.cases import rough_problem, rough_state
 from nife.verify.verdict import Judge
 
+CUBIC = (100, 100, 100)  # as in the benchmarks, since cubic cells have kernels of their own
 STEPS = (1, 14)  # one step alone, then enough for several passes of a blocked kernel and a remainder
 
 
@@ -33,7 +34,7 @@ def check(backend: str, variant: str = "auto", dtype: str = "float32", faces: st
 
 
 def _evolve(backend: str, variant: str, dtype: str, faces: str) -> tuple[dict[int, Any], NDArray[Any]]:
-    problem = rough_problem(faces)
+    problem = rough_problem(faces, spacing=CUBIC)
     sim, states = Simulation(problem, backend, dtype, variant), {}
     sim.set_state(*rough_state(problem))
     for step in STEPS:
