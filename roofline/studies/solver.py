@@ -11,6 +11,7 @@ from roofline.studies.parts import GIGA, MEGA, MILLI, bars, largest, lines, name
 from roofline.summary import Table
 
 VARIANT = "{backend} {variant}"
+BACKEND = "{backend}, {size}³ nodes"
 LADDER = ("operators", "fused", "blocked")
 SIZE, RATE = "Mesh size (nodes a side)", "Million node updates per second"
 
@@ -103,22 +104,27 @@ def operators(sheet: Sheet) -> Iterator[Chart]:
     time = rows["seconds"] / MILLI
     panels = [
         Bars([Series("", sums.index, sums)], "Time per step (ms)", name)
-        for name, part in split(rows[rows["phase"] != "transfer"], "{backend}")
+        for name, part in split(rows[rows["phase"] != "transfer"], BACKEND)
         for sums in [time[part.index].groupby(part["phase"], sort=False).sum()]
     ]
     if panels:
         caption = "The operators of each half of a step, added up."
         yield Chart("phases", "Stress against acceleration", caption, panels, columns=2)
     xlabel = "Time per step, or per transfer (ms)"
-    panels = [Bars(bars(part, "{phase}", "{operator}", time), xlabel, name) for name, part in split(rows, "{backend}")]
+    panels = [Bars(bars(part, "{phase}", "{operator}", time), xlabel, name) for name, part in split(rows, BACKEND)]
     caption = "All of one step's launches of each operator. The transfers happen once in a run, not in each step."
     yield Chart("operators", "Time per operator and transfer", caption, panels, columns=2)
 
 
 def cases(sheet: Sheet) -> Iterator[Chart]:
     rows = sheet.measured["solver_cases"]
-    panel = Bars(bars(rows, "{backend}", "{problem}", rows["rate"] / MEGA), RATE)
-    yield Chart("cases", "Other problems", "Shapes, precisions and boundaries other than the float32 cube.", [panel])
+    panel = Bars(bars(rows, "{backend} {chosen}", "{problem}", rows["rate"] / MEGA), RATE)
+    yield Chart(
+        "cases",
+        "Other problems",
+        "The cube is 200³, in float32. The other cubes have as many nodes as an odd shape.",
+        [panel],
+    )
 
 
 def history(sheet: Sheet) -> Iterator[Chart]:
