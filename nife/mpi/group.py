@@ -86,6 +86,8 @@ class Group:
         self.agree()
 
     def _crash(self, error: BaseException) -> NoReturn:
+        if self.size == 1:  # nobody is left waiting
+            raise error
         if isinstance(error, KeyboardInterrupt):
             self.abort("interrupted", 130)
         self.abort("".join(traceback.format_exception(error)).strip())

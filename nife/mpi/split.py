@@ -12,7 +12,7 @@ from nife.problem import Problem
 from roofline.scaling import Grid, best_grid
 
 LEAST = 2  # planes between two cuts; a cell symmetry ties a face to the plane beside it
-LAYER_COST = 2.5  # of a node in an absorbing layer, against a plain one
+LAYER_WORK = (1.5, 3, 4.5)  # what a layer across x, y or z adds to a node, in plain nodes; measured on a CPU
 
 
 class Neighbour(NamedTuple):
@@ -62,10 +62,10 @@ def _grid(problem: Problem, count: int, least: int) -> Grid:
 def _spans(problem: Problem, axis: int, parts: int, least: int) -> list[range]:
     """Pieces of equal work, so those with an absorbing layer are thinner."""
     layers = [[problem.pml_nodes * (face == "pml") for face in problem.faces(k)] for k in range(3)]
-    plain = math.prod(1 - sum(layers[k]) / problem.shape[k] for k in range(3) if k != axis)
+    plain = 1 + sum(LAYER_WORK[k] * sum(layers[k]) / problem.shape[k] for k in range(3) if k != axis)
     count, (low, high) = problem.shape[axis], layers[axis]
-    work = np.full(count, LAYER_COST)
-    work[low : count - high] -= plain * (LAYER_COST - 1)
+    work = np.full(count, plain + LAYER_WORK[axis])
+    work[low : count - high] = plain
     before, cuts = np.r_[0, work.cumsum()], [0]
     for part in range(1, parts):
         even = int(abs(before - before[-1] * part / parts).argmin())

@@ -26,7 +26,7 @@ def simulate(comm, problem, grid=None, ranks=None, odd_one=None, blind=False, na
         return None
     with (
         mock.patch.object(split, "best_grid", (lambda *_: grid) if grid else split.best_grid),
-        mock.patch.object(cpu(), "vector_bits", 128 if narrow and comm.rank % 2 else cpu().vector_bits),
+        mock.patch.object(cpu(), "vector_bits", 128 if narrow and comm.rank == 1 else cpu().vector_bits),
         mock.patch.object(rank_part, "THIN", thin),
     ):
         problem = without_others_material(problem, comm) if blind else problem

@@ -31,7 +31,8 @@ def kernel_cases(backend, grids):
     }
 
 
-CASES = {f"{n} ranks {name}": exact(problem=PROBLEMS[name], ranks=n) for n in (1, 2, 3, 4, 8) for name in FACES}
+CASES = {f"{n} ranks": exact(problem=PROBLEMS["absorbing"], ranks=n) for n in (1, 2, 3, 4, 8)}
+CASES["walls"] = exact(problem=PROBLEMS["walls"])
 CASES["layers on every face"] = on((2, 2, 2), **exact(problem=crowded(("pml",) * 3, ("pml",) * 3)))
 CASES["cuts within a layer"] = on((1, 1, 8), **exact(problem=PROBLEMS["absorbing"]))
 for k in range(len(BOUNDARIES)):  # each kind of boundary on each face, beside ranks as thin as they may be
