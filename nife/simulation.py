@@ -15,7 +15,7 @@ from nife.part import Part
 from nife.problem import Problem
 from nife.schedule import Kernel, Regions, Schedule
 from nife.stability import Survey, survey
-from nife.stencils import STATE
+from nife.stencils import MEDIUM, STATE, WORDS
 from nife.taps import Taps
 from roofline.device.cpu import cpu
 from roofline.graph import flops
@@ -69,13 +69,13 @@ class Simulation:
         operators = stencils.operators(constants, engine.order) if self.variant == "operators" else []
         work = len({field for stencil in operators for field in stencil.fields if field.volume == "work"})
         regions = self._regions(depth)
-        self._require_memory(2 * STATE + 4 + work, regions)
+        self._require_memory(WORDS + work, regions)
         found = Survey(*self._part.maximum(np.array(survey(problem, grown(self.stored, 1, 0), self._helpers))).tolist())
         found.admit(problem.dt)
         profiles = boundaries.layer_profiles(problem, found)
 
         self._states = [engine.volume(STATE), engine.volume(STATE)]
-        shared = {"medium": engine.volume(4)} | ({"work": engine.volume(work)} if work else {})
+        shared = {"medium": engine.volume(MEDIUM)} | ({"work": engine.volume(work)} if work else {})
         self._volumes = [*self._states, *shared.values()]
         self._in_slabs(self._fill)
         medium = shared["medium"]
@@ -106,7 +106,8 @@ class Simulation:
             raise ValueError("the blocked variant needs free or rigid faces; use fused")
         if variant != "auto" or len(offered) == 1:
             return offered[0] if variant == "auto" else variant
-        wins = blockable and kind.blocking_wins(extents(self.owned), self.dtype, self._helpers)
+        (nx, *rest), sharers = extents(self.owned), self._part.sharers  # who all draw on the same memory
+        wins = blockable and kind.blocking_wins((nx * sharers, *rest), self.dtype, self._helpers * sharers)
         return "fused" if self._part.maximum(np.array([not wins], float))[0] else "blocked"
 
     def _regions(self, depth: int) -> Regions:

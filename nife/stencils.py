@@ -10,6 +10,8 @@ from roofline.graph import Expr, flops, ordered, scalar, symbol
 from roofline.graph.pipeline import substitute
 
 STATE = 6  # fields: ux, vx, uy, vy, uz, vz
+MEDIUM = len(Medium._fields)
+WORDS = 2 * STATE + MEDIUM  # per node, held in memory and moved by a pass
 PROFILES = 6  # per axis: the first fields of a Layer
 
 
@@ -76,7 +78,7 @@ def _fields(volume: str, slots: Iterable[int]) -> list[Expr]:
 
 def _symbols(constants: Constants) -> tuple[list[Expr], Medium, Constants]:
     traced = (value if type(value) is int else scalar(name) for name, value in constants._asdict().items())
-    return _fields("state", range(STATE)), Medium(*_fields("medium", range(4))), Constants(*traced)
+    return _fields("state", range(STATE)), Medium(*_fields("medium", range(MEDIUM))), Constants(*traced)
 
 
 def fused(constants: Constants, order: Order, damped: Sequence[int] = ()) -> Stencil:

@@ -11,13 +11,15 @@ from nife.backends import naming
 from nife.backends.base import Backend, Call, Setting, Sweep, TieTable, Volumes
 from nife.backends.cuda_source import SIZES, Lowered, Shape, lower, reflect_source
 from nife.backends.volume import Layout
-from nife.box import Box, split
-from nife.stencils import PROFILES, STATE, Stencil
+from nife.box import Box, nodes, split
+from nife.stencils import PROFILES, STATE, WORDS, Stencil
 from roofline.device.gpu import gpu
 
 TUNE: dict = {}
 SECTOR = 32  # bytes
 OVERSHOOT = 72  # rows that a patch may reach past the mesh
+MOST_PLANES = 32  # blocks that march further drift apart, and no longer find their rims in L2
+LAYER_COST = 3  # of a node in an absorbing layer, in interior nodes
 GRAPH_CALLS = (12, 1)  # how many calls the graphs hold
 
 
@@ -38,40 +40,50 @@ class CupyBackend(Backend):
         self._graphs: dict[tuple[Call, int], Any] = {}
         self._tap_tables: dict[int, tuple[Any, Any]] = {}
 
-    def _shape(self, stencil: Stencil, steps: int) -> Shape:
-        widest = 16 // self.dtype.itemsize
-        if stencil.name == "absorb":
-            return TUNE.get(("absorb", tuple(sorted({a.axis for a in stencil.inputs if hasattr(a, "axis")})))) or Shape(1, 1, 16, 16)
-        if stencil.name == "step":
-            return TUNE.get(steps) or (Shape(widest // 2, 2, 32, 4, 3) if steps == 1 else Shape(widest // 2, 2, 32, 8, prefetch=1, hold=("state", "medium")))
-        return Shape(widest, 1, 32, 8, hold=())
+    @classmethod
+    def blocking_wins(cls, shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
+        # Blocking trades flops for bytes, and most cards have few float64 flops to spare.
+        if dtype == np.float64 and gpu().xp.cuda.Device().attributes.get("SingleToDoublePrecisionPerfRatio", 2) > 4:
+            return False
+        return WORDS * math.prod(shape) * dtype.itemsize > 0.7 * gpu().caches()["L2"]
 
-    def _patches(self, boxes: list[Box], shape: Shape, code: Lowered, slots: int) -> NDArray[Any]:
-        """A row for each block. Boxes are cut along x into as many chunks as finish soonest on `slots` blocks at a time."""
-        rows, columns = shape.height * shape.rows - sum(code.halo_y), shape.width - sum(code.halo_z)
+    def _shape(self, stencil: Stencil, steps: int) -> Shape:
+        """The fastest found on an H100."""
+        lanes = 8 // self.dtype.itemsize
+        if stencil.name == "absorb":
+            return TUNE.get("absorb") or Shape(1, 2, 16, 8, resident=2)
+        if stencil.name != "step":
+            return Shape(2 * lanes, 1, 32, 8, hold=())
+        if steps == 1:
+            return TUNE.get(1) or Shape(lanes, 2, 32, 4, resident=3, ahead=1, align=2)
+        height = 8 if self.gpu.properties["sharedMemPerBlockOptin"] >= 80 << 10 else 6
+        return TUNE.get(2) or Shape(lanes, 2, 32, height, prefetch=1, hold=("state", "medium"))
+
+    def _patches(self, boxes: list[Box], shape: Shape, code: Lowered, slots: float) -> NDArray[Any]:
+        """A row for each block. Boxes are cut along x into the chunks that finish soonest, `slots` blocks at a time."""
+        rim = sum(code.halo_z)
+        rows, columns = shape.height * shape.rows - sum(code.halo_y), shape.width - rim
         flat = []
         for x, y, z in boxes:
-            groups = z.start // shape.lanes, -(-z.stop // shape.lanes)
-            length = -(-len(y) // rows) * (groups[1] - groups[0] + sum(code.halo_z)) - sum(code.halo_z)
-            flat.append((x, [(y.start, y.stop, *groups, column) for column in range(0, length, columns)]))
+            whole = len(z) == self.shape[2]
+            first, last = z.start // shape.lanes, self._groups(shape) if whole else -(-z.stop // shape.lanes)
+            rims = rim * (last - first < self._groups(shape))
+            length = -(-len(y) // rows) * (last - first + rims) - rims
+            flat.append((x, [(y.start, y.stop, first, last, column) for column in range(0, length, columns)]))
 
         def cost(planes: int) -> float:
             blocks = sum(-(-len(x) // planes) * len(patches) for x, patches in flat)
             return math.ceil(blocks / slots) * (planes + code.warm + 1)
 
-        longest = max(len(x) for x, _ in flat)
-        planes = TUNE.get("planes") or min({-(-longest // k) for k in range(-(-longest // TUNE.get("most", 32)), longest + 1)}, key=cost)
-        table = np.array(
-            [
-                (chunk.start, chunk.stop, *patch, 0)
-                for x, patches in flat
-                for chunk in split(x, -(-len(x) // planes))
-                for patch in patches
-            ],
-            np.int32,
-        )
+        planes = TUNE.get("planes") or min(range(1, TUNE.get("most", MOST_PLANES) + 1), key=cost)
+        chunks = [(chunk, patches) for x, patches in flat for chunk in split(x, -(-len(x) // planes))]
+        table = np.array([(x.start, x.stop, *patch, 0) for x, patches in chunks for patch in patches], np.int32)
         table[1:, 7] = np.cumsum(table[:-1, 1] - table[:-1, 0] + code.warm)
         return table
+
+    def _groups(self, shape: Shape) -> int:
+        """Threads to a row of the mesh."""
+        return self.layout.blocks * self.layout.lanes // shape.lanes
 
     def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
         xp, taps, shape = self.xp, setting.taps, self._shape(stencil, steps)
@@ -80,7 +92,9 @@ class CupyBackend(Backend):
         kernel, threads = self.gpu.kernel(code.source, "sweep", "--fmad=false"), shape.width * shape.height
         kernel.max_dynamic_shared_size_bytes = code.shared
         resident = xp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(kernel.kernel.ptr, threads, code.shared)
-        patches = self._patches(boxes, shape, code, resident * self.gpu.multiprocessors)
+        # Absorbing layers run beside the interior, and long chunks on a part of the card waste least.
+        share = min(TUNE.get("share", LAYER_COST) * nodes(boxes) / math.prod(self.shape), 1) if stencil.memories else 1
+        patches = self._patches(boxes, shape, code, max(share * resident * self.gpu.multiprocessors, 1))
         self.info = f"regs={kernel.num_regs} local={kernel.local_size_bytes} resident={resident} blocks={len(patches)} planes={patches[0, 1] - patches[0, 0]}"
         iterations = int((patches[:, 1] - patches[:, 0] + code.warm).sum())
         memory = xp.zeros(max(iterations * stencil.memories * threads * shape.rows * shape.lanes, 1), self.dtype)
@@ -90,7 +104,7 @@ class CupyBackend(Backend):
         per_block = self.layout.lanes // shape.lanes
         values = {
             "ny": self.shape[1],
-            "groups": self.layout.blocks * per_block,
+            "groups": self._groups(shape),
             "margin": self.layout.margin * per_block,
             "x_stride": self.layout.strides[0] * per_block,
             "profile_stride": profiles.shape[2],
@@ -108,19 +122,24 @@ class CupyBackend(Backend):
         return Sweep([bound(volumes) for volumes in setting.volumes], code.source, [memory] * bool(stencil.memories))
 
     def _taps(self, setting: Setting, lanes: int, groups: int) -> tuple[Any, Any]:
-        """Where each column's taps start, or 0 if it has none, and the taps with an end mark after each column."""
+        """Where each column's taps start, or -1, and a `Tap` for each row of lanes and pulse; records come last."""
         if lanes not in self._tap_tables:
             taps = setting.taps
             x, y, z = taps.node
-            order = np.lexsort((x, y * groups + z // lanes))
-            columns, first, rank = np.unique((y * groups + z // lanes)[order], return_index=True, return_inverse=True)
-            table = np.zeros(len(x) + len(columns) + 1, [("place", np.int32, 4), ("kick", self.dtype, 4)])
-            table["place"][:, 0] = np.iinfo(np.int32).max
-            at = np.arange(len(x)) + rank + 1
-            table["place"][at] = np.column_stack([x, z % lanes, taps.pulse, taps.record])[order]
-            table["kick"][at, :3] = taps.kick[order]
-            starts = np.zeros(self.shape[1] * groups, np.int32)
-            starts[columns] = at[first]
+            sizes = self.shape[1] * groups, self.shape[0], taps.pulses.shape[1] + 1
+            turn = np.where(taps.record < 0, taps.pulse, sizes[2] - 1)
+            keys, at = np.unique(np.ravel_multi_index((y * groups + z // lanes, x, turn), sizes), return_inverse=True)
+            column, plane, _ = np.unravel_index(keys, sizes)
+            fields = [("kick", self.dtype, (3, lanes)), ("place", np.int32, (3,)), ("record", np.int32, (lanes,))]
+            table = np.zeros(len(keys), [*fields, ("padding", np.uint8, (-np.dtype(fields).itemsize % 16,))])
+            ends = np.diff(column, append=-1) != 0
+            table["place"][:, 0], table["place"][:, 1] = plane, np.where(ends, 2**31 - 1, np.roll(plane, -1))
+            table["place"][at, 2], table["kick"][at, :, z % lanes] = taps.pulse, taps.kick
+            table["record"] = -1
+            table["record"][at, z % lanes] = taps.record
+            starts = np.full(sizes[0], -1, np.int32)
+            columns, first = np.unique(column, return_index=True)
+            starts[columns] = first
             self._tap_tables[lanes] = self.xp.asarray(starts), self.xp.asarray(table.view(np.uint8))
         return self._tap_tables[lanes]
 

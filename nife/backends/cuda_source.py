@@ -34,11 +34,8 @@ class Shape(NamedTuple):
     resident: int = 1  # blocks that must fit on a multiprocessor
     ahead: int = 0  # planes that loads run ahead, in registers
     prefetch: int = 0  # planes that prefetches into L2 run ahead
-    reload_y: bool = False  # read the next row from memory, not from the next thread
     hold: tuple[str, ...] = ("state",)  # volumes whose earlier planes stay in registers
-    unroll: int = 1
-    store: str = ""
-    align: int = 1
+    align: int = 1  # the rim along z is a multiple of this many threads, so that stores fill whole sectors
 
 
 class Lowered(NamedTuple):
@@ -63,21 +60,26 @@ extern "C" __global__ void __launch_bounds__(WIDTH * HEIGHT, {shape.resident}) s
     Row* const mine = shared + WIDTH + threadIdx.x;
     const Patch patch = patches[blockIdx.x];
 
-    // A box's bands of rows lie end to end along z, so that no width wastes threads.
+    // A box's bands of rows lie end to end along z, so that no width wastes threads. Bands that span the mesh need no
+    // rim between them, since the cell that ends one has no stiffness.
     const int lane = threadIdx.x % WIDTH, line = threadIdx.x / WIDTH * ROWS;
-    const int band_width = patch.group1 - patch.group0 + {halo_z[0]} + {halo_z[1]};
-    const int band = (patch.column + lane) / band_width;
-    const int group = patch.group0 - {halo_z[0]} + (patch.column + lane) % band_width;
+    const int rims = patch.group1 - patch.group0 < groups;
+    const int band_width = patch.group1 - patch.group0 + rims * ({halo_z[0]} + {halo_z[1]});
+    const int column = patch.column + lane + (rims - 1) * {halo_z[0]} + {halo_z[0]} * band_width;
+    const int band = column / band_width - {halo_z[0]}, group = patch.group0 - rims * {halo_z[0]} + column % band_width;
     const int y = min(patch.y0 + band * (HEIGHT * ROWS - {halo_y[0]} - {halo_y[1]}) - {halo_y[0]} + line, ny + 1);
     const bool inside = group >= patch.group0 && group < patch.group1 && lane >= {halo_z[0]} && lane < WIDTH - {halo_z[1]};
     bool owns[ROWS];
     EACH_ROW owns[r] = inside && line + r >= {halo_y[0]} && line + r < HEIGHT * ROWS - {halo_y[1]} && y + r < patch.y1;
 
+    const bool remembers = y < patch.y1 && group < patch.group1 && lane < WIDTH - {halo_z[1]};
+    const size_t first_row = *clock + row;
+
     int x = patch.x0 - {warm};
     unsigned at = margin + x * (unsigned)x_stride + y * groups + group;
     Pack* kept = memory + (size_t)patch.memory * {memories} * WIDTH * HEIGHT + threadIdx.x;
 {before}
-#pragma unroll {shape.unroll}
+#pragma unroll 1
     for (; x < patch.x1; x++, at += x_stride, kept += {memories} * WIDTH * HEIGHT) {{
 {body}
     }}
@@ -131,7 +133,7 @@ def _composed(stencil: Stencil, steps: int) -> dict[Field | Memory, Expr]:
 
 def lower(stencil: Stencil, places: dict[Field, Place], dtype: str, shape: Shape, steps: int = 1) -> Lowered:
     composed = _composed(stencil, steps)
-    values = pipelined(composed.values(), swept=[X], reloaded=[Y] if shape.reload_y else [])
+    values = pipelined(composed.values(), swept=[X])
     halo_y, halo_z = (tuple(depth(values, "shift", (axis, by)) for by in (-1, 1)) for axis in (Y, Z))
     halo_z = tuple(-(-nodes // shape.lanes // shape.align) * shape.align for nodes in halo_z)
     writer = _Writer(places, shape, values)
@@ -208,7 +210,7 @@ class _Writer:
             windows[field, dy][dx] = node
         for (field, dy), planes in windows.items():
             front = max(planes)
-            if self.shape.prefetch and (field, dy + 1) not in windows:
+            if self.shape.prefetch:
                 far = front + self.shape.ahead + self.shape.prefetch
                 self.top.append(f"if (x + {far - front} < patch.x1) prefetch({self._address(field, far, dy)});")
             back = min(planes) if field.volume in self.shape.hold else front
@@ -224,7 +226,7 @@ class _Writer:
     def _read(self, load: Load) -> str:
         array, (dx, dy, _) = load
         if isinstance(array, Memory):
-            return f"kept[{array.slot} * WIDTH * HEIGHT]"
+            return f"remembers ? kept[{array.slot} * WIDTH * HEIGHT] : Pack(0)"
         if isinstance(array, Profile):
             start = f"profiles + {array.axis * PROFILES + array.slot} * profile_stride + 2 * LANES"
             return (f"Pack(*({start} + x))", f"along_y({start} + y)", f"along_z({start} + group * LANES)")[array.axis]
@@ -247,10 +249,12 @@ class _Writer:
             elif node.op == "bundle":
                 step, lead = node.attr
                 self.before.append(f"Cursor {name}_taps(tap_starts, taps, y, ny, group, groups, patch.x0 - {lead});")
+                tables = f"pulses + (first_row + {step}) * pulse_count"
+                self.top.append(f"{name}_taps.expect(x + {lead}, taps, {tables});")
                 self.body += [
                     f"Pack {name}[] = {{{', '.join(args)}}};",
-                    f"{name}_taps.serve({name}, x + {lead}, x + {lead} >= patch.x0 && x + {lead} < patch.x1, owns, dt,",
-                    f"    taps, pulses, pulse_count, records, record_count, clock, row + {step});",
+                    f"{name}_taps.serve({name}, x + {lead}, patch, owns, dt, taps, {tables},",
+                    f"    records + (first_row + {step}) * record_count * 3);",
                 ]
             elif node.op != "take":
                 self.body.append(CUDA.assignment.format(name, CUDA.spell(node, args)))
@@ -260,8 +264,6 @@ class _Writer:
             self._compute(value)
         for target, value in outputs.items():
             if isinstance(target, Memory):
-                self.body.append(f"kept[{target.slot} * WIDTH * HEIGHT] = {self.names[value]};")
+                self.body.append(f"if (remembers) kept[{target.slot} * WIDTH * HEIGHT] = {self.names[value]};")
             else:
-                self.body.append(
-                    f"store{self.shape.store}({self._address(target, 0, 0)}, {self.names[value]}, x >= patch.x0, owns);"
-                )
+                self.body.append(f"store({self._address(target, 0, 0)}, {self.names[value]}, x >= patch.x0, owns);")

@@ -1,11 +1,12 @@
 // A pack is the ROWS × LANES nodes of one thread. Offsets into fields count rows of LANES nodes.
 #define EACH_ROW _Pragma("unroll") for (int r = 0; r < ROWS; r++)
-#define EACH EACH_ROW _Pragma("unroll") for (int l = 0; l < LANES; l++)
+#define EACH_LANE _Pragma("unroll") for (int l = 0; l < LANES; l++)
+#define EACH EACH_ROW EACH_LANE
 #define INLINE __device__ __forceinline__
 
 struct alignas(sizeof(real) * LANES) Row { real at[LANES]; };
 struct Patch { int x0, x1, y0, y1, group0, group1, column, memory; };
-struct Tap { int x, lane, pulse, record; real kick[4]; };
+struct alignas(16) Tap { Row kick[3]; int x, next_x, pulse, record[LANES]; };
 
 struct Pack {
     Row row[ROWS];
@@ -30,11 +31,8 @@ INLINE Pack load(const real* __restrict__ field, unsigned at, int stride) {
     return p;
 }
 
+// Results are not read again in this pass, so they are the first to leave the cache.
 INLINE void store(real* __restrict__ field, unsigned at, int stride, const Pack& p, bool due, const bool* owns) {
-    EACH_ROW if (due && owns[r]) ((Row*)field)[at + r * stride] = p.row[r];
-}
-
-INLINE void store_cs(real* __restrict__ field, unsigned at, int stride, const Pack& p, bool due, const bool* owns) {
     EACH_ROW if (due && owns[r]) {
         if constexpr (sizeof(Row) == 16) __stcs((float4*)field + (at + r * stride), *(const float4*)&p.row[r]);
         else if constexpr (sizeof(Row) == 8) __stcs((float2*)field + (at + r * stride), *(const float2*)&p.row[r]);
@@ -42,10 +40,14 @@ INLINE void store_cs(real* __restrict__ field, unsigned at, int stride, const Pa
     }
 }
 
-INLINE void prefetch(const real* field, unsigned at, int stride) {
 #ifdef __CUDA_ARCH__
-    EACH_ROW asm volatile("prefetch.global.L2 [%0];" ::"l"((const Row*)field + (at + r * stride)));
+#define PREFETCH(level, address) asm volatile("prefetch.global." #level " [%0];" ::"l"(address))
+#else
+#define PREFETCH(level, address)
 #endif
+
+INLINE void prefetch(const real* field, unsigned at, int stride) {
+    EACH_ROW PREFETCH(L2, (const Row*)field + (at + r * stride));
 }
 
 template <int BY> INLINE Pack shift_z(const Pack& a) PACK_OF(
@@ -64,34 +66,44 @@ template <int BY> INLINE Pack shift_y(const Row* mine, int slot, const Pack& a) 
     return p;
 }
 
-// Each row of a pack walks the taps of its column, which are sorted by x and end with one beyond the mesh.
+// Each row of a pack walks the taps of its column, which are sorted by x. A tap holds up the whole block, so it is
+// fetched early and serves all lanes at once.
 struct Cursor {
     int next[ROWS], due[ROWS];
 
     INLINE Cursor(const int* starts, const Tap* taps, int y, int ny, int group, int groups, int x) {
         EACH_ROW {
             const bool in_mesh = y + r >= 0 && y + r < ny && group >= 0 && group < groups;
-            next[r] = in_mesh ? starts[(y + r) * groups + group] : 0;
-            due[r] = 0x7fffffff;
-            if (next[r]) while ((due[r] = taps[next[r]].x) < x) next[r]++;
+            next[r] = in_mesh ? starts[(y + r) * groups + group] : -1;
+            due[r] = next[r] < 0 ? 0x7fffffff : taps[next[r]].x;
+            while (due[r] < x) due[r] = taps[next[r]++].next_x;
         }
     }
 
-    INLINE void serve(Pack* state, int x, bool in_patch, const bool* owns, real dt, const Tap* taps, const real* pulses,
-                      int pulse_count, real* records, int record_count, const int* clock, int step) {
+    INLINE void expect(int x, const Tap* taps, const real* pulses) const {
+        EACH_ROW if (due[r] <= x + 1) {
+            PREFETCH(L1, taps + next[r]);
+            PREFETCH(L1, &taps[next[r] + 1].pulse);
+            PREFETCH(L1, &taps[next[r]].pulse);
+            PREFETCH(L1, taps + next[r] + 1);
+            PREFETCH(L1, pulses);
+        }
+    }
+
+    INLINE void serve(Pack* state, int x, const Patch& patch, const bool* owns, real dt, const Tap* taps,
+                      const real* pulses, real* records) {
         EACH_ROW while (__builtin_expect(due[r] == x, 0)) {
-            const Tap tap = taps[next[r]];
-            const size_t row = *clock + step;
-            const real pulse = pulses[row * pulse_count + tap.pulse];
-            due[r] = taps[++next[r]].x;
-            _Pragma("unroll") for (int c = 0; c < 3; c++) {
-                real velocity = 0;
-                _Pragma("unroll") for (int l = 0; l < LANES; l++) {  // indexing by tap.lane would leave registers
-                    const real here = l == tap.lane, kick = here * tap.kick[c] * pulse;
+            const Tap tap = taps[next[r]++];
+            const real pulse = pulses[tap.pulse];
+            due[r] = tap.next_x;
+            EACH_LANE {
+                const bool heard = tap.record[l] >= 0 && owns[r] && x >= patch.x0 && x < patch.x1;
+                _Pragma("unroll") for (int c = 0; c < 3; c++) {
+                    const real kick = tap.kick[c].at[l] * pulse;
                     state[2 * c](r, l) += dt * kick;
-                    velocity += here * (state[2 * c + 1](r, l) += kick);
+                    state[2 * c + 1](r, l) += kick;
+                    if (heard) records[tap.record[l] * 3 + c] = state[2 * c + 1](r, l);
                 }
-                if (tap.record >= 0 && in_patch && owns[r]) records[(row * record_count + tap.record) * 3 + c] = velocity;
             }
         }
     }

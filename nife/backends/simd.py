@@ -12,11 +12,11 @@ from nife.backends.base import Backend, Call, Setting, Sweep, TieTable, Volumes
 from nife.backends.simd_source import SIZES, lower, reflect_source
 from nife.backends.volume import Layout
 from nife.box import Box
-from nife.stencils import PROFILES, STATE, Stencil
+from nife.stencils import PROFILES, STATE, WORDS, Stencil
 from roofline.device.cpu import cpu
 
 TUNE: dict = {}
-WORDS = 2 * STATE + 4  # per node, in memory
+CROWD = 8  # threads that take all the bandwidth of memory, and so gain from moving fewer bytes
 REUSED_WORDS = 23  # per node of a tile's plane, between two uses of a value
 L3_SHARE = 8 << 20  # bytes of the last cache that a thread can count on; a virtual machine lists all of a shared one
 
@@ -45,6 +45,10 @@ class NumbaBackend(Backend):
         plane = shape[1] * -(-shape[2] // lanes)
         self.layout = Layout(shape, lanes, (plane, 1, shape[1]), 2 * plane + 3 * shape[1] + 4)
         self.streaming = TUNE.get("stream", _leaves_cache(shape, dtype, threads))
+
+    @classmethod
+    def blocking_wins(cls, shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
+        return threads >= CROWD and _leaves_cache(shape, dtype, threads)
 
     def _limits(self, steps: int) -> tiling.Limits:
         _, l2, l3 = _cache_per_thread(self.threads)

@@ -29,32 +29,28 @@ def substitute(outputs: Iterable[Expr], values: Mapping[Expr, Expr]) -> list[Exp
     return [new[node] for node in outputs]
 
 
-def pipelined(
-    outputs: Iterable[Expr], swept: Container[int], vector_axis: int | None = None, reloaded: Container[int] = ()
-) -> list[Expr]:
+def pipelined(outputs: Iterable[Expr], swept: Container[int], vector_axis: int | None = None) -> list[Expr]:
     """`outputs` as the body of loops that run upwards along the `swept` axes.
 
     Each value is computed at the furthest offset at which it is needed; "delay" nodes, whose `attr` is an axis, give
     what their argument was an iteration earlier. A point-wise function of arrays is recomputed instead, and symbols
     become `Load`s. Along `vector_axis` the loop advances a vector at a time, and a shift becomes a "slide" over two.
-    Shifts along other axes stay, for threads to exchange, except those of point-wise functions along `reloaded` axes.
+    Shifts along other axes stay, for threads to exchange.
     A "bundle" node is computed once, and what is taken from it counts as an array that cannot be reloaded.
     """
     outputs = list(outputs)
     nodes = ordered(outputs)
     cheap: dict[Expr, bool] = {}
-    loadable: dict[Expr, bool] = {}
     for node in nodes:
         own = node.op not in ("shift", "bundle", "take")
         cheap[node] = own and all(cheap[arg] or arg.op == "take" for arg in node.args)
-        loadable[node] = own and all(loadable[arg] for arg in node.args)
 
     def inputs(node: Expr, offset: Offset) -> list[tuple[Expr, Offset]]:
         if node.op == "shift":
             (f,), (axis, by) = node.args, node.attr
             if axis == vector_axis:
                 return [(f, moved(offset, axis, min(by, 0) + k)) for k in (0, 1)]
-            if axis in swept or (axis in reloaded and loadable[f]):
+            if axis in swept:
                 return [(f, moved(offset, axis, by))]
         return [(arg, offset) for arg in node.args]
 

@@ -1,0 +1,142 @@
+"""Every kernel against the formulas written out plainly, on shapes that tiles and vectors fit badly."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+from cases import KERNELS, misfit
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracle import evolve
+
+import nife
+from nife import taps
+from nife.backends import tiling
+from nife.problem import BOUNDARIES
+
+WALLS = [kind for kind in BOUNDARIES if kind != "pml"]
+AWKWARD = [(2, 2, 2), (2, 31, 3), (37, 2, 7), (3, 5, 8), (5, 13, 9), (4, 7, 15), (3, 6, 17), (7, 3, 61), (34, 11, 57)]
+
+
+def problem_of(shape, low=("free",) * 3, high=("free",) * 3, seed=0, **options):
+    rng, cells, spacing = np.random.default_rng(seed), np.subtract(shape, 1), (100, 90, 110)
+    spans = (2e3, 3e3), (5e3, 6e3), (2e3, 3e3), (0, 0.4)
+    material = nife.Material(*(rng.uniform(*span, cells) for span in spans))
+    places = [*rng.uniform(0, 1, (3, 3)), (0, 0, 0), (1, 1, 1)] * (cells * spacing)
+    kinds = ("potency", 6, 1e6, "brune"), ("moment", 6, 1e17, "ricker2"), ("force", 3, 1e13, "gaussian")
+    sources = [
+        nife.Source(kind=kind, position=at, amplitude=rng.uniform(-size, size, n), time_function=pulse, period=0.01)
+        for at, (kind, n, size, pulse) in zip(places, itertools.cycle(kinds))
+    ]
+    return nife.Problem(
+        shape=shape, spacing=spacing, dt=0.005, steps=7, material=material, sources=sources, receivers=places,
+        boundary_low=low, boundary_high=high, **options,
+    )  # fmt: skip
+
+
+def start_of(problem):
+    u, v = np.random.default_rng(1).standard_normal((2, 3, *problem.shape), np.float32)
+    return u, 100 * v
+
+
+def outcome(problem, backend, variant, dtype="float32", batches=(3, 4), **options):
+    sim = nife.Simulation(problem, backend, dtype, variant, **options)
+    sim.set_state(*start_of(problem))
+    for steps in batches:
+        sim.advance(steps)
+    return *sim.state(), sim.traces()
+
+
+def assert_right(problem, backend, variant, dtype="float32", **options):
+    truths = evolve(problem, *start_of(problem), steps=7)
+    for values, truth in zip(outcome(problem, backend, variant, dtype, **options), truths, strict=True):
+        assert misfit(values, truth) < (3e-6 if dtype == "float32" else 1e-13)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", AWKWARD, ids=str)
+@pytest.mark.parametrize(("backend", "variant"), KERNELS)
+def test_awkward_shapes(backend, variant, shape, dtype):
+    assert_right(problem_of(shape), backend, variant, dtype)
+
+
+@pytest.mark.parametrize(("backend", "variant"), KERNELS)
+@settings(max_examples=12)
+@given(data=st.data())
+def test_any_faces(backend, variant, data):
+    kinds = st.sampled_from(("free", "rigid") if variant == "blocked" else BOUNDARIES)
+    low, high = (data.draw(st.tuples(kinds, kinds, kinds)) for _ in range(2))
+    shape = data.draw(st.tuples(st.integers(7, 12), st.integers(7, 20), st.integers(7, 40)))
+    if "pml" in low + high and backend != "numpy":  # each set of damped axes is a kernel more to compile
+        low = tuple(
+            face if "pml" in pair else "pml" for face, pair in zip(low, zip(low, high, strict=True), strict=True)
+        )
+    assert_right(problem_of(shape, low, high, pml_nodes=3), backend, variant)
+
+
+@pytest.mark.parametrize("face", WALLS)
+def test_two_nodes_between_faces(face):
+    assert_right(problem_of((2, 2, 2), (face,) * 3, ("mirror", "free", "antimirror")), "numpy", "operators", "float64")
+
+
+@pytest.mark.parametrize("hourglass", [(0, 0), (0, 1.5), (0.5, 0)])
+def test_hourglass_weights(hourglass):
+    problem = problem_of((8, 9, 10), high=("pml",) * 3, pml_nodes=3, hourglass=hourglass)
+    assert_right(problem, "numpy", "operators", "float64")
+
+
+@pytest.mark.parametrize("faces", [("free",) * 3, ("pml",) * 3])
+def test_threads_and_tiles_do_not_change_a_bit(faces, monkeypatch):
+    problem = problem_of((23, 19, 43), high=faces, pml_nodes=4)
+    expected = outcome(problem, "numba", "fused", threads=1)
+    variants = ["fused"] if "pml" in faces else ["fused", "blocked"]
+    monkeypatch.setattr("nife.backends.simd._leaves_cache", lambda *_: True)
+    for variant, threads, limits in itertools.product(variants, (2, 3, 7), ((256, 9999), (5, 10))):
+        monkeypatch.setattr("nife.backends.simd.NumbaBackend._limits", lambda *_, at=limits: tiling.Limits(*at))
+        for values, same in zip(outcome(problem, "numba", variant, threads=threads), expected, strict=True):
+            np.testing.assert_array_equal(values, same)
+
+
+@pytest.mark.parametrize(("backend", "variant"), KERNELS)
+def test_long_runs_cross_the_windows_of_sources_and_receivers(backend, variant, monkeypatch):
+    monkeypatch.setattr(taps, "WINDOW_BYTES", 0)
+    problem = problem_of((5, 6, 7), ("rigid", "free", "free"))
+    truths = evolve(problem, *start_of(problem), steps=150)
+    for values, truth in zip(outcome(problem, backend, variant, "float64", (1, 62, 2, 85)), truths, strict=True):
+        assert misfit(values, truth) < 1e-12
+
+
+def test_reset_repeats_a_run_with_a_source_in_a_layer():
+    sim = nife.Simulation(problem_of((9, 9, 9), ("pml",) * 3, pml_nodes=4), "numpy")
+    runs = []
+    for _ in range(2):
+        sim.advance(9)
+        runs.append([*sim.state(), sim.traces()])
+        sim.reset()
+    for first, second in zip(*runs, strict=True):
+        assert first.any()
+        np.testing.assert_array_equal(first, second)
+
+
+def test_a_fluid_and_a_layered_material_equal_their_volumes():
+    vs = np.array([0.0, 0, 2000, 3000, 3000]).reshape(1, 1, 5)
+    layered = dataclasses.replace(problem_of((4, 5, 6)), material=nife.Material(2500, 6000, vs))
+    assert_right(layered, "numpy", "operators", "float64")
+
+
+def test_counts_come_from_the_kernels():
+    problem = problem_of((10, 10, 10))
+    fused, blocked, operators = (
+        nife.Simulation(problem, "numba", variant=v) for v in ("fused", "blocked", "operators")
+    )
+    assert fused.work(4).bytes == 4 * 1000 * 64
+    assert blocked.work(5) == (fused.work(5).flops, 3 * 1000 * 64)
+    assert operators.work(4).bytes > 5 * fused.work(4).bytes
+    assert 100 < fused.work(1).flops / 1000 < operators.work(1).flops / 1000
+
+
+def test_one_kernel_serves_every_size_in_100_bytes_a_node():
+    small, large = (nife.Simulation(problem_of(shape), "numba", threads=2) for shape in ((5, 6, 7), (100, 100, 100)))
+    assert small.source() == large.source()
+    assert large.memory < 100 * 100**3
