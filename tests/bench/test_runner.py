@@ -5,6 +5,7 @@ import pytest
 
 import roofline
 from nife.workloads import discover
+from roofline.device.cpu import cpu
 from roofline.device.gpu import missing
 from roofline.runner import run_suite
 from roofline.sheets import gather
@@ -44,6 +45,10 @@ def test_a_wrong_kernel_is_never_timed_and_the_rest_go_on(tmp_path):
     assert list(frame.reason[:2]) == ["ValueError: off by 3 in cache.py", "no such unit"]
     assert frame.loc[:2, ["seconds", "bandwidth", "intensity"]].isna().all(axis=None)
     assert timed == {"instant", "right"}
+
+
+def test_a_case_too_large_for_this_machine_is_skipped(tmp_path):
+    assert list(run(tmp_path, lambda: cpu().require(1e18, "the mesh"), {}).status) == ["skipped"]
 
 
 def test_rivals_take_turns(tmp_path):
