@@ -55,9 +55,9 @@ class CupyBackend(Backend):
         if stencil.name != "step":
             return Shape(2 * lanes, 1, 32, 8, hold=())
         if steps == 1:
-            return TUNE.get(1) or Shape(lanes, 2, 32, 4, resident=3, ahead=1, align=2)
+            return TUNE.get(1) or Shape(lanes, 2, 32, 4, resident=3, ahead=True, align=2)
         height = 8 if self.gpu.properties["sharedMemPerBlockOptin"] >= 80 << 10 else 6
-        return TUNE.get(2) or Shape(lanes, 2, 32, height, prefetch=1, hold=("state", "medium"))
+        return TUNE.get(2) or Shape(lanes, 2, 32, height, prefetch=True, hold=("state", "medium"))
 
     def _patches(self, boxes: list[Box], shape: Shape, code: Lowered, slots: float) -> NDArray[Any]:
         """A row for each block. Boxes are cut along x into the chunks that finish soonest, `slots` blocks at a time."""

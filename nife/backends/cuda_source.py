@@ -32,8 +32,8 @@ class Shape(NamedTuple):
     width: int  # threads along z, a divisor of 32
     height: int  # threads along y
     resident: int = 1  # blocks that must fit on a multiprocessor
-    ahead: int = 0  # planes that loads run ahead, in registers
-    prefetch: int = 0  # planes that prefetches into L2 run ahead
+    ahead: bool = False  # load the next plane into registers a turn early
+    prefetch: bool = False  # or only into L2
     hold: tuple[str, ...] = ("state",)  # volumes whose earlier planes stay in registers
     align: int = 1  # the rim along z is a multiple of this many threads, so that stores fill whole sectors
 
@@ -73,7 +73,8 @@ extern "C" __global__ void __launch_bounds__(WIDTH * HEIGHT, {shape.resident}) s
     EACH_ROW owns[r] = inside && line + r >= {halo_y[0]} && line + r < HEIGHT * ROWS - {halo_y[1]} && y + r < patch.y1;
 
     const bool remembers = y < patch.y1 && group < patch.group1 && lane < WIDTH - {halo_z[1]};
-    const size_t first_row = *clock + row;
+    const Tables tables{{taps, pulses, records, pulse_count, record_count}};
+    const int first_row = *clock + row;
 
     int x = patch.x0 - {warm};
     unsigned at = margin + x * (unsigned)x_stride + y * groups + group;
@@ -172,7 +173,7 @@ class _Writer:
     def __init__(self, places: dict[Field, Place], shape: Shape, outputs: Sequence[Expr]) -> None:
         self.places, self.shape = places, shape
         self.before: list[str] = []
-        self.top: list[str] = []
+        self.top = ["const unsigned early = x + 1 < patch.x1 ? at + x_stride : at;"] * shape.ahead
         self.body: list[str] = []
         self.bottom: list[str] = []
         self.exchanges = 0
@@ -197,9 +198,9 @@ class _Writer:
             self.body.append("__syncthreads();")
         self.bottom += ["__syncthreads();"] * (last == 1)  # with more, each barrier guards the other rounds' slots
 
-    def _address(self, field: Field, dx: int, dy: int) -> str:
+    def _address(self, field: Field, dx: int, dy: int, at: str = "at") -> str:
         terms = [f" + {d} * {stride}" for d, stride in ((dx, "x_stride"), (dy, "groups")) if d]
-        return f"{self.places[field].name}, at{''.join(terms)}, groups"
+        return f"{self.places[field].name}, {at}{''.join(terms)}, groups"
 
     def _loads(self, nodes: list[Expr]) -> None:
         """A field's planes pass through a window of registers, so that each is read once, and early."""
@@ -211,15 +212,15 @@ class _Writer:
         for (field, dy), planes in windows.items():
             front = max(planes)
             if self.shape.prefetch:
-                far = front + self.shape.ahead + self.shape.prefetch
-                self.top.append(f"if (x + {far - front} < patch.x1) prefetch({self._address(field, far, dy)});")
+                self.top.append(f"if (x + 1 < patch.x1) prefetch({self._address(field, front + 1, dy)});")
             back = min(planes) if field.volume in self.shape.hold else front
             held = {dx: f"w{next(self.numbers)}" for dx in range(back, front + self.shape.ahead + 1)}
             if len(held) == 1:
                 continue
             *older, newest = held
             self.before += [f"Pack {held[dx]} = load({self._address(field, dx, dy)});" for dx in older]
-            self.top.append(f"const Pack {held[newest]} = load({self._address(field, newest, dy)});")
+            address = self._address(field, front, dy, "early" if self.shape.ahead else "at")
+            self.top.append(f"const Pack {held[newest]} = load({address});")
             self.bottom += [f"{held[dx]} = {held[dx + 1]};" for dx in older]
             self.names |= {node: held[dx] for dx, node in planes.items() if dx in held}
 
@@ -249,12 +250,9 @@ class _Writer:
             elif node.op == "bundle":
                 step, lead = node.attr
                 self.before.append(f"Cursor {name}_taps(tap_starts, taps, y, ny, group, groups, patch.x0 - {lead});")
-                tables = f"pulses + (first_row + {step}) * pulse_count"
-                self.top.append(f"{name}_taps.expect(x + {lead}, taps, {tables});")
                 self.body += [
                     f"Pack {name}[] = {{{', '.join(args)}}};",
-                    f"{name}_taps.serve({name}, x + {lead}, patch, owns, dt, taps, {tables},",
-                    f"    records + (first_row + {step}) * record_count * 3);",
+                    f"{name}_taps.serve({name}, x + {lead}, tables, first_row + {step}, patch, owns, dt);",
                 ]
             elif node.op != "take":
                 self.body.append(CUDA.assignment.format(name, CUDA.spell(node, args)))

@@ -66,6 +66,14 @@ template <int BY> INLINE Pack shift_y(const Row* mine, int slot, const Pack& a) 
     return p;
 }
 
+struct Tables { const Tap* taps; const real* pulses; real* records; int pulse_count, record_count; };
+
+// What is derived from the result is computed here, and does not occupy registers throughout the loop.
+INLINE size_t here(int value) {
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
 // Each row of a pack walks the taps of its column, which are sorted by x. A tap holds up the whole block, so it is
 // fetched early and serves all lanes at once.
 struct Cursor {
@@ -80,31 +88,27 @@ struct Cursor {
         }
     }
 
-    INLINE void expect(int x, const Tap* taps, const real* pulses) const {
-        EACH_ROW if (due[r] <= x + 1) {
-            PREFETCH(L1, taps + next[r]);
-            PREFETCH(L1, &taps[next[r] + 1].pulse);
-            PREFETCH(L1, &taps[next[r]].pulse);
-            PREFETCH(L1, taps + next[r] + 1);
-            PREFETCH(L1, pulses);
-        }
-    }
-
-    INLINE void serve(Pack* state, int x, const Patch& patch, const bool* owns, real dt, const Tap* taps,
-                      const real* pulses, real* records) {
+    INLINE void serve(Pack* state, int x, const Tables& tables, int row, const Patch& patch, const bool* owns, real dt) {
         EACH_ROW while (__builtin_expect(due[r] == x, 0)) {
-            const Tap tap = taps[next[r]++];
-            const real pulse = pulses[tap.pulse];
+            const Tap& tap = tables.taps[next[r]++];
+            const real pulse = tables.pulses[here(row) * tables.pulse_count + tap.pulse];
             due[r] = tap.next_x;
-            EACH_LANE {
-                const bool heard = tap.record[l] >= 0 && owns[r] && x >= patch.x0 && x < patch.x1;
-                _Pragma("unroll") for (int c = 0; c < 3; c++) {
-                    const real kick = tap.kick[c].at[l] * pulse;
-                    state[2 * c](r, l) += dt * kick;
-                    state[2 * c + 1](r, l) += kick;
-                    if (heard) records[tap.record[l] * 3 + c] = state[2 * c + 1](r, l);
+            _Pragma("unroll") for (int c = 0; c < 3; c++) {
+                const Row kick = tap.kick[c];
+                EACH_LANE {
+                    state[2 * c](r, l) += dt * (kick.at[l] * pulse);
+                    state[2 * c + 1](r, l) += kick.at[l] * pulse;
                 }
             }
+            EACH_LANE if (tap.record[l] >= 0 && owns[r] && x >= patch.x0 && x < patch.x1) {
+                real* record = tables.records + (here(row) * tables.record_count + tap.record[l]) * 3;
+                _Pragma("unroll") for (int c = 0; c < 3; c++) record[c] = state[2 * c + 1](r, l);
+            }
+        }
+        EACH_ROW if (__builtin_expect(due[r] == x + 1, 0)) {
+            const char* first = (const char*)(tables.taps + next[r]);
+            _Pragma("unroll") for (int at = 0; at < sizeof(Tap) + 32; at += 32) PREFETCH(L1, first + at);
+            PREFETCH(L1, tables.pulses + here(row) * tables.pulse_count);
         }
     }
 };

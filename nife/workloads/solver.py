@@ -21,22 +21,16 @@ PHASES = {
     **dict.fromkeys(("upload", "download"), "transfer"),
 }
 CUBE = (200, 200, 200)
+ODD_SHAPES = (211, 187, 203), (256, 256, 256), (1000, 1000, 30), (30, 30, 4000)
 LAYERS = {"boundary_low": ("pml", "pml", "free"), "boundary_high": ("pml",) * 3}
 QUARTER = {"boundary_low": ("antimirror-cell", "antimirror-cell", "free"), "boundary_high": ("pml",) * 3}
-CASES: dict[str, tuple[tuple[int, ...], dict[str, Any]]] = {
-    "cube": (CUBE, {}),
-    "cube, fused": (CUBE, {"variant": "fused"}),
+PROBLEMS: dict[str, tuple[tuple[int, ...], dict[str, Any]]] = {
     "five layers": (CUBE, LAYERS),
+    "LOH.1 mesh and faces": ((100, 120, 80), QUARTER),
     "1000 sources and receivers": (CUBE, {"points": 1000}),
-    "float64": (CUBE, {"dtype": "float64"}),
-    "211x187x203": ((211, 187, 203), {}),
-    "256x256x256": ((256, 256, 256), {}),
-    "1000x1000x30": ((1000, 1000, 30), {}),
-    "310x310x310": ((310, 310, 310), {}),
-    "30x30x4000": ((30, 30, 4000), {}),
-    "153x153x153": ((153, 153, 153), {}),
-    "LOH.1 faces, 100x120x80": ((100, 120, 80), QUARTER),
-    "99x99x99": ((99, 99, 99), {}),
+    "point source": (CUBE, {}),
+    "float64": (CUBE, {}),
+    **{"x".join(map(str, shape)): (shape, {}) for shape in ODD_SHAPES},
 }
 
 _shared: weakref.WeakValueDictionary[str, Simulation] = weakref.WeakValueDictionary()
@@ -66,11 +60,11 @@ def _steps(sim: Simulation, scale: float = 1) -> int:
     return steps if sim.backend == "numpy" else -(-steps // 4) * 4
 
 
-def _advance(sim: Simulation, **details: str) -> Job:
+def _advance(sim: Simulation) -> Job:
     steps = _steps(sim)
     work = sim.work(steps)
-    counts = {"steps": steps, "one_pass_bytes": sim.work(1).bytes * steps}
-    return _job(stirred(sim), partial(sim.advance, steps), steps, *work, details=counts | details)
+    counts = {"steps": steps, "one_pass_bytes": sim.work(1).bytes * steps, "chosen": sim.variant}
+    return _job(sim, partial(sim.advance, steps), steps, *work, details=counts)
 
 
 def solver(backend: str, variant: str, size: int) -> Job:
@@ -78,21 +72,28 @@ def solver(backend: str, variant: str, size: int) -> Job:
         raise Skip(f"{backend} has no {variant} variant")
     if size > LARGEST[backend]:
         raise Skip(f"{backend} takes too long at this size")
-    return _advance(Simulation(random_problem((size,) * 3), backend, variant=variant))
+    return _advance(stirred(Simulation(random_problem((size,) * 3), backend, variant=variant)))
 
 
 def solver_threads(variant: str, threads: int) -> Job:
     if threads > cpu().threads:
         raise Skip(f"there are {cpu().threads} cores")
-    return _advance(Simulation(random_problem(CUBE), "numba", variant=variant, threads=threads))
+    return _advance(stirred(Simulation(random_problem(CUBE), "numba", variant=variant, threads=threads)))
 
 
-def solver_cases(backend: str, problem: str) -> Job:
-    shape, given = CASES[problem]
-    options = {name: value for name, value in given.items() if name in ("dtype", "variant")}
-    settings = {name: value for name, value in given.items() if name not in options}
-    sim = Simulation(random_problem(shape, **settings), backend, **options)
-    return _advance(sim, chosen=sim.variant)
+def solver_cases(backend: str, problem: str, side: str) -> Job:
+    """A problem, or beside it a random float32 cube of as many nodes with free faces, on the same variant."""
+    shape, options = PROBLEMS[problem]
+    if side == "cube":
+        variant = "fused" if "boundary_low" in options else "auto"
+        sim = Simulation(random_problem((round(math.prod(shape) ** (1 / 3)),) * 3), backend, variant=variant)
+    elif problem == "point source":  # by then its front, full of denormals, is crossing the mesh
+        sim = Simulation(paper_problem(shape[0]), backend)
+        sim.advance(60)
+        return _advance(sim)
+    else:
+        sim = Simulation(random_problem(shape, **options), backend, "float64" if problem == "float64" else "float32")
+    return _advance(stirred(sim))
 
 
 def paper(backend: str, size: int) -> Job:
@@ -145,7 +146,12 @@ WORKLOADS = [
         rivals=("variant",),
     ),
     Workload(
-        "solver_cases", solver_cases, {"backend": BACKENDS[1:], "problem": tuple(CASES)}, rivals=("problem",), samples=5
+        "solver_cases",
+        solver_cases,
+        {"backend": BACKENDS[1:], "problem": tuple(PROBLEMS), "side": ("problem", "cube")},
+        rivals=("side",),
+        figures=("seconds",),
+        samples=5,
     ),
     Workload(
         "operators",

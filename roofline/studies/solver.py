@@ -122,7 +122,7 @@ def cases(sheet: Sheet) -> Iterator[Chart]:
     yield Chart(
         "cases",
         "Other problems",
-        "The cube is 200³, in float32. The other cubes have as many nodes as an odd shape.",
+        "Float32 and 200³, unless named otherwise. Each odd shape has a cube of about its size to match.",
         [panel],
     )
 

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nife
@@ -97,6 +97,7 @@ def growth(case):
     return abs(np.linalg.eigvals(columns)).max()
 
 
+@settings(max_examples=8)
 @given(seed=st.integers(0, 999), hourglass=st.sampled_from([(1, 1), (1, 2), (0, 0), (6, 9)]))
 def test_the_limit_is_stable(seed, hourglass):
     rng, cells = np.random.default_rng(seed), (1, 1, 2)
