@@ -17,7 +17,7 @@ from roofline.workload import Job, Skip, Workload
 # Nodes a side: of the whole mesh in strong scaling, and of each rank's share in weak.
 SIDES = {"cpu": {"strong": 256, "weak": 128}, "gpu": {"strong": 512, "weak": 256}}
 BACKENDS = {"cpu": "numba", "gpu": "cupy"}
-SAMPLE = {"cpu": 1e7, "gpu": 1e9}  # node updates of each rank in a sample
+SAMPLE = {"cpu": 5e6, "gpu": 1e9}  # node updates of each rank in a sample
 TOLERANCE = 2e-5
 _pools: dict[int, Pool] = {}
 
@@ -98,7 +98,6 @@ WORKLOADS = [
         quick={"device": ("cpu",), "ranks": (2,), "mode": ("weak",)},
         rivals=("workers",),
         budget=0.4,
-        samples=5,
         figures=("seconds", "rate"),
     ),
     Workload(

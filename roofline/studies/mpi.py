@@ -24,11 +24,11 @@ def _modes(sheet: Sheet) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def _link(sheet: Sheet) -> Link | None:
-    """The time of the shortest message, and the rate of the longest."""
+    """The time of the quickest message, and the rate of the longest."""
     if (rows := sheet.measured.get("mpi_link")) is None or len(rows) < 2:
         return None
     rows = rows.sort_values("message")
-    return Link(rows["seconds"].iloc[0], rows["bandwidth"].iloc[-1])
+    return Link(rows["seconds"].min(), rows["bandwidth"].iloc[-1])
 
 
 def _model(row: pd.Series, count: int, rate: float, link: Link) -> tuple[Step, float]:
