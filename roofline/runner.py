@@ -68,6 +68,8 @@ def measure_workload(workload: Workload, path: Path) -> Iterator[tuple[Record, T
     """Run each case as the journal's header asks, and append its record there."""
     run = journal.read(path)
     roofs = {kind: from_dict(stored) for kind, stored in run.roofs.items()}
+    if run.header["quick"]:  # has time for one more probe at most
+        roofs = {kind: roof for kind, roof in roofs.items() if REPROBED not in roof.remarks}
     for group in workload.groups(run.header["quick"]):
         outcomes = _measure_rivals(workload, group, run.header["devices"])
         for record, _ in outcomes:

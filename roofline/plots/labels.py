@@ -90,7 +90,7 @@ class Labels:
                 chain = _chain(centre - reach + (3, 0), centre + reach - (3, 0))
                 cost = self._cost(chain) + radius / 10
                 if radius > 7 and cost < MARKER:
-                    cost += min(self._cost(_chain(at + 9 * direction, tip)) / 20, MARKER)
+                    cost += min(self._cost(_chain(at + 9 * direction, tip)) / 2, MARKER / 2)
                 options.append((cost, radius, tip, centre, chain))
             cost, distance, tip, centre, chain = min(options, key=lambda option: option[0])
             if cost < radius / 10 + 0.5:

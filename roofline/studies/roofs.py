@@ -22,11 +22,11 @@ def rooflines(sheet: Sheet) -> Iterator[Chart]:
     if sheet.roof is None:
         return
     groups: dict[str, Sequence[Point]] = {}
-    labels, ladder = {point: point.name for point in sheet.points}, []
+    labels, ladder = {}, []
     if (rows := sheet.measured.get("solver")) is not None:
         groups = {f"Nife, {name}": list(part["point"]) for name, part in split(rows, solver.VARIANT)}
         last = largest(rows, "backend", "variant")
-        labels |= dict(zip(last["point"], names(last, solver.VARIANT + " {size}³"), strict=True))
+        labels = dict(zip(last["point"], names(last, solver.VARIANT + " {size}³"), strict=True))
         ladder = list(solver.rungs(rows)["point"])
     landmarks = _landmarks(sheet)
     groups |= {"Other workloads": list(landmarks)} if landmarks else {}
@@ -43,7 +43,8 @@ def rooflines(sheet: Sheet) -> Iterator[Chart]:
         ),
         ("roofline-cache-aware", "Cache-aware roofline", "A point is judged by the level that holds its data.", True),
     ):
-        panel = Roofline(sheet.roof, groups, labels | landmarks, cache_aware, ladder=ladder)
+        named = {point: point.name for point in sheet.points} | ({} if cache_aware else labels) | landmarks
+        panel = Roofline(sheet.roof, groups, named, cache_aware, ladder=ladder)
         yield Chart(name, heading, caption + arrows, [panel])
     if sheet.roof.sweep:
         yield _sweep(sheet.roof)

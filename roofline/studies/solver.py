@@ -118,13 +118,10 @@ def operators(sheet: Sheet) -> Iterator[Chart]:
 
 def cases(sheet: Sheet) -> Iterator[Chart]:
     rows = sheet.measured["solver_cases"]
-    panel = Bars(bars(rows, "{backend} {chosen}", "{problem}", rows["rate"] / MEGA), RATE)
-    yield Chart(
-        "cases",
-        "Other problems",
-        "Float32 and 200³, unless named otherwise. Each odd shape has a cube of about its size to match.",
-        [panel],
-    )
+    rate = rows["rate"] / MEGA
+    panels = [Bars(bars(part, "{side}", "{problem}", rate), RATE, name) for name, part in split(rows, "{backend}")]
+    caption = "Each problem beside a random float32 cube of as many nodes with free faces, timed in turn."
+    yield Chart("cases", "Other problems", caption, panels)
 
 
 def history(sheet: Sheet) -> Iterator[Chart]:
