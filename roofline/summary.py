@@ -1,5 +1,6 @@
 """Results in words and tables, for the report and the terminal alike."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -52,8 +53,9 @@ def facts(sheet: Sheet) -> dict[str, str]:
         found |= {"Commit": header["commit"][:8], "Measured": header["started"][:16].replace("T", " ") + " UTC" + quick}
         versions = header["versions"]
     if roof := sheet.roof:
+        plain = {key: value for key, value in roof.hardware.items() if isinstance(value, str | int | float)}
         found |= {
-            "Hardware": ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in roof.hardware.items()),
+            "Hardware": ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in plain.items()),
             "Caches": ", ".join(f"{level} {size / 2**10:,.0f} KiB" for level, size in roof.capacity.items()),
             "Bandwidth": ", ".join(f"{level} {quantity(rate, 'B/s')}" for level, rate in roof.bandwidth.items()),
             "Peak": ", ".join(f"{dtype} {quantity(rate, 'FLOP/s')}" for dtype, rate in roof.peak.items()),
@@ -65,7 +67,7 @@ def facts(sheet: Sheet) -> dict[str, str]:
 
 
 def _cells(name: str, point: Point, verdict: Verdict | None, brief: bool = False) -> list[str]:
-    rates = f"{point.bandwidth / 1e9:,.1f}", f"{point.performance / 1e9:,.1f}", f"{point.intensity:.3g}"
+    rates = f"{point.bandwidth / 1e9:,.1f}", f"{point.performance / 1e9:,.1f}", f"{float(f'{point.intensity:.3g}'):,g}"
     if verdict is None:
         return [name, duration(point.seconds), *rates, "", "", "", ""]
     gain = "" if verdict.fault else f"{verdict.gain:,.{2 * (verdict.gain < 10)}f}×"
@@ -108,11 +110,16 @@ def highlights(sheet: Sheet) -> Table:
             rows = rows.sort_values("size").drop_duplicates(["backend", "variant"], keep="last").sort_index()
         else:
             rows = rows.loc[[rows["performance" if rows["flops"].any() else "bandwidth"].idxmax()]]
-        for parameters, point, verdict in zip(rows["parameters"], rows["point"], rows["verdict"], strict=True):
-            values = [pair.partition("=")[2] for pair in parameters.split(", ") if not pair.startswith("device=")]
-            cells.append(_cells(" ".join([workload, *values]), point, verdict, brief=True))
-    caption = "The best case of each workload, at its largest size. Gain is the most that the roof leaves."
-    return Table(sheet.title, caption if sheet.measured else "", COLUMNS, cells)
+        for _, row in rows.iterrows():
+            name = re.sub(r"(^|, )(device=\w+|\w+=)", " ", row["parameters"])
+            cells.append(_cells(" ".join([workload, *name.split()]), row["point"], row["verdict"], brief=True))
+            if row.get("rate", 0) > 0:
+                cells[-1][1] = quantity(row["rate"], "/s")
+    caption = (
+        "The best case of each workload, at its largest size. A speed is a time, or else node updates, elements or "
+        "values a second. Gain is the most that the roof leaves."
+    )
+    return Table(sheet.title, caption if sheet.measured else "", ["Case", "Speed", *COLUMNS[2:]], cells)
 
 
 def unmeasured(sheets: Iterable[Sheet]) -> Table:

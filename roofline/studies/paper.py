@@ -37,7 +37,7 @@ def experiment(sheet: Sheet) -> Iterator[Chart | Table]:
     for name, part in split(rows[rows["size"].isin(PUBLISHED.index)], "{backend}"):
         table[name] = "not measured"
         for size, steps, seconds in zip(part["size"], part["steps"], whole[part.index], strict=True):
-            scaled = f", from {steps:g} steps" if steps != STEPS else ""
+            scaled = f", from {steps:g} step{'s' * (steps > 1)}" if steps != STEPS else ""
             speedup = PUBLISHED.iloc[:, 0][int(size)] / seconds
             table.loc[int(size), name] = f"{duration(seconds)} ({speedup:,.{int(speedup < 10)}f}×{scaled})"
     caption = "In brackets, the speed-up over the 2009 Fortran. A slow back end takes fewer steps, and is scaled up."
