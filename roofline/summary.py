@@ -13,6 +13,7 @@ from roofline.model import NOISY, Point, Verdict, quantity
 from roofline.sheets import Sheet, duration, judge
 
 COLUMNS = ["Case", "Time", "GB/s", "GFLOP/s", "FLOP/byte", "Roof", "Share", "Gain", "Remarks"]
+BRIEF = ["Case", "Speed", "GB/s", "GFLOP/s", "FLOP/B", "Roof", "Share", "Note"]  # fits 80 columns
 SWEEPS = ("offsets", "aliasing")  # whose best case says nothing
 MOST_NAMED = 2  # of the cases that were skipped for one reason
 
@@ -30,6 +31,7 @@ class Table:
             caption=Text(self.caption),
             box=box.SIMPLE_HEAD,
             pad_edge=False,
+            show_edge=False,
             collapse_padding=True,
         )
         used = [index for index in range(len(self.columns)) if any(row[index] for row in self.rows)]
@@ -69,20 +71,12 @@ def facts(sheet: Sheet) -> dict[str, str]:
 def _cells(name: str, point: Point, verdict: Verdict | None, brief: bool = False) -> list[str]:
     rates = f"{point.bandwidth / 1e9:,.1f}", f"{point.performance / 1e9:,.1f}", f"{float(f'{point.intensity:.3g}'):,g}"
     if verdict is None:
-        return [name, duration(point.seconds), *rates, "", "", "", ""]
-    gain = "" if verdict.fault else f"{verdict.gain:,.{2 * (verdict.gain < 10)}f}×"
-    remarks = "; ".join(filter(None, (verdict.fault, *verdict.remarks)))
+        return [name, duration(point.seconds), *rates, *[""] * (3 if brief else 4)]
+    cells = [name, duration(point.seconds), *rates, verdict.roof, f"{verdict.share:.{int(verdict.share < 0.1)}%}"]
     if brief:
-        remarks = "above roof" if verdict.fault else "noisy" if point.spread > NOISY else ""
-    return [
-        name,
-        duration(point.seconds),
-        *rates,
-        verdict.roof,
-        f"{verdict.share:.{int(verdict.share < 0.1)}%}",
-        gain,
-        remarks,
-    ]
+        return [*cells, "above roof" if verdict.fault else "noisy" if point.spread > NOISY else ""]
+    gain = "" if verdict.fault else f"{verdict.gain:,.{2 * (verdict.gain < 10)}f}×"
+    return [*cells, gain, "; ".join(filter(None, (verdict.fault, *verdict.remarks)))]
 
 
 def verdicts(sheet: Sheet) -> list[Table]:
@@ -117,9 +111,9 @@ def highlights(sheet: Sheet) -> Table:
                 cells[-1][1] = quantity(row["rate"], "/s")
     caption = (
         "The best case of each workload, at its largest size. A speed is a time, or else node updates, elements or "
-        "values a second. Gain is the most that the roof leaves."
+        "values a second."
     )
-    return Table(sheet.title, caption if sheet.measured else "", ["Case", "Speed", *COLUMNS[2:]], cells)
+    return Table(sheet.title, caption if sheet.measured else "", BRIEF, cells)
 
 
 def unmeasured(sheets: Iterable[Sheet]) -> Table:
