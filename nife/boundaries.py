@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nife.box import Box, nodes, overlap, whole_box
+from nife.box import Box, around, nodes, overlap, whole_box
 from nife.material import mean_spacing
 from nife.problem import Problem
 from nife.stability import Survey
@@ -44,26 +44,38 @@ def layer_profiles(problem: Problem, survey: Survey) -> list[NDArray[Any]]:
     return profiles
 
 
-def zones(problem: Problem, stored: Box, lanes: int) -> dict[tuple[int, ...], list[Box]]:
+class Zone(NamedTuple):
+    """Which kernel a box needs: see `stencils.fused`."""
+
+    damped: tuple[int, ...]
+    deep: bool = False
+
+
+def zones(problem: Problem, stored: Box, grain: int, deep: bool) -> dict[Zone, list[Box]]:
     """`stored`, counted from its own corner, cut into boxes by the axes along which their nodes feel a layer.
 
-    Cuts along z fall between vectors. Edges and corners, which are small, share the kernel for all damped axes.
+    Cuts along z fall on multiples of `grain`. Edges and corners, which are small, share the kernel for all damped axes.
+    With `deep`, the plane that joins an x or y layer to the interior is a box apart.
     """
-    pieces = []
+    pieces, open_nodes = [], []
     for axis, span in enumerate(stored):
-        low, high = (face == "pml" for face in problem.faces(axis))
-        unit, count = lanes if axis == 2 else 1, len(span)
-        start = min(-(-max(low * (problem.pml_nodes + 1 - span.start), 0) // unit) * unit, count)
-        stop = problem.shape[axis] - high * (problem.pml_nodes + 1) - span.start
+        low, high = (problem.pml_nodes * (face == "pml") for face in problem.faces(axis))
+        open_nodes.append(range(low - span.start, problem.shape[axis] - high - span.start))
+        unit, count = grain if axis == 2 else 1, len(span)
+        start = min(-(-max(open_nodes[-1].start + bool(low), 0) // unit) * unit, count)
+        stop = open_nodes[-1].stop - bool(high)
         stop = max(stop // unit * unit if stop < count else count, start)
         pieces.append([(range(start), True), (range(start, stop), False), (range(stop, count), True)])
     every = tuple(axis for axis in range(3) if "pml" in problem.faces(axis))
-    found = defaultdict(list)
+    found: defaultdict[Zone, list[Box]] = defaultdict(list)
     for choice in itertools.product(*pieces):
         box, damped = tuple(span for span, _ in choice), tuple(axis for axis in range(3) if choice[axis][1])
-        if nodes([box]):
-            found[damped if len(damped) < 2 else every].append(box)
-    return found
+        if deep and damped in ((0,), (1,)):
+            seam = overlap(box, tuple(open_nodes))
+            found[Zone(damped, deep=True)] += around(box, seam)
+            box = seam
+        found[Zone(damped if len(damped) < 2 else every)].append(box)
+    return {zone: kept for zone, boxes in found.items() if (kept := [box for box in boxes if nodes([box])])}
 
 
 class Ties(NamedTuple):

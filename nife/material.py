@@ -1,4 +1,4 @@
-"""From the user's cell values to the scheme's coefficients, a slab at a time, so that no whole-mesh temporary exists."""
+"""From the user's cell values to the scheme's coefficients, a slab at a time to spare memory."""
 
 import math
 from collections.abc import Callable

@@ -1,6 +1,5 @@
 """The time loop."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,17 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from nife import backends, boundaries, material, stencils
-from nife.backends.base import Backend, Setting, TieTable
-from nife.box import Box, extents, grown, nodes, overlap, slices, whole_box, within
+from nife.backends.base import Backend, Setting
+from nife.box import Box, extents, grown, overlap, slices, whole_box, within
 from nife.checks import one_of, whole
 from nife.part import Part
 from nife.problem import Problem
-from nife.schedule import Kernel, Regions, Schedule
+from nife.schedule import Kernel, Regions, Schedule, reflection
 from nife.stability import Survey, survey
 from nife.stencils import MEDIUM, STATE, WORDS
 from nife.taps import Taps
 from roofline.device.cpu import cpu
-from roofline.graph import flops
 
 CHECK_STEPS = 256  # between looks for a blow-up
 CHECK_STRIDE = 16  # nodes between the samples of a look; NaN spreads by a node a step
@@ -68,7 +66,7 @@ class Simulation:
         constants = material.constants(problem)
         operators = stencils.operators(constants, engine.order) if self.variant == "operators" else []
         work = len({field for stencil in operators for field in stencil.fields if field.volume == "work"})
-        regions = self._regions(depth)
+        regions = Regions(problem, self._part, self.stored, engine, depth)
         self._require_memory(WORDS + work, regions)
         found = Survey(*self._part.maximum(np.array(survey(problem, grown(self.stored, 1, 0), self._helpers))).tolist())
         found.admit(problem.dt)
@@ -90,12 +88,14 @@ class Simulation:
             [profile[:, span.start : span.stop] for profile, span in zip(profiles, self.stored, strict=True)],
             self._taps,
         )
-        tied = self._tie(setting)
+        tied = reflection(problem, self.owned, self.stored, engine, setting)
         self._schedules = [
             Schedule(engine, setting, regions, self._part, operators, tied, steps) for steps in sorted({depth, 1})[::-1]
         ]
         self._part.attach(self.stored, depth, self._states)
         self.step = self._parity = self._checked = 0
+        # A pass leaves the state that it reads intact, but layers renew their memory in place and a GPU runs ahead.
+        self._fragile, self._torn = self.device.kind == "gpu" or boundaries.has_faces(problem, ["pml"]), False
         self.device.synchronize()
 
     def _choose(self, variant: str, kind: type[Backend]) -> str:
@@ -110,20 +110,9 @@ class Simulation:
         wins = blockable and kind.blocking_wins((nx * sharers, *rest), self.dtype, self._helpers * sharers)
         return "fused" if self._part.maximum(np.array([not wins], float))[0] else "blocked"
 
-    def _regions(self, depth: int) -> Regions:
-        lanes = self._engine.layout.lanes
-        owned = within(self.owned, self.stored)
-        core = []
-        for span, count, unit, least in zip(owned, extents(self.stored), (1, 1, lanes), self._part.shell, strict=True):
-            shell = max(depth, least)
-            start = -(-(span.start + shell) // unit) * unit if span.start else 0
-            core.append(range(start, (span.stop - shell) // unit * unit if span.stop < count else count))
-        return Regions(boundaries.zones(self.problem, self.stored, lanes), owned, tuple(core))
-
     def _require_memory(self, fields: int, regions: Regions) -> None:
         layout = self._engine.layout
-        layers = sum(6 * len(axes) * nodes(grown(box, 2, 2) for box in zone) for axes, zone in regions.zones.items())
-        size = (fields * layout.vectors * layout.lanes + 2 * layers) * self.dtype.itemsize
+        size = (fields * layout.vectors * layout.lanes + regions.layer_words) * self.dtype.itemsize
         what, sharers = f"a mesh of {' × '.join(map(str, extents(self.stored)))} nodes", self._part.sharers
         self.device.require(size * sharers, what if sharers == 1 else f"{what} for each of {sharers} ranks")
 
@@ -139,17 +128,6 @@ class Simulation:
         medium.modulus[:, -1] = medium.modulus[:, :, -1] = 0
         for slot, values in enumerate(medium):
             self._volumes[2].write(slot, local, values)
-
-    def _tie(self, setting: Setting) -> Kernel | None:
-        ties = boundaries.ties(self.problem, self.owned)
-        if not len(ties.sign):
-            return None
-        corner = np.array([[span.start] for span in self.stored])
-        node, image = (self._states[0].offsets(2 * ties.component + 1, at - corner) for at in (ties.node, ties.image))
-        order = np.argsort(node, kind="stable")
-        columns = ties.component, node, image, self._taps.record_of(ties.node), ties.sign.astype(self.dtype)
-        sweep = self._engine.reflect(TieTable(*(column[order] for column in columns)), setting)
-        return Kernel("reflect", sweep, flops(stencils.reflection()) * len(node), 6 * len(node) * self.dtype.itemsize)
 
     @property
     def kernels(self) -> list[Kernel]:
@@ -183,10 +161,13 @@ class Simulation:
     def advance(self, steps: int) -> None:
         """Take `steps` steps, and return when they are done."""
         end = self.step + whole("steps", steps)
+        self._require_whole()
         while self.step < end:
             rows = self._taps.window(self.step)[: min(end - self.step, CHECK_STEPS)]
+            self._torn = self._fragile  # stays set if Ctrl-C strikes here
             for schedule in self._schedules:
                 rows = self._run(schedule, rows)
+            self._torn = False
             if self.step >= self._checked + CHECK_STEPS:
                 self._look()
         self.device.synchronize()
@@ -205,15 +186,23 @@ class Simulation:
         self._checked, xp = self.step, self.device.xp
         view = self._states[self._parity].view(1, whole_box(extents(self.stored)))
         sample = view[::CHECK_STRIDE, ::CHECK_STRIDE, :: max(CHECK_STRIDE // view.shape[3], 1), 0]
-        self._finite(np.where(self._part.maximum(np.array([float(not xp.isfinite(sample).all())])), math.nan, 0))
+        if self._part.maximum(np.array([not xp.isfinite(sample).all()], float))[0]:
+            raise self._blown_up()
 
     def _finite(self, values: NDArray[Any]) -> NDArray[Any]:
         if not np.isfinite(values).all():
-            raise FloatingPointError(
-                f"the solution blew up by step {self.step}: amplitudes overflow {self.dtype}, or dt or an absorbing "
-                "layer is unstable for this material"
-            )
+            raise self._blown_up()
         return values
+
+    def _blown_up(self) -> FloatingPointError:
+        return FloatingPointError(
+            f"the solution blew up by step {self.step}: amplitudes overflow {self.dtype}, or dt or an absorbing "
+            "layer is unstable for this material"
+        )
+
+    def _require_whole(self) -> None:
+        if self._torn:
+            raise ValueError("this simulation was interrupted within a step; call reset() to start again")
 
     def set_state(self, u: ArrayLike, v: ArrayLike) -> None:
         """Set displacement and velocity, each (3, nx, ny, nz), and empty the absorbing layers. The step count stays."""
@@ -230,7 +219,7 @@ class Simulation:
 
         def write(slab: Box) -> None:
             for slot in range(STATE):
-                values = fields["uv"[slot % 2]][slot // 2, *slices(slab)]
+                values = fields["uv"[slot % 2]][slot // 2][slices(slab)]
                 self._states[self._parity].write(slot, within(slab, self.stored), values)
 
         self._in_slabs(check)
@@ -246,11 +235,12 @@ class Simulation:
         for array in self._layer_memory():
             array.fill(0)
         self._taps.reset()
-        self.step = self._checked = 0
+        self.step, self._checked, self._torn = 0, 0, False
         self.device.synchronize()
 
     def read(self, field: str, box: Box | None = None) -> NDArray[Any]:
-        """ "u" or "v" as (3, x, y, z) on the host: in `box`, by default in all the owned nodes."""
+        """The field "u" or "v" as (3, x, y, z) on the host: in `box`, by default in all the owned nodes."""
+        self._require_whole()
         first = "uv".index(one_of("field", field, ("u", "v")))
         region = box or self.owned
         if overlap(region, self.owned) != tuple(region):
@@ -260,7 +250,7 @@ class Simulation:
         def fetch(slab: Box) -> None:
             for i in range(3):
                 part = self._states[self._parity].read(2 * i + first, within(slab, self.stored))
-                values[i, *slices(within(slab, region))] = self._finite(part)
+                values[i][slices(within(slab, region))] = self._finite(part)
 
         self._in_slabs(fetch, region)
         return values

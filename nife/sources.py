@@ -78,7 +78,7 @@ def forces(problem: Problem, box: Box, profiles: list[NDArray[Any]]) -> tuple[Fo
     rho, vp, vs = np.ones((3, *weight.shape))
     for values, name in (rho, "rho"), (vp, "vp"), (vs, "vs"):
         values[loaded] = cell_values(problem, name)[tuple(index[:, loaded])]
-    elastic = scheme.hooke(amplitude[:3], 2 * amplitude[3:], rho * vp**2, (vs / vp) ** 2)
+    elastic = scheme.hooke([*amplitude[:3]], [*2 * amplitude[3:]], rho * vp**2, (vs / vp) ** 2)
     moment = np.where((kind == "potency")[:, None, None, None], elastic, amplitude) * (weight * loaded)
 
     # One term for force sources, and one for each axis of the tensors' divergence.

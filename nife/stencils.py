@@ -12,6 +12,7 @@ from roofline.graph.pipeline import substitute
 STATE = 6  # fields: ux, vx, uy, vy, uz, vz
 MEDIUM = len(Medium._fields)
 WORDS = 2 * STATE + MEDIUM  # per node, held in memory and moved by a pass
+LAYER_MEMORIES = 6  # per damped axis: a gradient and a force for each component
 PROFILES = 6  # per axis: the first fields of a Layer
 
 
@@ -81,17 +82,18 @@ def _symbols(constants: Constants) -> tuple[list[Expr], Medium, Constants]:
     return _fields("state", range(STATE)), Medium(*_fields("medium", range(MEDIUM))), Constants(*traced)
 
 
-def fused(constants: Constants, order: Order, damped: Sequence[int] = ()) -> Stencil:
-    """A whole step, with absorbing layers along the `damped` axes."""
+def fused(constants: Constants, order: Order, damped: Sequence[int] = (), deep: bool = False) -> Stencil:
+    """A whole step, with absorbing layers along the `damped` axes. `deep` nodes have only layer cells around them."""
     layers = {}
     for k, axis in enumerate(damped):
-        memory = [symbol(Memory(6 * k + i)) for i in range(6)]
+        memory = [symbol(Memory(LAYER_MEMORIES * k + i)) for i in range(LAYER_MEMORIES)]
         layers[axis] = Layer._make([*(symbol(Profile(axis, i)) for i in range(PROFILES)), memory[:3], memory[3:]])
+        layers[axis] = layers[axis]._replace(cell_open=0, node_open=0) if deep else layers[axis]
     traced = _symbols(constants)
     moved = scheme.absorbing_step(*traced, layers, order) if layers else scheme.step(*traced, order)
     outputs: dict[Target, Expr] = {Field("next", slot): value for slot, value in enumerate(moved)}
     for k, layer in enumerate(layers.values()):
-        outputs |= {Memory(6 * k + i): value for i, value in enumerate(layer.gradient + layer.force)}
+        outputs |= {Memory(LAYER_MEMORIES * k + i): value for i, value in enumerate(layer.gradient + layer.force)}
     return Stencil("absorb" if damped else "step", outputs)
 
 

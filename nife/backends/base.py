@@ -55,6 +55,8 @@ class Backend(ABC):
     layout: Layout
     order: Order = (0, 1, 2)
     interleaved = False
+    grain = 1  # boxes are cut along z at multiples of this
+    deep_layers = False  # whether a kernel of their own pays for the nodes that have only layer cells around them
     depth = 1  # steps per pass of the blocked variant
 
     def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int) -> None:

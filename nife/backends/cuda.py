@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from nife.backends import naming
 from nife.backends.base import Backend, Call, Setting, Sweep, TieTable, Volumes
 from nife.backends.cuda_source import SIZES, Lowered, Shape, lower, reflect_source
+from nife.backends.cuda_taps import tap_tables
 from nife.backends.volume import Layout
 from nife.box import Box, nodes, split
-from nife.stencils import PROFILES, STATE, WORDS, Stencil
+from nife.stencils import LAYER_MEMORIES, PROFILES, STATE, WORDS, Stencil
 from roofline.device.gpu import gpu
 
-TUNE: dict = {}
 SECTOR = 32  # bytes
 OVERSHOOT = 72  # rows that a patch may reach past the mesh
 MOST_PLANES = 32  # blocks that march further drift apart, and no longer find their rims in L2
@@ -24,21 +24,19 @@ GRAPH_CALLS = (12, 1)  # how many calls the graphs hold
 
 
 class CupyBackend(Backend):
-    order = (0, 1, 2)
     depth = 2
 
     def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int) -> None:
         super().__init__(shape, dtype, variant, threads)
         self.device = self.gpu = gpu()
         self.xp = self.gpu.xp
-        self.order = TUNE.get("order", self.order)
         lanes = SECTOR // dtype.itemsize
         blocks = -(-shape[2] // lanes)
         plane = shape[1] * blocks
         self.layout = Layout(shape, lanes, (plane, blocks, 1), 5 * plane + OVERSHOOT * blocks)
+        self.grain = lanes // 2
         self._clock = self.xp.zeros(1, np.int32)  # added to the row of each launch, so that a graph can be replayed
         self._graphs: dict[tuple[Call, int], Any] = {}
-        self._tap_tables: dict[int, tuple[Any, Any]] = {}
 
     @classmethod
     def blocking_wins(cls, shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
@@ -50,14 +48,13 @@ class CupyBackend(Backend):
     def _shape(self, stencil: Stencil, steps: int) -> Shape:
         """The fastest found on an H100."""
         lanes = 8 // self.dtype.itemsize
-        if stencil.name == "absorb":
-            return TUNE.get("absorb") or Shape(1, 2, 16, 8, resident=2)
+        if stencil.memories:  # an edge between layers holds more in each thread
+            return Shape(1, 1, 16, 14 if stencil.memories == LAYER_MEMORIES else 8, resident=lanes, ahead=True)
         if stencil.name != "step":
-            return Shape(2 * lanes, 1, 32, 8, hold=())
+            return Shape(2 * lanes, 1, 32, 8)
         if steps == 1:
-            return TUNE.get(1) or Shape(lanes, 2, 32, 4, resident=3, ahead=True, align=2)
-        height = 8 if self.gpu.properties["sharedMemPerBlockOptin"] >= 80 << 10 else 6
-        return TUNE.get(2) or Shape(lanes, 2, 32, height, prefetch=True, hold=("state", "medium"))
+            return Shape(lanes, 2, 32, 6, resident=2, ahead=True, align=2)
+        return Shape(lanes, 2, 32, 8 if self.gpu.properties["sharedMemPerBlockOptin"] >= 80 << 10 else 6, prefetch=True)
 
     def _patches(self, boxes: list[Box], shape: Shape, code: Lowered, slots: float) -> NDArray[Any]:
         """A row for each block. Boxes are cut along x into the chunks that finish soonest, `slots` blocks at a time."""
@@ -75,10 +72,11 @@ class CupyBackend(Backend):
             blocks = sum(-(-len(x) // planes) * len(patches) for x, patches in flat)
             return math.ceil(blocks / slots) * (planes + code.warm + 1)
 
-        planes = TUNE.get("planes") or min(range(1, TUNE.get("most", MOST_PLANES) + 1), key=cost)
+        planes = min(range(1, MOST_PLANES + 1), key=cost)
         chunks = [(chunk, patches) for x, patches in flat for chunk in split(x, -(-len(x) // planes))]
-        table = np.array([(x.start, x.stop, *patch, 0) for x, patches in chunks for patch in patches], np.int32)
-        table[1:, 7] = np.cumsum(table[:-1, 1] - table[:-1, 0] + code.warm)
+        table = np.array([(x.start, x.stop, *patch, 0, 0) for x, patches in chunks for patch in patches], np.int32)
+        table[:, 7] = np.unique(table[:, 0], return_inverse=True)[1]
+        table[1:, 8] = np.cumsum(table[:-1, 1] - table[:-1, 0] + code.warm)
         return table
 
     def _groups(self, shape: Shape) -> int:
@@ -93,9 +91,8 @@ class CupyBackend(Backend):
         kernel.max_dynamic_shared_size_bytes = code.shared
         resident = xp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(kernel.kernel.ptr, threads, code.shared)
         # Absorbing layers run beside the interior, and long chunks on a part of the card waste least.
-        share = min(TUNE.get("share", LAYER_COST) * nodes(boxes) / math.prod(self.shape), 1) if stencil.memories else 1
+        share = min(LAYER_COST * nodes(boxes) / math.prod(self.shape), 1) if stencil.memories else 1
         patches = self._patches(boxes, shape, code, max(share * resident * self.gpu.multiprocessors, 1))
-        self.info = f"regs={kernel.num_regs} local={kernel.local_size_bytes} resident={resident} blocks={len(patches)} planes={patches[0, 1] - patches[0, 0]}"
         iterations = int((patches[:, 1] - patches[:, 0] + code.warm).sum())
         memory = xp.zeros(max(iterations * stencil.memories * threads * shape.rows * shape.lanes, 1), self.dtype)
         profiles = np.zeros((3, PROFILES, max(self.shape) + 32), self.dtype)
@@ -111,7 +108,8 @@ class CupyBackend(Backend):
             "pulse_count": taps.pulses.shape[1],
             "record_count": taps.records.shape[1],
         }
-        tables = self._taps(setting, shape.lanes, values["groups"])
+        served = (np.unique(patches[:, 0]) - steps + 1).clip(0) if stencil.advances else np.empty(0, int)
+        tables = map(xp.asarray, tap_tables(taps, self.shape, shape.lanes, values["groups"], served))
         first = xp.asarray(patches), xp.asarray(profiles), memory, *tables, taps.pulses, taps.records, self._clock
         last = *map(self.dtype.type, setting.constants), *(np.int32(values[name]) for name in SIZES[:-1])
 
@@ -120,28 +118,6 @@ class CupyBackend(Backend):
             return lambda row: kernel((len(patches),), (threads,), (*args, np.int32(row)), shared_mem=code.shared)
 
         return Sweep([bound(volumes) for volumes in setting.volumes], code.source, [memory] * bool(stencil.memories))
-
-    def _taps(self, setting: Setting, lanes: int, groups: int) -> tuple[Any, Any]:
-        """Where each column's taps start, or -1, and a `Tap` for each row of lanes and pulse; records come last."""
-        if lanes not in self._tap_tables:
-            taps = setting.taps
-            x, y, z = taps.node
-            sizes = self.shape[1] * groups, self.shape[0], taps.pulses.shape[1] + 1
-            turn = np.where(taps.record < 0, taps.pulse, sizes[2] - 1)
-            keys, at = np.unique(np.ravel_multi_index((y * groups + z // lanes, x, turn), sizes), return_inverse=True)
-            column, plane, _ = np.unravel_index(keys, sizes)
-            fields = [("kick", self.dtype, (3, lanes)), ("place", np.int32, (3,)), ("record", np.int32, (lanes,))]
-            table = np.zeros(len(keys), [*fields, ("padding", np.uint8, (-np.dtype(fields).itemsize % 16,))])
-            ends = np.diff(column, append=-1) != 0
-            table["place"][:, 0], table["place"][:, 1] = plane, np.where(ends, 2**31 - 1, np.roll(plane, -1))
-            table["place"][at, 2], table["kick"][at, :, z % lanes] = taps.pulse, taps.kick
-            table["record"] = -1
-            table["record"][at, z % lanes] = taps.record
-            starts = np.full(sizes[0], -1, np.int32)
-            columns, first = np.unique(column, return_index=True)
-            starts[columns] = first
-            self._tap_tables[lanes] = self.xp.asarray(starts), self.xp.asarray(table.view(np.uint8))
-        return self._tap_tables[lanes]
 
     def reflect(self, ties: TieTable, setting: Setting) -> Sweep:
         source, records, count = reflect_source(self.dtype.name), setting.taps.records, len(ties.node)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from nife.backends.naming import SCALARS, Place, invariants
 from nife.stencils import PROFILES, STATE, Field, Memory, Profile, Stencil, reflection
 from roofline.graph import Expr, ordered, symbol
-from roofline.graph.pipeline import Load, depth, pipelined, substitute
+from roofline.graph.pipeline import depth, pipelined, substitute
 from roofline.graph.source import CUDA, contract, indent
 
 X, Y, Z = range(3)
@@ -34,7 +34,6 @@ class Shape(NamedTuple):
     resident: int = 1  # blocks that must fit on a multiprocessor
     ahead: bool = False  # load the next plane into registers a turn early
     prefetch: bool = False  # or only into L2
-    hold: tuple[str, ...] = ("state",)  # volumes whose earlier planes stay in registers
     align: int = 1  # the rim along z is a multiple of this many threads, so that stores fill whole sectors
 
 
@@ -49,6 +48,7 @@ class Lowered(NamedTuple):
 SWEEP = """// {name}
 typedef {real} real;
 constexpr int LANES = {shape.lanes}, ROWS = {shape.rows}, WIDTH = {shape.width}, HEIGHT = {shape.height};
+constexpr int MEMORIES = {memories};
 {prelude}
 extern "C" __global__ void __launch_bounds__(WIDTH * HEIGHT, {shape.resident}) sweep(
     const Patch* __restrict__ patches, const real* __restrict__ profiles, Pack* __restrict__ memory,
@@ -68,20 +68,22 @@ extern "C" __global__ void __launch_bounds__(WIDTH * HEIGHT, {shape.resident}) s
     const int column = patch.column + lane + (rims - 1) * {halo_z[0]} + {halo_z[0]} * band_width;
     const int band = column / band_width - {halo_z[0]}, group = patch.group0 - rims * {halo_z[0]} + column % band_width;
     const int y = min(patch.y0 + band * (HEIGHT * ROWS - {halo_y[0]} - {halo_y[1]}) - {halo_y[0]} + line, ny + 1);
-    const bool inside = group >= patch.group0 && group < patch.group1 && lane >= {halo_z[0]} && lane < WIDTH - {halo_z[1]};
+    const bool inside = group >= patch.group0 && group < patch.group1
+        && lane >= {halo_z[0]} && lane < WIDTH - {halo_z[1]};
     bool owns[ROWS];
     EACH_ROW owns[r] = inside && line + r >= {halo_y[0]} && line + r < HEIGHT * ROWS - {halo_y[1]} && y + r < patch.y1;
 
     const bool remembers = y < patch.y1 && group < patch.group1 && lane < WIDTH - {halo_z[1]};
     const Tables tables{{taps, pulses, records, pulse_count, record_count}};
+    const int* const my_starts = tap_starts + (size_t)patch.chunk * ny * groups;
     const int first_row = *clock + row;
 
     int x = patch.x0 - {warm};
     unsigned at = margin + x * (unsigned)x_stride + y * groups + group;
-    Pack* kept = memory + (size_t)patch.memory * {memories} * WIDTH * HEIGHT + threadIdx.x;
+    Pack* kept = memory + (size_t)patch.memory * MEMORIES * WIDTH * HEIGHT + threadIdx.x;
 {before}
 #pragma unroll 1
-    for (; x < patch.x1; x++, at += x_stride, kept += {memories} * WIDTH * HEIGHT) {{
+    for (; x < patch.x1; x++, at += x_stride, kept += MEMORIES * WIDTH * HEIGHT) {{
 {body}
     }}
 }}
@@ -158,8 +160,8 @@ def lower(stencil: Stencil, places: dict[Field, Place], dtype: str, shape: Shape
         before=indent(writer.before),
         body=indent([*writer.top, *writer.body, *writer.bottom], 2),
     )
-    rows = writer.exchanges * shape.width * shape.height + 2 * shape.width
-    size = rows * shape.lanes * (4 if dtype == "float32" else 8) * bool(writer.exchanges)
+    rows = len(writer.slots) * shape.width * shape.height + 2 * shape.width
+    size = rows * shape.lanes * (4 if dtype == "float32" else 8) * bool(writer.slots)
     return Lowered(source, warm, (halo_y[0], halo_y[1]), (halo_z[0], halo_z[1]), size)
 
 
@@ -176,12 +178,13 @@ class _Writer:
         self.top = ["const unsigned early = x + 1 < patch.x1 ? at + x_stride : at;"] * shape.ahead
         self.body: list[str] = []
         self.bottom: list[str] = []
-        self.exchanges = 0
+        self.slots: dict[Expr, int] = {}  # of shared memory, for each exchange along y
         self.numbers = itertools.count()
         self.names, fixed = invariants(outputs)
         self.before += CUDA.statements(fixed, self.names, "k")
         nodes = ordered(outputs)
-        self._loads([node for node in nodes if node.op == "symbol" and isinstance(node.attr.array, Field)])
+        self._windows([node for node in nodes if node.op == "symbol" and isinstance(node.attr.array, Field)])
+        self._layers([node for node in nodes if node.op == "symbol" and node not in self.names])
 
         # Exchanges along y that do not depend on one another share a barrier.
         rounds: dict[Expr, int] = {}
@@ -192,9 +195,8 @@ class _Writer:
             crossing = [node for node in nodes if _crosses_rows(node) and rounds[node] == k]
             for node in crossing:
                 self._compute(node.args[0])
-                self.body.append(f"offer<{node.attr[1]}>(mine, {self.exchanges}, {self.names[node.args[0]]});")
-                self.slots[node] = self.exchanges
-                self.exchanges += 1
+                self.slots[node] = slot = len(self.slots)
+                self.body.append(f"offer<{node.attr[1]}>(mine, {slot}, {self.names[node.args[0]]});")
             self.body.append("__syncthreads();")
         self.bottom += ["__syncthreads();"] * (last == 1)  # with more, each barrier guards the other rounds' slots
 
@@ -202,10 +204,9 @@ class _Writer:
         terms = [f" + {d} * {stride}" for d, stride in ((dx, "x_stride"), (dy, "groups")) if d]
         return f"{self.places[field].name}, {at}{''.join(terms)}, groups"
 
-    def _loads(self, nodes: list[Expr]) -> None:
+    def _windows(self, nodes: list[Expr]) -> None:
         """A field's planes pass through a window of registers, so that each is read once, and early."""
-        self.slots: dict[Expr, int] = {}
-        windows = defaultdict(dict)
+        windows: defaultdict[tuple[Field, int], dict[int, Expr]] = defaultdict(dict)
         for node in nodes:
             field, (dx, dy, _) = node.attr
             windows[field, dy][dx] = node
@@ -213,34 +214,36 @@ class _Writer:
             front = max(planes)
             if self.shape.prefetch:
                 self.top.append(f"if (x + 1 < patch.x1) prefetch({self._address(field, front + 1, dy)});")
-            back = min(planes) if field.volume in self.shape.hold else front
-            held = {dx: f"w{next(self.numbers)}" for dx in range(back, front + self.shape.ahead + 1)}
-            if len(held) == 1:
-                continue
+            held = {dx: f"w{next(self.numbers)}" for dx in range(min(planes), front + self.shape.ahead + 1)}
             *older, newest = held
             self.before += [f"Pack {held[dx]} = load({self._address(field, dx, dy)});" for dx in older]
             address = self._address(field, front, dy, "early" if self.shape.ahead else "at")
             self.top.append(f"const Pack {held[newest]} = load({address});")
             self.bottom += [f"{held[dx]} = {held[dx + 1]};" for dx in older]
-            self.names |= {node: held[dx] for dx, node in planes.items() if dx in held}
+            self.names |= {node: held[dx] for dx, node in planes.items()}
 
-    def _read(self, load: Load) -> str:
-        array, (dx, dy, _) = load
-        if isinstance(array, Memory):
-            return f"remembers ? kept[{array.slot} * WIDTH * HEIGHT] : Pack(0)"
-        if isinstance(array, Profile):
-            start = f"profiles + {array.axis * PROFILES + array.slot} * profile_stride + 2 * LANES"
-            return (f"Pack(*({start} + x))", f"along_y({start} + y)", f"along_z({start} + group * LANES)")[array.axis]
-        assert isinstance(array, Field)
-        return f"load({self._address(array, dx, dy)})"
+    def _layers(self, nodes: list[Expr]) -> None:
+        """Profiles and memory are read before any barrier, which a load could not be moved across."""
+        for node in nodes:
+            array, name = node.attr.array, f"w{next(self.numbers)}"
+            self.names[node] = name
+            if isinstance(array, Profile):
+                start = f"profiles + {array.axis * PROFILES + array.slot} * profile_stride + 2 * LANES"
+                values = (f"Pack(*({start} + x))", f"along_y({start} + y)", f"along_z({start} + group * LANES)")
+                (self.top if array.axis == X else self.before).append(f"const Pack {name} = {values[array.axis]};")
+            elif self.shape.ahead:
+                self.before.append(f"Pack {name} = recall(kept, {array.slot}, remembers);")
+                value = f"recall(kept, MEMORIES + {array.slot}, remembers && x + 1 < patch.x1)"
+                self.top.append(f"const Pack {name}_next = {value};")
+                self.bottom.append(f"{name} = {name}_next;")
+            else:
+                self.top.append(f"const Pack {name} = recall(kept, {array.slot}, remembers);")
 
     def _compute(self, output: Expr) -> None:
         for node in ordered([output], self.names):
             name, args = f"t{next(self.numbers)}", [self.names[arg] for arg in node.args]
             self.names[node] = f"{args[0]}[{node.attr}]" if node.op == "take" else name
-            if node.op == "symbol":
-                self.body.append(f"const Pack {name} = {self._read(node.attr)};")
-            elif node.op == "delay":
+            if node.op == "delay":
                 self.before.append(f"Pack {name}(0);")
                 self.bottom.insert(0, f"{name} = {args[0]};")
             elif _crosses_rows(node):
@@ -249,7 +252,7 @@ class _Writer:
                 self.body.append(f"const Pack {name} = shift_z<{node.attr[1]}>({args[0]});")
             elif node.op == "bundle":
                 step, lead = node.attr
-                self.before.append(f"Cursor {name}_taps(tap_starts, taps, y, ny, group, groups, patch.x0 - {lead});")
+                self.before.append(f"Cursor {name}_taps(my_starts, taps, y, ny, group, groups, patch.x0 - {lead});")
                 self.body += [
                     f"Pack {name}[] = {{{', '.join(args)}}};",
                     f"{name}_taps.serve({name}, x + {lead}, tables, first_row + {step}, patch, owns, dt);",

@@ -5,7 +5,7 @@
 #define INLINE __device__ __forceinline__
 
 struct alignas(sizeof(real) * LANES) Row { real at[LANES]; };
-struct Patch { int x0, x1, y0, y1, group0, group1, column, memory; };
+struct Patch { int x0, x1, y0, y1, group0, group1, column, chunk, memory; };
 struct alignas(16) Tap { Row kick[3]; int x, next_x, pulse, record[LANES]; };
 
 struct Pack {
@@ -30,6 +30,8 @@ INLINE Pack load(const real* __restrict__ field, unsigned at, int stride) {
     EACH_ROW p.row[r] = ((const Row*)field)[at + r * stride];
     return p;
 }
+
+INLINE Pack recall(const Pack* kept, int slot, bool wanted) { return wanted ? kept[slot * WIDTH * HEIGHT] : Pack(0); }
 
 // Results are not read again in this pass, so they are the first to leave the cache.
 INLINE void store(real* __restrict__ field, unsigned at, int stride, const Pack& p, bool due, const bool* owns) {

@@ -15,7 +15,6 @@ from nife.box import Box
 from nife.stencils import PROFILES, STATE, WORDS, Stencil
 from roofline.device.cpu import cpu
 
-TUNE: dict = {}
 CROWD = 8  # threads that take all the bandwidth of memory, and so gain from moving fewer bytes
 REUSED_WORDS = 23  # per node of a tile's plane, between two uses of a value
 L3_SHARE = 8 << 20  # bytes of the last cache that a thread can count on; a virtual machine lists all of a shared one
@@ -36,34 +35,34 @@ def _leaves_cache(shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
 class NumbaBackend(Backend):
     order = (0, 2, 1)
     depth = 2
+    deep_layers = True
 
     def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int) -> None:
         super().__init__(shape, dtype, variant, threads)
         self.device = cpu()
         self.interleaved = variant != "operators"
-        lanes = cpu().lanes(dtype)
+        self.grain = lanes = cpu().lanes(dtype)
         plane = shape[1] * -(-shape[2] // lanes)
         self.layout = Layout(shape, lanes, (plane, 1, shape[1]), 2 * plane + 3 * shape[1] + 4)
-        self.streaming = TUNE.get("stream", _leaves_cache(shape, dtype, threads))
+        self.streaming = _leaves_cache(shape, dtype, threads)
 
     @classmethod
     def blocking_wins(cls, shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
         return threads >= CROWD and _leaves_cache(shape, dtype, threads)
 
-    def _limits(self, steps: int) -> tiling.Limits:
+    def _area(self, steps: int) -> int:
+        """The most rows times vectors that a tile may have, for what it reads again to be in cache still."""
         _, l2, l3 = _cache_per_thread(self.threads)
         vector = cpu().vector_bits // 8
         # A large L2 comes with a slow L3, and a small one with an L3 that keeps up.
         budget = l2 * 3 // 4 if l2 >= 1 << 20 else max(l3 // 2, l2)
-        return tiling.Limits(
-            TUNE.get("rows", 256), int(TUNE.get("area", 1) * budget // (REUSED_WORDS * steps * vector))
-        )
+        return budget // (REUSED_WORDS * steps * vector)
 
     def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
         layout, taps, lanes = self.layout, setting.taps, self.layout.lanes
         places = naming.places(stencil, setting.volumes[0])
         code = lower(stencil, places, self.dtype.name, lanes)
-        tiles = tiling.tiles(boxes, lanes, self.threads, self._limits(steps), steps)
+        tiles = tiling.tiles(boxes, lanes, self.threads, self._area(steps), steps)
         spans = np.array([(len(x), len(y), len(layout.block_range(z))) for x, y, z in tiles]) + code.warm
         kept = np.cumsum([0, *spans.prod(axis=1)]) * stencil.memories * lanes
         ends = [[end for span in tile for end in (span.start, span.stop)] for tile in tiles]

@@ -86,7 +86,8 @@ def sweep(thread, threads, sizes, scalars, tiles, queue, scratch, profiles, memo
 RINGS = f"""ring_stride = tile_rows * {STATE} * LANES
 ring_size = tile_blocks * ring_stride
 ring_row, ring_block = y0 - tiles[at + 2] + steps, (tiles[at + 4] - steps) // LANES - 2
-ring = offset(plane, tile_rows * tile_blocks * LANES * {{plane_slots}} + ring_row * {STATE} * LANES - ring_block * ring_stride)
+ring = offset(plane, tile_rows * tile_blocks * LANES * {{plane_slots}})
+ring = offset(ring, ring_row * {STATE} * LANES - ring_block * ring_stride)
 if step > 0:
     below = -tile_rows * tile_blocks * LANES * {{step_slots}}
     state_0, state_1 = offset(ring, below + (x & 1) * ring_size), offset(ring, below + (~x & 1) * ring_size)

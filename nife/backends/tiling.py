@@ -2,21 +2,14 @@
 
 import itertools
 import math
-from typing import NamedTuple
 
 from nife.box import Box, nodes, split
 
+MOST_ROWS = 256  # of a tile, so that its column buffer stays in L2
 LEAST_PLANES = 48  # of a tile that is cut further along x, so that a thread that finishes early can take a piece
 
 
-class Limits(NamedTuple):
-    """The most that a tile may span, so that what it reads again stays in cache."""
-
-    rows: int
-    area: int  # rows times vectors along z
-
-
-def _counts(x: int, y: int, z: int, threads: int, limits: Limits, steps: int) -> tuple[int, int, int]:
+def _counts(x: int, y: int, z: int, threads: int, area: int, steps: int) -> tuple[int, int, int]:
     """How many pieces to cut `x` planes, `y` rows and `z` vectors into, for the least work on the busiest thread."""
 
     def cost(counts: tuple[int, int, int]) -> float:
@@ -26,9 +19,9 @@ def _counts(x: int, y: int, z: int, threads: int, limits: Limits, steps: int) ->
         return math.ceil(math.prod(counts) / threads) * work
 
     options = []
-    fewest = -(-y // limits.rows)
-    for along_y in range(fewest, min(y, fewest + max(threads, y * z // limits.area + 1)) + 1):
-        least = -(-z // max(limits.area // -(-y // along_y), 1))
+    fewest = -(-y // MOST_ROWS)
+    for along_y in range(fewest, min(y, fewest + max(threads, y * z // area + 1)) + 1):
+        least = -(-z // max(area // -(-y // along_y), 1))
         for along_z in range(least, min(z, least + threads) + 1):
             across = along_y * along_z
             for along_x in {1, max(threads // across, 1), threads // math.gcd(threads, across)}:
@@ -36,14 +29,14 @@ def _counts(x: int, y: int, z: int, threads: int, limits: Limits, steps: int) ->
     return min(options, key=cost)
 
 
-def tiles(boxes: list[Box], lanes: int, threads: int, limits: Limits, steps: int) -> list[Box]:
-    """Tiles that cover `boxes`, cut along z between vectors. Neighbours in the list are neighbours in memory."""
-    found = []
+def tiles(boxes: list[Box], lanes: int, threads: int, area: int, steps: int) -> list[Box]:
+    """Tiles that cover `boxes`, of at most `area` rows times vectors. Neighbours in the list are so in memory."""
+    found: list[Box] = []
     for box in boxes:
         x, y, z = box
         vectors = range(z.start // lanes, -(-z.stop // lanes))
         share = math.ceil(threads * nodes([box]) / nodes(boxes))
-        along_x, along_y, along_z = _counts(len(x), len(y), len(vectors), share, limits, steps)
+        along_x, along_y, along_z = _counts(len(x), len(y), len(vectors), share, area, steps)
         if threads > 1:
             along_x *= max(len(x) // along_x // (LEAST_PLANES * steps), 1)
         spans = [range(max(v.start * lanes, z.start), min(v.stop * lanes, z.stop)) for v in split(vectors, along_z)]

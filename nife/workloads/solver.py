@@ -134,10 +134,10 @@ WORKLOADS = [
         "solver",
         solver,
         {"backend": BACKENDS, "variant": VARIANTS["numba"], "size": (*PAPER_SIZES, 320, 512)},
-        quick={"size": (37, 61, 133)},
+        quick={"size": (37, 61, 109)},
         rivals=("variant",),
     ),
-    Workload("paper", paper, {"backend": BACKENDS, "size": PAPER_SIZES}, quick={"size": (37, 61)}),
+    Workload("paper", paper, {"backend": BACKENDS, "size": PAPER_SIZES}, quick={"size": (37,)}),
     Workload(
         "solver_threads",
         solver_threads,

@@ -80,7 +80,7 @@ def invoke(_: Any, address: Any, words: Any) -> Any:
 @register_jitable
 def barrier(gate: Any, threads: int) -> None:
     """Wait for all `threads`. `gate` points to an int64 that was zero before the first launch on this many threads."""
-    fence()
+    fence()  # type: ignore[call-arg]  # Numba supplies an intrinsic's first argument
     target = (fetch_add(gate, 0, 1) // threads + 1) * threads
     polls = 0
     while peek(gate, 0) < target:

@@ -80,6 +80,8 @@ def apply(op: str, *args: Any) -> Expr:
             return args[0]
         if (op == "add" and a == 0) or (op == "multiply" and a == 1):
             return args[1]
+        if op == "multiply" and 0 in (a, b):
+            return args[0 if a == 0 else 1]
         if op == "subtract" and a == 0:
             return -args[1]
     return Expr(op, tuple(map(lift, args)))

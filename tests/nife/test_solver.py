@@ -1,7 +1,10 @@
 """Every kernel against the formulas written out plainly, on shapes that tiles and vectors fit badly."""
 
 import dataclasses
+import gc
 import itertools
+import weakref
+from unittest.mock import MagicMock, Mock
 
 import numpy as np
 import pytest
@@ -12,7 +15,6 @@ from oracle import evolve
 
 import nife
 from nife import taps
-from nife.backends import tiling
 from nife.problem import BOUNDARIES
 
 WALLS = [kind for kind in BOUNDARIES if kind != "pml"]
@@ -92,8 +94,8 @@ def test_threads_and_tiles_do_not_change_a_bit(faces, monkeypatch):
     expected = outcome(problem, "numba", "fused", threads=1)
     variants = ["fused"] if "pml" in faces else ["fused", "blocked"]
     monkeypatch.setattr("nife.backends.simd._leaves_cache", lambda *_: True)
-    for variant, threads, limits in itertools.product(variants, (2, 3, 7), ((256, 9999), (5, 10))):
-        monkeypatch.setattr("nife.backends.simd.NumbaBackend._limits", lambda *_, at=limits: tiling.Limits(*at))
+    for variant, threads, area in itertools.product(variants, (2, 3, 7), (9999, 10)):
+        monkeypatch.setattr("nife.backends.simd.NumbaBackend._area", lambda *_, area=area: area)
         for values, same in zip(outcome(problem, "numba", variant, threads=threads), expected, strict=True):
             np.testing.assert_array_equal(values, same)
 
@@ -140,3 +142,31 @@ def test_one_kernel_serves_every_size_in_100_bytes_a_node():
     small, large = (nife.Simulation(problem_of(shape), "numba", threads=2) for shape in ((5, 6, 7), (100, 100, 100)))
     assert small.source() == large.source()
     assert large.memory < 100 * 100**3
+
+
+def test_a_dropped_simulation_frees_its_memory_at_once():
+    sim = nife.Simulation(problem_of((5, 6, 7), ("mirror",) * 3), "numba")
+    state = weakref.ref(sim._states[0].arrays[0])
+    gc.disable()
+    try:
+        del sim
+        assert state() is None
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("face", ["free", "pml"])
+def test_an_interrupted_run_goes_on_exactly_or_refuses(face, monkeypatch):
+    problem = problem_of((6, 6, 6), (face,) * 3, pml_nodes=2)
+    sim = nife.Simulation(problem, "numpy")
+    sim.set_state(*start_of(problem))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(sim._taps, "pulses", MagicMock(__getitem__=Mock(side_effect=KeyboardInterrupt)))
+        sim.advance(7)
+    if face == "pml":
+        with pytest.raises(ValueError, match="interrupted"):
+            sim.advance(7)
+        sim.reset()
+        sim.set_state(*start_of(problem))
+    sim.advance(7)
+    np.testing.assert_array_equal(sim.read("u"), outcome(problem, "numpy", "operators")[0])
