@@ -1,12 +1,13 @@
 """`count`: the flops and bytes of ordinary NumPy or CuPy code, found by running it once under observation."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 from roofline.counting.following import Follower
-from roofline.counting.ledger import Ledger, Uncountable, Work
+from roofline.counting.ledger import Ledger, Uncountable, Work, refusals
 
-__all__ = ["Uncountable", "Work", "count", "name_of"]
+__all__ = ["Uncountable", "Work", "check_kernel", "count", "name_of"]
 
 
 def count(fn: Callable[..., Any], *args: Any) -> Work:
@@ -15,20 +16,32 @@ def count(fn: Callable[..., Any], *args: Any) -> Work:
     Bytes are compulsory traffic: each element that comes in is read once, each that stays is written once, and
     temporaries are free. Code that cannot be counted raises `Uncountable`, a ValueError that names it.
     """
-    if not callable(fn):
-        raise ValueError(f"the kernel must be callable, not {type(fn).__name__}")
+    check_kernel(fn)
     ledger = Ledger()
     follower = Follower(ledger)
+    token = refusals.set([])
     try:
-        result = follower.stand_in(fn)(*map(follower.stand_in, args))
+        watched, stand_ins = follower.stand_in(fn), [follower.stand_in(arg) for arg in args]
+        with follower.watching():
+            result = watched(*stand_ins)
+        if caught := refusals.get():
+            raise caught[0]
         return ledger.close(result)
     except Uncountable:
         raise
     except Exception as error:
         raise Uncountable(f"{name_of(fn)}, which raised {type(error).__name__} ({error})") from error
     finally:
+        refusals.reset(token)
         ledger.undo()
         follower.forget()
+
+
+def check_kernel(fn: Any) -> None:
+    if not callable(fn):
+        raise ValueError(f"the kernel must be callable, not {type(fn).__name__}")
+    if inspect.isgeneratorfunction(fn) or inspect.iscoroutinefunction(fn):
+        raise ValueError(f"calling {name_of(fn)} only makes a generator or coroutine; pass a function that runs it")
 
 
 def name_of(fn: Any) -> str:

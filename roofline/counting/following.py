@@ -6,6 +6,7 @@ That catches arrays that are not arguments, those made by `zeros` and the like, 
 
 import builtins
 import contextlib
+import dis
 import enum
 import functools
 import inspect
@@ -13,7 +14,7 @@ import numbers
 import sys
 from collections import deque
 from collections.abc import Iterator
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -91,6 +92,30 @@ class Follower:
             scope.clear()
         self._made.clear()
 
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """Refuse a function that runs as itself, as a constructor does, and reaches a global array."""
+        checked: set[CodeType] = set()
+
+        def on_call(frame: FrameType, event: str, _: Any) -> None:
+            code, scope = frame.f_code, frame.f_globals
+            if event != "call" or code in checked or scope.get("__builtins__") is self._builtins:
+                return
+            checked.add(code)
+            if str(scope.get("__name__")).partition(".")[0] not in ARRAY_MODULES:
+                for op in dis.get_instructions(code):
+                    if op.opname == "LOAD_GLOBAL" and is_array(scope.get(op.argval)):
+                        raise Uncountable(f"{code.co_qualname}, whose use of the array {op.argval} cannot be followed")
+
+        if sys.getprofile():  # a profiler could not be put back
+            yield
+            return
+        sys.setprofile(on_call)
+        try:
+            yield
+        finally:
+            sys.setprofile(None)
+
     def stand_in(self, value: Any) -> Any:
         if value is None or value is ... or type(value) is Traced or isinstance(value, PLAIN):
             return value
@@ -103,6 +128,8 @@ class Follower:
         if is_array(value):
             self.ledger.adopt(value)
             return Traced(value, self.ledger)
+        if type(value).__module__ == "roofline.device.arrays.array":
+            raise Uncountable("device arrays, which `with dev.record()` accounts for")
         if isinstance(value, tuple):
             return getattr(value, "_make", tuple)(map(self.stand_in, value))
         if isinstance(value, list):

@@ -4,6 +4,7 @@ import copy
 import weakref
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,11 +14,13 @@ from roofline.device.memory import address
 
 READ, WRITTEN = np.uint8(1), np.uint8(2)
 MOST_OPERATIONS = 50_000
+refusals: ContextVar[list["Uncountable"]] = ContextVar("refusals")  # of the current count; a kernel may catch them
 
 
 class Uncountable(ValueError):
     def __init__(self, what: str) -> None:
         super().__init__(f"cannot count {what}; give flops= and bytes= to measure()")
+        refusals.get([]).append(self)
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class Ledger:
     def __init__(self) -> None:
         self.flops: Counter[tuple[str, str]] = Counter()  # by function and precision
         self.unfused = self.steps = 0
+        self.escaped = 0  # values that became Python floats, on which work goes unseen
         self.living: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # traced arrays
         self._lasting: dict[int, Any] = {}  # the owners of arrays from outside
         self._flags: dict[tuple[int, int], tuple[int, Any]] = {}  # by owner and item size: first address, flags
@@ -101,6 +105,8 @@ class Ledger:
 
     def close(self, _result: Any) -> Work:
         """Arrays made by the call and still alive, in its result or elsewhere, are its outputs."""
+        if self.escaped > 16 + self.flops.total() / 100:
+            raise Uncountable("work on elements that become Python numbers, as in float() and the math module")
         made = [traced.value for traced in self.living.values() if id(owner(traced.value)) not in self._lasting]
         scalars = sum(value.itemsize for value in made if not is_array(value))
         for array in filter(is_array, made):

@@ -96,7 +96,7 @@ FUNCTIONS = _table(
     {
         "sum prod": Rule(_reduction, out=3),
         "max min amax amin": Rule(_reduction, out=2),
-        "any all argmax argmin concatenate stack": Rule(out=2),
+        "any all argmax argmin concatenate concat stack": Rule(out=2),
         "mean": Rule(lambda result, a, *args, **options: _size(a), out=3),
         "var": Rule(lambda result, a, *args, **options: 4 * _size(a), out=3),
         "std": Rule(lambda result, a, *args, **options: 4 * _size(a) + _size(result), out=3),
@@ -112,12 +112,13 @@ FUNCTIONS = _table(
         "pad": Rule(_pad),
         "copyto fill": Rule(out=0),
         "empty_like zeros_like ones_like full_like shape ndim size result_type get_array_module": Rule(reads=False),
+        "isscalar iscomplexobj isrealobj": Rule(reads=False),
         "empty zeros ones full arange eye identity": Rule(reads=False),
         # Those that give a view cost nothing; those that copy read their arguments.
         "array asarray asanyarray ascontiguousarray asfortranarray astype copy view real imag item": Rule(),
         "reshape ravel flatten transpose swapaxes moveaxis squeeze expand_dims broadcast_to flip diagonal": Rule(),
         "atleast_1d atleast_2d atleast_3d sliding_window_view split roll tile repeat hstack vstack": Rule(),
-        "where count_nonzero": Rule(),
+        "where count_nonzero column_stack dstack append meshgrid broadcast_arrays": Rule(),
     }
 )
 

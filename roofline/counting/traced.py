@@ -19,6 +19,7 @@ VIEWS = frozenset({"T", "mT", "real", "imag"})
 def _conversion(convert: Callable[[Any], Any]) -> Callable[["Traced"], Any]:
     def method(self: "Traced") -> Any:
         self.ledger.read(self.value)
+        self.ledger.escaped += convert is float
         return convert(self.value)
 
     return method
@@ -42,6 +43,14 @@ class Traced(NDArrayOperatorsMixin):
 
     def __format__(self, specification: str) -> str:
         return format(self.value, specification)
+
+    def __copy__(self, _: Any = None) -> "Traced":
+        return self.copy()
+
+    __deepcopy__ = __copy__
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        raise Uncountable("an array that is pickled")
 
     def __getattr__(self, name: str) -> Any:
         if name in FACTS:
@@ -121,6 +130,7 @@ def observe(ledger: Ledger, name: str, function: Any, /, *args: Any, method: str
         dtype = results[0].dtype
         if done := flops(name, rule.operations(results[0], *bare, **named), dtype, [array.dtype for array in inputs]):
             ledger.flops[name, np.finfo(dtype).dtype.name] += done
+    ledger.escaped += name == "item" and isinstance(result, float | complex)
     return _traced(result, ledger) if inputs or any(map(is_array, results)) else result
 
 

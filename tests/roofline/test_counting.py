@@ -1,3 +1,4 @@
+import copy
 import ctypes
 import ctypes.util
 import functools
@@ -224,3 +225,47 @@ def test_a_long_loop_over_elements_is_refused(monkeypatch):
     assert roofline.count(sum, np.ones(20)).flops == 20
     with pytest.raises(ValueError, match="more than 100 array operations"):
         roofline.count(sum, np.ones(N))
+
+
+def test_the_copy_module_is_watched():
+    work = roofline.count(lambda a: copy.deepcopy(a) + copy.copy(a), GLOBAL)
+    assert (work.flops, work.bytes) == (N, 8 * N)
+
+
+class Unwatched:
+    def __init__(self, a):
+        self.GLOBAL = 2 * a
+
+    @staticmethod
+    def square():
+        return GLOBAL * GLOBAL
+
+
+def test_a_constructor_is_watched_through_its_arguments():
+    assert roofline.count(lambda a: Unwatched(a), GLOBAL).flops == N
+
+
+def with_fallback(a):
+    try:
+        return np.sort(a)
+    except ValueError:
+        return a + 1
+
+
+@pytest.mark.parametrize(
+    ("kernel", "named"),
+    [
+        (lambda a: Unwatched.square(), "square.*GLOBAL"),
+        (with_fallback, "sort"),
+        (math.fsum, "Python numbers"),
+        (lambda a: [x.item() ** 2 for x in a], "Python numbers"),
+        (lambda a: (yield a + 1), "generator"),
+    ],
+)
+def test_work_out_of_sight_is_refused_and_not_counted_as_none(kernel, named):
+    with pytest.raises(ValueError, match=named):
+        roofline.count(kernel, GLOBAL)
+
+
+def test_a_few_python_numbers_do_no_harm():
+    assert roofline.count(lambda a: a / math.sqrt(a @ a), GLOBAL).flops == 3 * N

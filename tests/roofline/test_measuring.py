@@ -1,5 +1,6 @@
 import itertools
 import time
+from types import SimpleNamespace
 
 import numba
 import numpy as np
@@ -102,3 +103,29 @@ def test_gpu_work_is_awaited_wherever_its_arrays_hide():
     )
     assert [point.device for point in points] == ["gpu", "gpu", None]
     assert all(point.bandwidth < 2e13 for point in points)  # the launch alone would give more than any memory can
+
+
+def test_the_working_set_is_what_the_kernel_touches_and_not_what_it_is_passed():
+    matrix, x = np.ones((100, 100)), np.ones(100)
+    held = SimpleNamespace(matrix=matrix)
+
+    def working_set(kernel, *args, bytes):
+        return roofline.measure(kernel, *args, flops=1, bytes=bytes, budget=0.001).working_set
+
+    assert working_set(lambda x: matrix @ x, x, bytes=81_600) == 81_600
+    assert working_set(lambda x: held.matrix @ x, x, bytes=81_600) == 81_600
+    assert working_set(lambda m: m[0].sum(), matrix, bytes=800) == 800
+    assert working_set(np.vdot, x[1:], x[:-1], bytes=1584) == 800
+
+
+def test_device_arrays_are_computed_in_each_call_and_end_as_after_one():
+    calls = itertools.count(1)
+    with roofline.device.open("cpu") as dev:
+        a = dev.zeros(100)
+        with dev.record() as record:
+            point = roofline.measure(lambda a: a + next(calls), a, flops=100, bytes=800, budget=0.01)
+        assert (len(record.kernels), point.dtype) == (next(calls) - 1, "float32")
+        roofline.measure(lambda a: np.add(a, 1, out=a), a, flops=100, bytes=800, budget=0.01)
+        assert (a.get() == 1).all()
+        with pytest.raises(ValueError, match="record"):
+            roofline.measure(lambda a: a + 1, a)

@@ -120,6 +120,11 @@ class Lazy:
             value._term.spent = True
 
 
+def data_of(array: Lazy) -> Any:
+    """The NumPy or CuPy array that holds its value, which is computed now if need be."""
+    return array._stored().data
+
+
 def _check_fit(shape: tuple[int, ...], target: tuple[int, ...]) -> None:
     with contextlib.suppress(ValueError):
         if np.broadcast_shapes(shape, target) == (1,) * (len(shape) - len(target)) + target:
