@@ -45,8 +45,12 @@ class Array(Lender, NDArrayOperatorsMixin):
         return math.prod(self.shape)
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return self.size * self.itemsize
 
     @property
     def device(self) -> str:
@@ -85,7 +89,9 @@ class Array(Lender, NDArrayOperatorsMixin):
             for view in list(term.memory.views):
                 view.release()
 
-    def astype(self, dtype: DTypeLike, order: str = "K") -> Self:
+    def astype(self, dtype: DTypeLike, order: str = "K", copy: bool = True) -> Self:
+        if not copy and np.dtype(dtype) == self.dtype and order == "K":
+            return self
         return dispatch.astype(self, dtype, order)
 
     def copy(self, order: str = "K") -> Self:
@@ -95,6 +101,9 @@ class Array(Lender, NDArrayOperatorsMixin):
         return self.copy()
 
     __deepcopy__ = __copy__
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a device array cannot be pickled; pickle its get()")
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -157,6 +166,12 @@ class Array(Lender, NDArrayOperatorsMixin):
             raise ValueError(f"an array of shape {self.shape} is not one value; use any(), all() or get()")
         return self.get().item()
 
+    def tolist(self) -> Any:
+        return self.get().tolist()
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
     def __bool__(self) -> bool:
         return bool(self.item())
 
@@ -202,3 +217,5 @@ class Array(Lender, NDArrayOperatorsMixin):
     min, max, argmin, argmax, any, all = map(_method, (np.min, np.max, np.argmin, np.argmax, np.any, np.all))
     cumsum, cumprod, argsort, dot = map(_method, (np.cumsum, np.cumprod, np.argsort, np.dot))
     ravel, squeeze, conj, clip, round = map(_method, (np.ravel, np.squeeze, np.conjugate, np.clip, np.round))
+    swapaxes, diagonal, trace, take = map(_method, (np.swapaxes, np.diagonal, np.trace, np.take))
+    repeat, nonzero, conjugate = map(_method, (np.repeat, np.nonzero, np.conjugate))

@@ -109,3 +109,18 @@ def test_a_record_has_transfers_and_plots(dev):
     axes = matplotlib.figure.Figure().subplots()
     roofline.plot(whole, roofline.Roof({"DRAM": 1e11}, {"float32": 1e12}), ax=axes)
     assert any("a*#" in text.get_text() for text in axes.figure.findobj(matplotlib.text.Text))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda m: m.swapaxes(0, 1).tolist(),
+        lambda m: (m.diagonal().tolist(), round(m.trace()), round(m[0, 1], 1), m.itemsize),
+        lambda m: m.take(1, axis=1).repeat(2).conjugate().tolist(),
+        lambda m: [index.tolist() for index in m.nonzero()],
+        lambda m: (m.astype("f8", copy=False) is m, m.astype("f4", copy=False) is m, m.astype("f8") is m),
+    ],
+)
+def test_everyday_methods_are_numpys(dev, use):
+    host = np.arange(9.0).reshape(3, 3) / 3
+    assert use(dev.put(host)) == use(host)
