@@ -30,6 +30,8 @@ def parse(text: str, source: str) -> Roof:
     if len(devices) > 1:
         raise ValueError(f"{source} mixes several devices: {', '.join(sorted(devices))}")
     largest = max(size for *_, size in results)
+    if (kernels := {kernel for kernel, _, size in results if size == largest}) >= {"copy"} and "triad" not in kernels:
+        raise ValueError(f"{source} is truncated, or not of a whole run: it has Copy but no Triad")
     found = [(Ceiling(k, MEMORY, rate, working_set=round(ARRAYS[k] * size) or None), size) for k, rate, size in results]
     version = re.search(r"Version: *([\w.]+)", text)
     return Roof.over(

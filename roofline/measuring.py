@@ -42,7 +42,7 @@ def measure(
     """
     check_kernel(fn)
     name = name_of(fn) if name is None else name
-    Point(name, 1 if flops is None else flops, 1 if bytes is None else bytes, 1)  # refuses bad counts at once
+    Point(name, 1 if flops is None else flops, 1 if bytes is None else bytes, 1, working_set)  # refuses at once
     if threads is not None:
         cpu().thread_count(threads)
     call, arrays = functools.partial(fn, *args), list(_arrays(args))

@@ -60,6 +60,8 @@ class Point:
         for name in "flops", "bytes", "seconds":
             if not 0 <= (value := getattr(self, name)) < math.inf:
                 raise ValueError(f"{name} of {self.name!r} must be finite and not negative, but is {value}")
+        if (self.working_set or 0) < 0:
+            raise ValueError(f"working_set of {self.name!r} must not be negative, but is {self.working_set}")
         if not self.seconds:
             raise ValueError(f"seconds of {self.name!r} must be above zero")
         if not self.flops and not self.bytes:

@@ -14,6 +14,7 @@ from roofline.device.memory import address
 
 READ, WRITTEN = np.uint8(1), np.uint8(2)
 MOST_OPERATIONS = 50_000
+FEW = 64  # Python numbers that may go uncounted, such as coefficients
 refusals: ContextVar[list["Uncountable"]] = ContextVar("refusals")  # of the current count; a kernel may catch them
 
 
@@ -105,7 +106,7 @@ class Ledger:
 
     def close(self, _result: Any) -> Work:
         """Arrays made by the call and still alive, in its result or elsewhere, are its outputs."""
-        if self.escaped > 16 + self.flops.total() / 100:
+        if self.escaped > FEW + self.flops.total() / 100:
             raise Uncountable("work on elements that become Python numbers, as in float() and the math module")
         made = [traced.value for traced in self.living.values() if id(owner(traced.value)) not in self._lasting]
         scalars = sum(value.itemsize for value in made if not is_array(value))

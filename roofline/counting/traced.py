@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from roofline.counting.ledger import Ledger, Uncountable, is_array, owner, stored_bytes
+from roofline.counting.ledger import FEW, Ledger, Uncountable, is_array, owner, stored_bytes
 from roofline.counting.rules import flops, rule_for
 from roofline.device.memory import address
 
@@ -154,6 +154,8 @@ def _bare(value: Any, found: list[Any]) -> Any:
         found.append(value.value)
         return value.value
     if type(value) in (list, tuple):
+        if len(value) > FEW and type(value[0]) in (float, complex):
+            raise Uncountable("data in a Python list, which is no array")
         return type(value)(_bare(item, found) for item in value)
     if is_array(value):
         raise Uncountable("an array that was made by code that cannot be followed")

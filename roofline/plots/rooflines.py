@@ -158,7 +158,7 @@ def _short(text: str) -> str:
 
 def plot(points: Iterable[Point] | Point, roof: Roof, ax: Axes | None = None, cache_aware: bool = False) -> Axes:
     """Draw `points` under `roof`, on `ax` or in a new figure. `cache_aware` adds the slope of each cache level."""
-    points = [points] if isinstance(points, Point) else list(points)
+    points = list(points) if isinstance(points, Iterable) else [points]
     if not isinstance(roof, Roof) or not all(isinstance(point, Point) for point in points):
         raise ValueError("plot takes points from `measure`, and then a roof from `probe` or `read_roof`")
     for point in points:

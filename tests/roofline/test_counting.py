@@ -257,6 +257,7 @@ def with_fallback(a):
     [
         (lambda a: Unwatched.square(), "square.*GLOBAL"),
         (with_fallback, "sort"),
+        (lambda a: np.sin([1.0] * N), "Python list"),
         (math.fsum, "Python numbers"),
         (lambda a: [x.item() ** 2 for x in a], "Python numbers"),
         (lambda a: (yield a + 1), "generator"),

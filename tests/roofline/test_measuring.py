@@ -79,7 +79,9 @@ def test_compiled_code_needs_its_counts_and_ends_as_after_one_call():
     assert (a == 2).all()
 
 
-@pytest.mark.parametrize("bad", [{"flops": -1}, {"bytes": np.nan}, {"budget": 0}, {"device": "tpu"}, {"threads": 0}])
+@pytest.mark.parametrize(
+    "bad", [{"flops": -1}, {"bytes": np.nan}, {"budget": 0}, {"device": "tpu"}, {"threads": 0}, {"working_set": -1}]
+)
 def test_bad_values_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         roofline.measure(np.sqrt, np.ones(4), **bad)

@@ -70,7 +70,7 @@ def test_babelstream_csv_takes_the_largest_size_and_ignores_rounded_times(file, 
 
 def test_babelstream_text_whose_rate_runs_into_the_time(file):
     roof = read_roof(
-        file(TEXT + "Copy        2500.125    0.00001 0.00002 0.00001\nDot   12345678.1250.00001 0.00002 0.00001\n")
+        file(TEXT + "Triad       2500.125    0.00001 0.00002 0.00001\nDot   12345678.1250.00001 0.00002 0.00001\n")
     )
     assert [ceiling.rate / 2**20 for ceiling in roof.ceilings] == [2500.125, 12345678.125]
 
@@ -140,3 +140,8 @@ def test_bad_points_are_refused_with_the_cause(file, text, cause):
 def test_another_encoding_is_named(file):
     with pytest.raises(ValueError, match="UTF-8"):
         read_points(file("name,flops,bytes,seconds\nk,1,2,3", "utf-16"))
+
+
+def test_babelstream_cut_at_the_end_of_a_line_is_refused(file):
+    with pytest.raises(ValueError, match=r"truncated.*no Triad"):
+        read_roof(file(TEXT + "Copy 2500.125 0.1 0.1 0.1\nMul 2400.125 0.1 0.1 0.1\n"))
