@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from nife import layout
 from nife.box import Box, slices
+from nife.checks import instance
 from nife.crew import assemble
 from nife.driver import checkpoint_steps, drive
 from nife.problem import Problem
@@ -46,7 +47,7 @@ def simulate(
     the others None.
     """
     with assemble(comm) as crew:
-        steps = checkpoint_steps(problem, checkpoints)
+        steps = checkpoint_steps(instance(Problem, "problem", problem), checkpoints)
         sim = crew.simulation(problem, steps, backend, dtype, variant, threads)
         sink = MemorySink(problem, steps, np.dtype(sim.dtype)) if crew.leads else None
         drive(sim, problem, steps, sink, processes=crew.size)

@@ -8,24 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nife.checks import one_of, positive, real, several, whole
+from nife.checks import instance, one_of, positive, real, several, whole
 from nife.wavelets import TIME_FUNCTIONS
 
 AXES = "xyz"
 BOUNDARIES = ("free", "rigid", "mirror", "antimirror", "mirror-cell", "antimirror-cell", "pml")
 AMPLITUDES = {"potency": 6, "moment": 6, "force": 3}
 PROPERTIES = ("rho", "vp", "vs", "gam")
+SLACK = 2e-7  # of a side; a position on a face may be this far outside, as it is once rounded to float32
 
 
-def _settle(instance: object, **values: Any) -> None:
+def _settle(frozen: object, **values: Any) -> None:
     for name, value in values.items():
-        object.__setattr__(instance, name, value)
-
-
-def _instance(kind: type, name: str, value: Any) -> Any:
-    if not isinstance(value, kind):
-        raise ValueError(f"{name} must be a nife.{kind.__name__}, not {value!r}")
-    return value
+        object.__setattr__(frozen, name, value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,14 +88,16 @@ class Problem:
             spacing=several("spacing", self.spacing, 3, positive),
             dt=positive("dt", self.dt),
             steps=whole("steps", self.steps),
-            material=_instance(Material, "material", self.material),
-            sources=several("sources", self.sources, None, partial(_instance, Source)),
+            material=instance(Material, "material", self.material),
+            sources=several("sources", self.sources, None, partial(instance, Source)),
             receivers=several("receivers", self.receivers, None, lambda name, at: several(name, at, 3, real)),
             hourglass=several("hourglass", self.hourglass, 2, real),
             boundary_low=several("boundary_low", self.boundary_low, 3, boundary),
             boundary_high=several("boundary_high", self.boundary_high, 3, boundary),
             pml_nodes=whole("pml_nodes", self.pml_nodes, least=1),
         )
+        if not 1e-30 <= min(self.spacing) <= max(self.spacing) <= 1e30:
+            raise ValueError(f"spacing must be from 1e-30 to 1e30, not {self.spacing}; change the units")
         if min(self.hourglass) < 0:
             raise ValueError(f"hourglass stiffness and viscosity must not be negative, but are {self.hourglass}")
         self._check_material_shape()
@@ -124,7 +121,7 @@ class Problem:
     def _check_inside(self, what: str, positions: Sequence[Sequence[float]]) -> None:
         size = np.multiply(self.cells, self.spacing)
         share = np.reshape(positions, (-1, 3)) / size
-        for i in np.flatnonzero((abs(share - 0.5) > 0.5 + 1e-9).any(axis=1))[:1]:
+        for i in np.flatnonzero((abs(share - 0.5) > 0.5 + SLACK).any(axis=1))[:1]:
             corner = ", ".join(f"{length:g}" for length in size)
             raise ValueError(f"{what} {i} at {positions[i]} is outside the mesh, which spans (0, 0, 0) to ({corner})")
 

@@ -33,6 +33,11 @@ def with_cell(name, value):
         ({"shape": (5, 1, 5)}, r"shape\[1\] must be a whole number of at least 2"),
         ({"shape": 5}, "shape must be a list of 3"),
         ({"spacing": (1, 0, 1)}, r"spacing\[1\] must be positive"),
+        ({"spacing": np.array(100.0)}, "spacing must be a list of 3"),
+        ({"spacing": (1e200, 1, 1)}, "spacing must be from"),
+        ({"dt": 10**400}, "dt must be a finite number"),
+        ({"receivers": [{300, 100, 200}]}, r"receivers\[0\] must be a list of 3"),
+        ({"receivers": [{0: 5, 1: 5, 2: 5}]}, r"receivers\[0\] must be a list of 3"),
         ({"dt": np.nan}, "dt must be a finite number"),
         ({"steps": 2.5}, "steps must be a whole number"),
         ({"hourglass": (-1, 1)}, "must not be negative"),
@@ -69,6 +74,16 @@ def test_bad_problems(changes, message):
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         nife.Simulation(problem(), **options)
+
+
+def test_numbers_may_come_from_arrays():
+    case = problem(spacing=(0.2,) * 3, dt=np.array(1e-6), steps=np.array(3), receivers=np.float32([[0.8, 0.8, 0.8]]))
+    assert nife.simulate(case, "numpy", checkpoints={1, 3})["traces"].shape == (1, 3, 3)
+
+
+def test_a_file_name_is_not_a_problem():
+    with pytest.raises(ValueError, match=r"problem must be a nife\.Problem"):
+        nife.simulate("problem.toml")
 
 
 @pytest.mark.skipif(not missing(), reason="there is a GPU")
