@@ -1,6 +1,7 @@
 """Material from a table of flat layers, stacked from z = 0 towards larger z."""
 
 import itertools
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nife.problem import PROPERTIES
-from roofline.tables import Row, read_table
+from roofline.tables import Row, read_table, read_text
 
 _NAMES = {
     "top": ("top", "depth", "z", "top_depth", "depth_to_top", "z_top"),
@@ -29,7 +30,12 @@ _ALIASES = {
 
 def read_layers(path: Path, cells: int, dz: float) -> dict[str, NDArray[Any]]:
     """Each property of the table as a (1, 1, cells) array. A cell belongs to the layer that holds its centre."""
-    rows = read_table(path, ("rho", "vp", "vs"), ("top", "thickness", "gam"), _ALIASES)
+    try:
+        rows = read_table(path, ("rho", "vp", "vs"), ("top", "thickness", "gam"), _ALIASES)
+    except ValueError as error:
+        if unit := re.search(r"km/s|g/c[cm]", read_text(path), re.IGNORECASE):
+            raise ValueError(f"{error}; give m, m/s and kg/m³, not {unit[0]}") from error
+        raise
     tops, centres = _tops(rows), (np.arange(cells) + 0.5) * dz
     layer = np.searchsorted(tops, centres, side="right") - 1
     if missed := sorted(set(range(layer[-1])) - set(layer.tolist())):
@@ -37,7 +43,7 @@ def read_layers(path: Path, cells: int, dz: float) -> dict[str, NDArray[Any]]:
             f"this layer is {np.diff(tops)[missed[0]]:g} m thick and holds no cell centre at a spacing of {dz:g} m; "
             "give depths in metres, and merge layers that are thinner than a cell"
         )
-    names = [name for name in PROPERTIES if name in rows[0].cells or name in rows[-1].cells]
+    names = [name for name in PROPERTIES if any(name in row.cells for row in rows)]
     return {name: np.array([row.number(name) for row in rows])[layer].reshape(1, 1, -1) for name in names}
 
 

@@ -40,7 +40,7 @@ def read_plan(path: str | os.PathLike[str], stable_dt: Callable[[Problem], float
     text, inputs = read_text(path), [Path(path)]
 
     def find(name: str) -> Path:
-        inputs.append(inputs[0].parent / Path(name).expanduser())
+        inputs.append(inputs[0].parent / os.path.expanduser(name))
         if not inputs[-1].is_file():
             raise ValueError(f"there is no file {inputs[-1]}")
         return inputs[-1]

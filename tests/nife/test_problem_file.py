@@ -130,3 +130,20 @@ def test_layers_that_end_on_nodes_fill_their_own_cells(tmp_path_factory, counts,
     path = tmp_path_factory.mktemp("layers") / "layers.csv"
     path.write_text("thickness,rho,vp,vs\n" + "".join(f"{n * dz:e},{i},2,1\n" for i, n in enumerate(counts)))
     assert read_layers(path, sum(counts), dz)["rho"].ravel().tolist() == np.repeat(range(len(counts)), counts).tolist()
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("top,rho,vp,vs,gam\n0,2600,4000,2000\n200,2700,6000,3464,0.2\n400,2700,6000,3464\n", "line 2: gam is missing"),
+        ("Depth (km),Vp (km/s),Vs (km/s),Density (g/cm3)\n0,4,2,2.6\n", "give m, m/s and kg/m³, not km/s"),
+    ],
+)
+def test_a_layer_table_is_refused_by_its_cause(read, table, message):
+    with pytest.raises(ValueError, match=message):
+        read(RUN + '[material]\nlayers = "crust.csv"\n', crust=table)
+
+
+def test_the_home_of_an_unknown_user(read):
+    with pytest.raises(ValueError, match="there is no file"):
+        read(RUN + '[material]\nlayers = "~no-such-user/crust.csv"\n')
