@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -15,12 +15,20 @@ from numpy.typing import NDArray
 from nife.box import slices, whole_box
 from nife.checks import one_of
 from nife.layout import FIELDS, slabs
-from nife.problem import AXES
+from nife.problem import AXES, SLACK
 from roofline.plots.style import COLOURS, GREY, RC
 
 PLANES = ((0, 1), (0, 2), (1, 2))  # the axes that run across and along the picture
 MOST_TRACES = 12  # drawn as curves; more become a record section
 Node = Sequence[int]
+
+
+class Unit(NamedTuple):
+    name: str
+    metres: float
+
+
+UNITS = Unit("km", 1e3), Unit("m", 1), Unit("mm", 1e-3), Unit("µm", 1e-6)
 
 
 def is_figure(path: Path) -> bool:
@@ -53,22 +61,30 @@ def limit(*arrays: Any, share: float = 100) -> float:
     return float(np.percentile(sizes, share) or sizes.max() or 1)
 
 
-def draw_plane(ax: Axes, plane: xr.DataArray, end: float) -> AxesImage:
-    """In kilometres, with z pointing down. Values that are not finite are black."""
-    across, along = (plane[dim].values / 1000 for dim in plane.dims)
-    extent: Any = [edge for at in (across, along) for edge in (-at[1] / 2, at[-1] + at[1] / 2)]
+def length_unit(field: xr.DataArray) -> Unit:
+    """The largest that the mesh reaches."""
+    size = max(field[axis].values[-1] for axis in AXES)
+    return next((unit for unit in UNITS if size >= unit.metres), UNITS[-1])
+
+
+def draw_plane(ax: Axes, plane: xr.DataArray, end: float, unit: Unit) -> AxesImage:
+    """With z pointing down. Values that are not finite are black."""
+    if min(plane.shape) < 2:
+        raise ValueError("slices need at least 2 nodes along each axis")
+    across, along = (plane[dim].values / unit.metres for dim in plane.dims)
+    extent: Any = [edge for at in (across, along) for edge in (1.5 * at[0] - at[1] / 2, 1.5 * at[-1] - at[-2] / 2)]
     colours = matplotlib.colormaps["RdBu_r"].with_extremes(bad="black")
-    aspect: Any = "equal" if 0.2 < across[-1] / along[-1] < 5 else "auto"
+    aspect: Any = "equal" if 0.2 < np.ptp(across) / np.ptp(along) < 5 else "auto"
     image = ax.imshow(plane.values.T, colours, origin="lower", vmin=-end, vmax=end, aspect=aspect, extent=extent)
-    ax.set(xlabel=f"{plane.dims[0]} (km)", ylabel=f"{plane.dims[1]} (km)")
+    ax.set(xlabel=f"{plane.dims[0]} ({unit.name})", ylabel=f"{plane.dims[1]} ({unit.name})")
     ax.yaxis.set_inverted(plane.dims[1] == "z")
     ax.spines[:].set_visible(True)
     return image
 
 
-def plane_name(plane: xr.DataArray) -> str:
+def plane_name(plane: xr.DataArray, unit: Unit) -> str:
     [normal] = set(AXES) - set(plane.dims)
-    return f"{normal} = {float(plane[normal]) / 1000:g} km"
+    return f"{normal} = {float(plane[normal]) / unit.metres:g} {unit.name}"
 
 
 def _strongest(field: xr.DataArray) -> Node:
@@ -83,8 +99,9 @@ def _strongest(field: xr.DataArray) -> Node:
 
 def _nearest(data: xr.Dataset, point: Sequence[float]) -> Node:
     for axis, at in zip(AXES, point, strict=True):
-        if not 0 <= at <= (end := data[axis].values[-1]) * (1 + 1e-9):
-            raise ValueError(f"{axis} = {at:g} m is outside the mesh, which spans 0 to {end:g} m")
+        start, end = data[axis].values[[0, -1]]
+        if not start <= at <= end * (1 + SLACK):
+            raise ValueError(f"{axis} = {at:g} m is outside the mesh, which spans {start:g} to {end:g} m")
     return [int(abs(data[axis].values - at).argmin()) for axis, at in zip(AXES, point, strict=True)]
 
 
@@ -99,13 +116,13 @@ def slice_figure(
     snapshot = data[one_of("field", field, FIELDS)].sel(checkpoint=steps[-1] if checkpoint is None else checkpoint)
     node = _strongest(snapshot) if at is None else _nearest(data, at)
     planes = [cut(snapshot, node, plane) for plane in PLANES]
-    end = limit(*planes, share=99.5)
+    end, unit = limit(*planes, share=99.5), length_unit(snapshot)
     figure = Figure(figsize=(8, 7), layout="compressed")
     grid = figure.subplots(3, 3)
     for column, plane in zip(grid.T, planes, strict=True):
         for ax, axis in zip(column, AXES, strict=True):
-            image = draw_plane(ax, plane.sel(component=axis), end)
-            ax.set_title(f"{field}{axis} at {plane_name(plane)}")
+            image = draw_plane(ax, plane.sel(component=axis), end, unit)
+            ax.set_title(f"{field}{axis} at {plane_name(plane, unit)}")
     name = snapshot.attrs["long_name"]
     figure.colorbar(image, ax=grid, label=f"{name} ({snapshot.attrs['units']})", shrink=0.6, extend="both")
     when = f"step {int(snapshot['checkpoint'])}, t = {float(snapshot[f'{field}_time']):.4g} s"

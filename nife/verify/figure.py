@@ -3,7 +3,7 @@
 import matplotlib
 from matplotlib.figure import Figure
 
-from nife.figures import PLANES, cut, draw_plane, limit, plane_name
+from nife.figures import PLANES, cut, draw_plane, length_unit, limit, plane_name
 from nife.problem import AXES
 from nife.verify.comparison import Comparison
 from nife.verify.verdict import Finding
@@ -24,14 +24,14 @@ def _slices(comparison: Comparison, found: Finding, names: tuple[str, str]) -> F
     a, b = ([cut(field, node, plane) for plane in PLANES] for field in fields)
     gaps = [p.copy(data=p.values.astype(float) - q.values) for p, q in zip(a, b, strict=True)]
     label, shared = f"{found.field}{AXES[component]} ({fields[0].attrs['units']})", limit(*b, share=99.5)
-    figure = Figure(figsize=(8, 7), layout="compressed")
+    figure, unit = Figure(figsize=(8, 7), layout="compressed"), length_unit(fields[0])
     rows = zip(figure.subplots(3, 3), (*names, "difference"), (a, b, gaps), (shared, shared, limit(*gaps)), strict=True)
     for row, name, planes, end in rows:
         for ax, plane, axes in zip(row, planes, PLANES, strict=True):
-            image = draw_plane(ax, plane, end)
-            place = [fields[0][AXES[axis]].values[node[axis]] / 1000 for axis in axes]
+            image = draw_plane(ax, plane, end, unit)
+            place = [fields[0][AXES[axis]].values[node[axis]] / unit.metres for axis in axes]
             ax.plot(*place, "o", color=INK, fillstyle="none", markersize=9, markeredgewidth=0.7, clip_on=False)
-            ax.set_title(f"{name}\n{plane_name(plane)}" if ax is row[1] else plane_name(plane))
+            ax.set_title((f"{name}\n" if ax is row[1] else "") + plane_name(plane, unit))
         figure.colorbar(image, ax=row, label=label, extend="neither" if planes is gaps else "both")
     state = "fails" if found.faults else "passes"
     figure.suptitle(f"Checkpoint {found.step} {state}; the circle marks the worst node, {tuple(node)}")
