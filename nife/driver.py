@@ -15,6 +15,7 @@ from nife.problem import Problem
 
 # Node updates between two reports: under a second. Counted, not timed, so that every process makes the same calls.
 BATCH = {"numpy": 2e6, "numba": 2e8, "cupy": 1e10}
+LONGEST = {"numpy": 250, "numba": 20_000, "cupy": 50_000}  # steps; on a small mesh, their overhead sets the time
 ROUND = 12  # steps; a batch that is a multiple of this divides into passes of any usual depth
 
 
@@ -33,7 +34,7 @@ class Solver(Protocol):
 
     def read(self, field: str, box: Box) -> NDArray[Any]: ...
 
-    def traces(self, start: int = 0) -> NDArray[Any]: ...
+    def traces(self, start: int = 0, keep: bool = True) -> NDArray[Any]: ...
 
 
 class Sink(Protocol):
@@ -64,7 +65,7 @@ def drive(
 
     Where several `processes` share the work, one of them has a sink.
     """
-    batch = math.ceil(BATCH[sim.backend] * processes / math.prod(problem.shape))
+    batch = min(math.ceil(BATCH[sim.backend] * processes / math.prod(problem.shape)), LONGEST[sim.backend])
     if sim.variant == "blocked":
         batch = ROUND * math.ceil(batch / ROUND)
     index = {step: i for i, step in enumerate(checkpoints)}
@@ -77,7 +78,7 @@ def drive(
                     values = sim.read(field, box)
                     if sink:
                         sink.put(field, index[step], box, values)
-            traces = sim.traces(before)
+            traces = sim.traces(before, keep=False)
             if sink:
                 sink.reach(step, traces)
             watch(step)

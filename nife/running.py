@@ -109,6 +109,6 @@ def _run(
     rate = math.prod(problem.shape) * problem.steps / seconds / 1e6
     return (
         f"{target}: {problem.steps} steps of {problem.dt:g} s on {'×'.join(map(str, problem.shape))} nodes in "
-        f"{seconds:.2f} s, {rate:,.0f} million node updates/s with output ({sim.backend}, {sim.variant}, {sim.dtype}"
-        + (f", {crew.size} ranks)" if crew.size > 1 else ")")
+        f"{seconds:.2f} s, {rate:,.{0 if rate >= 10 else 2}f} million node updates/s with output "
+        f"({sim.backend}, {sim.variant}, {sim.dtype}" + (f", {crew.size} ranks)" if crew.size > 1 else ")")
     )

@@ -258,6 +258,9 @@ class Simulation:
     def state(self) -> tuple[NDArray[Any], NDArray[Any]]:
         return self.read("u"), self.read("v")
 
-    def traces(self, start: int = 0) -> NDArray[Any]:
-        """Velocity as (receiver, component, step), after step `start`. The parts of a mesh add up to the whole."""
-        return self._finite(self._taps.traces(self.step, whole("start", start)))
+    def traces(self, start: int = 0, keep: bool = True) -> NDArray[Any]:
+        """Velocity as (receiver, component, step), after step `start`. The parts of a mesh add up to the whole.
+
+        Without `keep`, the steps so far may be forgotten, so that memory does not grow with the run.
+        """
+        return self._finite(self._taps.traces(self.step, whole("start", start), keep))

@@ -45,7 +45,9 @@ class Taps:
 
         corner = np.array([[span.start] for span in stored])
         self.node = np.hstack([loads.node, np.unravel_index(self._recorded, problem.shape)]) - corner
-        self.kick = np.vstack([(loads.force * mobility(loads.node - corner)).T, np.zeros((count, 3))]).astype(dtype)
+        kick = (loads.force * mobility(loads.node - corner)).T
+        with np.errstate(over="ignore"):  # the run reports it as a blow-up
+            self.kick = np.vstack([kick, np.zeros((count, 3))]).astype(dtype)
         self.pulse = np.concatenate([loads.pulse, np.zeros(count, int)])
         self.record = np.concatenate([np.full(len(loads.pulse), -1), np.arange(count)])
 
@@ -64,7 +66,8 @@ class Taps:
         return np.where(np.isin(flat, self._recorded), np.searchsorted(self._recorded, flat), -1)
 
     def reset(self) -> None:
-        self._past: list[NDArray[Any]] = []
+        self._past: list[NDArray[Any]] = []  # the traces of whole windows, after step `_oldest`
+        self._oldest = 0
         self._fill(0)
 
     def _fill(self, first: int) -> None:
@@ -84,7 +87,11 @@ class Taps:
         total = sum(records.take(self._slots[:, k], axis=1) * self._weights[:, k, None] for k in range(8))
         return self._device.to_host(total).transpose(1, 2, 0)
 
-    def traces(self, step: int, start: int = 0) -> NDArray[Any]:
-        skipped, row = divmod(start, self.rows)
+    def traces(self, step: int, start: int = 0, keep: bool = True) -> NDArray[Any]:
+        if start < self._oldest:
+            raise ValueError(f"the traces up to step {self._oldest} were not kept")
+        skipped, row = divmod(start - self._oldest, self.rows)
         past = [window[..., 0 if i else row :] for i, window in enumerate(self._past[skipped:])]
+        if not keep:
+            self._past, self._oldest = [], self._first
         return np.concatenate([*past, self._heard(step - self._first, max(start - self._first, 0))], axis=2)

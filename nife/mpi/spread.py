@@ -51,9 +51,9 @@ class Spread:
             values[:, *slices(within(boxes[rank], box))] = piece
         return values
 
-    def traces(self, start: int = 0) -> NDArray[Any]:
+    def traces(self, start: int = 0, keep: bool = True) -> NDArray[Any]:
         """Whole on rank 0. A receiver near a cut has a term from each side."""
-        group, values = self._group, np.ascontiguousarray(self.local.traces(start))
+        group, values = self._group, np.ascontiguousarray(self.local.traces(start, keep))
         total = np.empty_like(values)
         if values.size:
             group.agree()

@@ -120,6 +120,25 @@ def test_memory_does_not_grow_with_the_snapshots():
     assert peak(12) + 2 * 6 * 24**3 * 4 > peak(1)
 
 
+def test_traces_that_were_handed_on_are_not_held(monkeypatch):
+    whole = expected()["traces"].values
+    monkeypatch.setattr(taps, "WINDOW_BYTES", 0)
+    monkeypatch.setattr(taps, "LEAST_ROWS", 2)
+    sim = nife.Simulation(read_plan(SOURCE).problem, "numpy")
+    for start in 0, 5:
+        sim.advance(5)
+        np.testing.assert_array_equal(sim.traces(start, keep=False), whole[..., start : start + 5])
+    with pytest.raises(ValueError, match="up to step 8 were not kept"):
+        sim.traces()
+
+
+def test_a_tiny_mesh_still_reports_often():
+    SOURCE.write_text(TEXT.replace("[13, 11, 9]", "[9, 6, 5]").replace("steps = 12", "steps = 300"))
+    problem, heard = read_plan(SOURCE).problem, []
+    driver.drive(nife.Simulation(problem, "numpy"), problem, (), None, heard.append)
+    assert heard == [250, 300]
+
+
 def test_nothing_is_overwritten_unless_asked_and_the_problem_is_sound():
     TARGET.write_text("precious")
     with pytest.raises(ValueError, match="pass --overwrite"):
@@ -183,6 +202,7 @@ def test_an_output_that_cannot_fit_is_refused_at_the_start(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_blow_up_is_never_marked_complete():
     SOURCE.write_text(TEXT.replace("3e12", "3e60"))
     with pytest.raises(FloatingPointError, match="marked incomplete"):
@@ -221,6 +241,15 @@ def test_the_figures_show_the_data():
     [line] = figures.seismogram_figure(data, [1]).axes[2].lines
     np.testing.assert_array_equal(line.get_xydata().T, [data["time"], data["traces"][1, 2]])
     assert figures.seismogram_figure(data.isel(receiver=[0, 1] * 20)).axes[0].images[0].get_array().shape == (40, 12)
+
+
+def test_slices_suit_a_small_or_cropped_mesh():
+    data = expected()
+    small = data.assign_coords({axis: data[axis] * 1e-4 for axis in "xyz"}).isel(x=slice(3, 9))
+    ax = figures.slice_figure(small).axes[0]
+    assert ax.get_xlabel() == "x (mm)" and ax.get_xlim() == pytest.approx((25, 85))
+    with pytest.raises(ValueError, match="x = -100 m is outside the mesh"):
+        figures.slice_figure(data, at=(-100, 0, 0))
 
 
 def test_kernel_prints_source():
