@@ -50,4 +50,11 @@ def write_json(frame: pd.DataFrame, path: Path) -> None:
     path.write_text(json.dumps({"format": EXPORT, "version": VERSION, "rows": rows}) + "\n", encoding="utf-8")
 
 
+def is_export(path: Path) -> bool:
+    """Whether a JSON file is empty or from `write_json`, and so no roof or result."""
+    with path.open("rb") as file:
+        head = file.read(100)
+    return not head or f'"{EXPORT}"'.encode() in head
+
+
 WRITERS = {".csv": write_csv, ".json": write_json}

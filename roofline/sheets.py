@@ -44,7 +44,10 @@ class Sheet:
         verdicts = [judge(self.roofs.get(run, self.roof), point) for run, point in zip(rows.run, points, strict=True)]
         tips = [tip(point, verdict) for point, verdict in zip(points, verdicts, strict=True)]
         rows = rows.assign(point=points, verdict=verdicts, tip=tips)
-        return {str(name): part.dropna(axis=1, how="all") for name, part in rows.groupby("workload", sort=False)}
+        return {
+            str(name): part.dropna(axis=1, how="all").assign(verdict=part["verdict"])  # with no roof, all are None
+            for name, part in rows.groupby("workload", sort=False)
+        }
 
     def history(self) -> pd.DataFrame:
         rows = results.table(self.runs, HISTORY)

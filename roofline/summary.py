@@ -26,6 +26,9 @@ class Table:
     rows: Sequence[Sequence[str]]
 
     def show(self) -> None:
+        if not self.rows:  # Rich would print nothing at all
+            Console().print(Text(": ".join(filter(None, (self.heading, self.caption)))), soft_wrap=True)
+            return
         table = RichTable(
             title=Text(self.heading),
             caption=Text(self.caption),

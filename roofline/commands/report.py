@@ -33,6 +33,8 @@ def command(
         raise ValueError(f"the output must be a folder, or end in .html, .csv or .json, not {output.suffix}")
     if output.exists() and any(file and file.exists() and output.samefile(file) for file in (source, roof, points)):
         raise ValueError(f"{output} is also an input, and would be overwritten")
+    if output.suffix.lower() == ".json" and output.exists() and not export.is_export(output):
+        raise ValueError(f"{output} is not an earlier export, and would be overwritten")
     sheets, found = gather(source, roof, points, device, commit)
     if writer := export.WRITERS.get(output.suffix.lower()):
         output.parent.mkdir(parents=True, exist_ok=True)

@@ -57,3 +57,8 @@ def test_a_side_that_cannot_be_compared_is_an_error(tmp_path, after, cause):
     invented.write(tmp_path, [case("other")], commit="ab2")
     with pytest.raises(ValueError, match=cause):
         raise compare(tmp_path, "ab1", after).exception
+
+
+def test_many_cases_that_are_all_the_same_are_still_counted(tmp_path):
+    run = invented.write(tmp_path, [case("k", n=n) for n in range(50)])
+    assert "50 same" in compare(tmp_path, run, run).stdout

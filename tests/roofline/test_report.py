@@ -89,3 +89,18 @@ def test_points_export_with_their_verdicts_but_not_over_their_own_file(tmp_path)
     assert re.fullmatch(r"'=1\+1,ok,.*,DRAM,0.5,2", (tmp_path / "out.csv").read_text().splitlines()[1])
     with pytest.raises(ValueError, match="also an input"):
         report(points, "--roof", roof, "-o", points)
+
+
+def test_an_export_replaces_an_earlier_one_but_no_roof(tmp_path):
+    save_roof(invented.roof(), tmp_path / "roof-cpu.json")
+    with pytest.raises(ValueError, match="not an earlier export"):
+        report(tmp_path, "-o", tmp_path / "roof-cpu.json")
+    assert [report(tmp_path, "-o", tmp_path / "table.json").exit_code for _ in range(2)] == [0, 0]
+
+
+def test_a_run_without_a_roof_is_reported_without_verdicts(tmp_path):
+    path = invented.write(tmp_path, [case("toy", n=1)])
+    header, _, row = path.read_text().splitlines(keepends=True)
+    path.write_text(header + row)
+    report(tmp_path)
+    assert "toy: 1 case" in Page(tmp_path / "report.html").texts
