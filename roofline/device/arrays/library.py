@@ -35,13 +35,16 @@ def _may_write(name: str, args: Sequence[Any], options: Mapping[str, Any]) -> bo
 
 
 def _entry(name: str, result: Any, args: Sequence[Any], options: Mapping[str, Any], given: Collection[Stored]) -> Entry:
-    rule, out = rule_of(name), options.get("out")
-    read = [stored for stored in given if stored.data is not out and rule and rule.reads]
+    rule = rule_of(name)
+    inputs = [arg for at, arg in enumerate(args) if rule and at != rule.out]
+    unread = None if any(arg is result for arg in inputs) else result  # an output is read only if it is an input too
+    read = [stored for stored in given if stored.data is not unread and rule and rule.reads]
     flops = library_flops(name, result, args, options, [stored.dtype for stored in read])
     if flops is None:
         return Entry(name, "library", None, None)
     moved = distinct_bytes(read) + result.nbytes
-    return Entry(name, "library", flops, moved, moved, precision([result.dtype]))
+    touched = moved - result.nbytes * any(stored.data is result for stored in read)
+    return Entry(name, "library", flops, moved, touched, precision([result.dtype]))
 
 
 def call(first: Any, name: str, args: Sequence[Any], options: Mapping[str, Any], function: Any = None) -> Any:

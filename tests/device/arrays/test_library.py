@@ -71,6 +71,7 @@ def test_bad_calls(dev):
         ("a.sum()", N - 1, 4 * N + 4),
         ("np.sort(a)", 0, 8 * N),
         ("np.median(a)", None, None),
+        ("np.cumsum(a, 0, out=a)", N - X.shape[1], 8 * N),
     ],
 )
 def test_a_record_counts_each_kernel(dev, call, flops, moved):
