@@ -11,6 +11,7 @@ from roofline.graph import shift
 
 # A pattern names the axes along which it takes a difference; along the others it takes a sum.
 Pattern = frozenset[int]
+Terms = dict[Pattern, Any]
 GRADIENT = tuple(Pattern({axis}) for axis in range(3))
 TENSOR = ((0, 0), (1, 1), (2, 2), (1, 2), (2, 0), (0, 1))
 Order = Sequence[int]  # of the three butterfly stages: any gives the same result, at a different cost
@@ -53,24 +54,25 @@ def to_cells(f: Any, pattern: Pattern, order: Order = range(3)) -> Any:
     return f
 
 
-def to_nodes(terms: Mapping[Pattern, Any], order: Order = range(3)) -> Any:
+def to_nodes(terms: Terms, order: Order = range(3)) -> Any:
     """The transpose of `to_cells`, summed over patterns."""
-    for axis in reversed(order):
-        terms = _transposed(terms, axis)
-    return terms[Pattern()]
+    return _transposed(terms, order)[Pattern()]
 
 
-def _transposed(terms: Mapping[Pattern, Any], axis: int) -> dict[Pattern, Any]:
-    merged = {}
-    for rest in dict.fromkeys(pattern - {axis} for pattern in terms):
-        even, odd = terms.get(rest), terms.get(rest | {axis})
-        if even is None:
-            merged[rest] = shift(odd, axis, -1) - odd
-        elif odd is None:
-            merged[rest] = shift(even, axis, -1) + even
-        else:
-            merged[rest] = shift(even + odd, axis, -1) + (even - odd)
-    return merged
+def _transposed(terms: Terms, axes: Order) -> Terms:
+    """Some stages of `to_nodes`: the terms that are left have patterns over the other axes."""
+    for axis in reversed(axes):
+        merged = {}
+        for rest in dict.fromkeys(pattern - {axis} for pattern in terms):
+            even, odd = terms.get(rest), terms.get(rest | {axis})
+            if even is None:
+                merged[rest] = shift(odd, axis, -1) - odd
+            elif odd is None:
+                merged[rest] = shift(even, axis, -1) + even
+            else:
+                merged[rest] = shift(even + odd, axis, -1) + (even - odd)
+        terms = merged
+    return terms
 
 
 def hooke(normal: Sequence[Any], shear: Sequence[Any], modulus: Any, ratio: Any) -> list[Any]:
@@ -92,7 +94,7 @@ def _stress(gradient: list[list[Any]], medium: Medium, c: Constants) -> list[Any
     return hooke(normal, shear, medium.modulus, medium.shear)
 
 
-def _traction(stress: list[Any], i: int, c: Constants) -> dict[Pattern, Any]:
+def _traction(stress: list[Any], i: int, c: Constants) -> Terms:
     x, y, z = row(stress, i)
     return dict(zip(GRADIENT, (x, c.aspect_y * y, c.aspect_z * z), strict=True))
 
@@ -116,11 +118,11 @@ def _hourglass_modes(f: Any, stiffness: list[Any], order: Order) -> list[Any]:
     return [*modes, stiffness[1] * to_cells(f, Pattern({a, b}), (a, b))]
 
 
-def _resistance(traction: Mapping[Pattern, Any], modes: list[Any], order: Order) -> Any:
-    """Minus the force that tractions and hourglass modes exert on the nodes."""
+def _resistance(traction: Terms, modes: list[Any], order: Order, left: int = 0) -> Terms:
+    """Minus the force that tractions and hourglass modes exert, with the first `left` stages of `order` still to do."""
     a, b, last = order
-    terms = _transposed({**traction, Pattern({a, last}): modes[0], Pattern({b, last}): modes[1]}, last)
-    return to_nodes(terms | {Pattern({a, b}): modes[2]}, (a, b))
+    terms = _transposed(traction | {Pattern({a, last}): modes[0], Pattern({b, last}): modes[1]}, [last])
+    return _transposed(terms | {Pattern({a, b}): modes[2]}, order[left:2])
 
 
 def _move(u: Any, v: Any, resistance: Any, medium: Medium, c: Constants) -> list[Any]:
@@ -149,9 +151,9 @@ def step(
         modes = keep("hourglassnc", _hourglass_modes(w, stiffness, order))
         if operator:
             [resistance] = keep("diffcn", [to_nodes(_traction(stress, i, c), order)])
-            [resistance] = keep("hourglasscn", [resistance + _resistance({}, modes, order)])
+            [resistance] = keep("hourglasscn", [resistance + _resistance({}, modes, order)[Pattern()]])
         else:
-            resistance = _resistance(_traction(stress, i, c), modes, order)
+            resistance = _resistance(_traction(stress, i, c), modes, order)[Pattern()]
         moved += _move(u, v, resistance, medium, c)
     return keep("update", moved)
 
@@ -180,16 +182,20 @@ def absorbing_step(
             gradient[i].append(part + open_cell * to_cells(medium.viscosity * v, pattern, order))
     stress, stiffness = _stress(gradient, medium, c), _stiffness(medium, c, order)
     viscous = [c.hourglass_v * value for value in stiffness]
+    # Damping commutes with the stages along undamped axes, so all terms go through the final ones together.
+    left = min(map(order.index, layers))
     moved = []
     for i, (u, v) in enumerate(pairs):
-        terms = _traction(stress, i, c)
-        resistance = open_node * c.hourglass_u * _resistance({}, _hourglass_modes(u, stiffness, order), order)
+        traction = _traction(stress, i, c)
+        elastic = _resistance({}, _hourglass_modes(u, stiffness, order), order, left)
+        total = {pattern: open_node * c.hourglass_u * term for pattern, term in elastic.items()}
         for axis, layer in layers.items():
-            term = to_nodes({GRADIENT[axis]: terms.pop(GRADIENT[axis])}, order)
+            [term] = _transposed({GRADIENT[axis]: traction.pop(GRADIENT[axis])}, order[left:]).values()
             term, layer.force[i] = damp(term, layer.force[i], layer.node_gain, layer.node_decay)
-            resistance += term
-        resistance += _resistance(terms, _hourglass_modes(v, viscous, order), order)
-        moved += _move(u, v, resistance, medium, c)
+            total[Pattern()] = total.get(Pattern(), 0) + term
+        for pattern, term in _resistance(traction, _hourglass_modes(v, viscous, order), order, left).items():
+            total[pattern] = total.get(pattern, 0) + term
+        moved += _move(u, v, to_nodes(total, order[:left]), medium, c)
     return moved
 
 

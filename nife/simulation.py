@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from nife import backends, boundaries, material, stencils
 from nife.backends.base import Backend, Setting
 from nife.box import Box, extents, grown, overlap, slices, whole_box, within
-from nife.checks import one_of, whole
+from nife.checks import instance, one_of, whole
 from nife.part import Part
 from nife.problem import Problem
 from nife.schedule import Kernel, Regions, Schedule, reflection
@@ -50,7 +50,7 @@ class Simulation:
         threads: int | None = None,
         part: Part | None = None,
     ) -> None:
-        self.problem, self.dtype = problem, precision(dtype)
+        self.problem, self.dtype = instance(Problem, "problem", problem), precision(dtype)
         self.backend = backends.resolve(backend)
         self._helpers = cpu().thread_count(threads)
         mesh = whole_box(problem.shape)

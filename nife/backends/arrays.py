@@ -14,7 +14,7 @@ from nife.box import Box, extents, grown, nodes, slices, split, within
 from nife.sources import inside
 from nife.stencils import Field, Memory, Profile, Stencil
 from roofline.device.cpu import cpu
-from roofline.graph import Expr, ordered
+from roofline.graph import Expr, ordered, symbol
 
 TILE = 1 << 16  # nodes
 TILE_PLANES = 12
@@ -89,12 +89,18 @@ class _Program:
         self.nodes = ordered(self.outputs.values())
         self.reach: dict[Expr, Reach] = dict.fromkeys(self.outputs.values(), ((0, 0),) * 3)
         self.last_use: dict[Expr, Expr] = {}
+        self._spread()
+        # Memory is renewed wherever it is read.
+        self.reach |= {node: self.reach[symbol(key)] for key, node in self.outputs.items() if isinstance(key, Memory)}
+        self._spread()
+        self.cuts = {node: [self._cut(arg, self._read(node)) for arg in node.args] for node in self.nodes}
+
+    def _spread(self) -> None:
         for node in reversed(self.nodes):
             for arg in node.args:
                 wanted, so_far = self._read(node), self.reach.get(arg, self._read(node))
                 self.reach[arg] = tuple((min(a, c), max(b, d)) for (a, b), (c, d) in zip(wanted, so_far, strict=True))
                 self.last_use.setdefault(arg, node)
-        self.cuts = {node: [self._cut(arg, self._read(node)) for arg in node.args] for node in self.nodes}
 
     def _read(self, node: Expr) -> Reach:
         """The reach that `node` reads of its arguments."""

@@ -20,16 +20,15 @@ REUSED_WORDS = 23  # per node of a tile's plane, between two uses of a value
 L3_SHARE = 8 << 20  # bytes of the last cache that a thread can count on; a virtual machine lists all of a shared one
 
 
-def _cache_per_thread(threads: int) -> tuple[int, int, int]:
-    """Bytes of L1, L2 and L3. Where the system does not say, sizes that any recent processor has."""
-    found = cpu().caches(threads)
-    busy = min(threads, len(cpu().cores))
-    l1, l2, l3 = (found.get(name, 0) // busy or size for name, size in (("L1", 32 << 10), ("L2", 512 << 10), ("L3", 1)))
-    return l1, l2, min(l3, L3_SHARE)
+def _cache_per_thread(threads: int) -> tuple[int, int]:
+    """Bytes of L2 and L3. Where the system does not say, what any recent processor has."""
+    found, busy = cpu().caches(threads), min(threads, len(cpu().cores))
+    return found.get("L2", 0) // busy or 512 << 10, found.get("L3", 0) // busy
 
 
 def _leaves_cache(shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
-    return WORDS * math.prod(shape) * dtype.itemsize > threads * sum(_cache_per_thread(threads))
+    l2, l3 = _cache_per_thread(threads)
+    return WORDS * math.prod(shape) * dtype.itemsize > threads * (l2 + min(l3, L3_SHARE))
 
 
 class NumbaBackend(Backend):
@@ -52,10 +51,10 @@ class NumbaBackend(Backend):
 
     def _area(self, steps: int) -> int:
         """The most rows times vectors that a tile may have, for what it reads again to be in cache still."""
-        _, l2, l3 = _cache_per_thread(self.threads)
+        l2, l3 = _cache_per_thread(self.threads)
         vector = cpu().vector_bits // 8
         # A large L2 comes with a slow L3, and a small one with an L3 that keeps up.
-        budget = l2 * 3 // 4 if l2 >= 1 << 20 else max(l3 // 2, l2)
+        budget = (l2 if l2 > 1 << 20 else max(l2, l3)) * 3 // 4
         return budget // (REUSED_WORDS * steps * vector)
 
     def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:

@@ -20,7 +20,7 @@ from roofline.graph.source import SIMD, contract, indent
 
 X, Y, Z = range(3)
 LINE = 64  # bytes
-AHEAD = 6  # rows that prefetches run ahead
+AHEAD = 8  # rows that prefetches run ahead
 
 # The integers that a kernel is given, in the array `sizes`.
 SIZES = (
@@ -185,6 +185,11 @@ def lower(stencil: Stencil, places: dict[Field, Place], real: str, lanes: int) -
     return Lowered(source, warm, 2 * len(writer.carried[Y]), len(writer.carried[Z]), slots["step_slots"])
 
 
+class _Row(NamedTuple):
+    buffer: str
+    slot: int
+
+
 class _Writer:
     def __init__(
         self, stencil: Stencil, places: dict[Field, Place], values: list[Expr], lanes: int, warm_y: int
@@ -196,11 +201,14 @@ class _Writer:
         self.planes: dict[str, tuple[str, int]] = {}
         self.pointers: dict[str, str] = {}  # what the loop being written needs, with its definition
 
-        # A value carried along y is stored as soon as it is known, and the last row's is loaded when needed.
-        rows = [node for node in ordered(values) if node.op == "delay" and node.attr == Y]
-        rows.sort(key=lambda node: depth([node], "delay", Y))
-        everything = [*(node.args[0] for node in rows), *values]
-        self.body = substitute(everything, {node: symbol(slot) for slot, node in enumerate(rows)})
+        # A value carried along y is stored as soon as it is known, and the last row's is loaded when needed. Those of
+        # the first stage are too many to stay in registers until then, so this row's are loaded again too.
+        stage = {node: depth([node], "delay", Y) for node in ordered(values) if node.op == "delay" and node.attr == Y}
+        rows = sorted(stage, key=stage.__getitem__)
+        last = {node: symbol(_Row("last_row", slot)) for slot, node in enumerate(rows)}
+        early = [node.args[0] for node in rows if stage[node] == 1]
+        this = {node: symbol(_Row("this_row", slot)) for slot, node in enumerate(early) if depth([node], "delay", Z)}
+        self.body = early + substitute([*(node.args[0] for node in rows[len(early) :]), *values], last | this)
         self.outputs = dict(zip(stencil.outputs, self.body[len(rows) :], strict=True))
         self.nodes = eager(self.body)
         self.carried = {axis: [n for n in self.nodes if n.op == "delay" and n.attr == axis] for axis in (X, Z)}
@@ -223,9 +231,9 @@ class _Writer:
     def _kept(self, memory: Memory) -> str:
         return f"kept, (i * {self.memories} + {memory.slot}) * LANES"
 
-    def _read(self, what: Load | int) -> str:
-        if isinstance(what, int):
-            return f"load(last_row, {what} * LANES, LANES)"
+    def _read(self, what: Load | _Row) -> str:
+        if isinstance(what, _Row):
+            return f"load({what.buffer}, {what.slot} * LANES, LANES)"
         array = what.array
         if isinstance(array, Profile):
             start = f"{array.axis * PROFILES + array.slot} * profile_stride + LANES"

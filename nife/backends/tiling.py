@@ -5,8 +5,8 @@ import math
 
 from nife.box import Box, nodes, split
 
-MOST_ROWS = 256  # of a tile, so that its column buffer stays in L2
-LEAST_PLANES = 48  # of a tile that is cut further along x, so that a thread that finishes early can take a piece
+MOST_ROWS = 512  # of a tile, so that its column buffer stays in L2
+LEAST_PLANES = 128  # of a tile that is cut further along x, so that a thread that finishes early can take a piece
 
 
 def _counts(x: int, y: int, z: int, threads: int, area: int, steps: int) -> tuple[int, int, int]:
