@@ -1,6 +1,7 @@
 """Turning what a user typed into checked numbers and names."""
 
 import numbers
+import reprlib
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from typing import Any, TypeVar
@@ -42,7 +43,7 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
 
 def instance(kind: type, name: str, value: Any) -> Any:
     if not isinstance(value, kind):
-        raise ValueError(f"{name} must be a nife.{kind.__name__}, not {value!r}")
+        raise ValueError(f"{name} must be a {kind.__name__}, not {reprlib.repr(value)}")
     return value
 
 

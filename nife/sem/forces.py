@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from nife.checks import instance
 from nife.sem import geometry
 from nife.sem.counts import is_indirect, kernel_counts
 from nife.sem.mesh import Mesh
@@ -55,6 +56,7 @@ class InternalForces:
         width: int | str | None = None,
         threads: int | None = None,
     ) -> None:
+        instance(Mesh, "mesh", mesh)
         if backend not in ("auto", "numpy", "numba", "cupy"):
             raise ValueError(f"backend must be 'auto', 'numpy', 'numba' or 'cupy', not {backend!r}")
         if dtype not in ("float32", "float64", np.float32, np.float64, float):

@@ -82,7 +82,7 @@ def test_numbers_may_come_from_arrays():
 
 
 def test_a_file_name_is_not_a_problem():
-    with pytest.raises(ValueError, match=r"problem must be a nife\.Problem"):
+    with pytest.raises(ValueError, match="problem must be a Problem"):
         nife.simulate("problem.toml")
 
 

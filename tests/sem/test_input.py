@@ -129,3 +129,8 @@ def test_bad_fields_are_refused(mesh):
     ]:
         with pytest.raises(ValueError, match=message):
             forces(*arguments)
+
+
+def test_points_alone_are_not_a_mesh():
+    with pytest.raises(ValueError, match="mesh must be a Mesh"):
+        sem.InternalForces(np.zeros((3, 27)), 1, 1)
