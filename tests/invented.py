@@ -47,9 +47,10 @@ def everything():
         for operator, phase in ("strain", "stress"), ("force", "acceleration"), ("upload", "transfer"):
             details = {"phase": phase, "size": 200}
             yield case("operators", len(operator) / steps, details=details, backend=backend, operator=operator)
-    yield case(
-        "solver_cases", items=2e8, details={"chosen": "fused"}, backend="numba", problem="float64", side="problem"
-    )
+    for side in "problem", "cube":
+        yield case(
+            "solver_cases", items=2e8, details={"chosen": "fused"}, backend="numba", problem="float64", side=side
+        )
     curves = itertools.product(("cache", "DRAM"), ("store", "load", "both"), ("plain", "peeled", "staged"), range(33))
     for memory, access, variant, offset in curves:
         seconds, details = 1.3 if offset % 8 and variant == "plain" else 1, {"word": 4, "line": 64, "sector": 32}

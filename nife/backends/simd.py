@@ -17,6 +17,7 @@ from roofline.device.cpu import cpu
 
 CROWD = 8  # threads that take all the bandwidth of memory, and so gain from moving fewer bytes
 REUSED_WORDS = 23  # per node of a tile's plane, between two uses of a value
+SMALL_L2 = 1 << 20  # bytes; a larger L2 comes with a slow L3, and one this small with an L3 that keeps up
 L3_SHARE = 8 << 20  # bytes of the last cache that a thread can count on; a virtual machine lists all of a shared one
 
 
@@ -47,14 +48,13 @@ class NumbaBackend(Backend):
 
     @classmethod
     def blocking_wins(cls, shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
-        return threads >= CROWD and _leaves_cache(shape, dtype, threads)
+        return (threads >= CROWD or _cache_per_thread(threads)[0] > SMALL_L2) and _leaves_cache(shape, dtype, threads)
 
     def _area(self, steps: int) -> int:
         """The most rows times vectors that a tile may have, for what it reads again to be in cache still."""
         l2, l3 = _cache_per_thread(self.threads)
         vector = cpu().vector_bits // 8
-        # A large L2 comes with a slow L3, and a small one with an L3 that keeps up.
-        budget = (l2 if l2 > 1 << 20 else max(l2, l3)) * 3 // 4
+        budget = (l2 if l2 > SMALL_L2 else max(l2, l3)) * 3 // 4
         return budget // (REUSED_WORDS * steps * vector)
 
     def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:

@@ -13,7 +13,7 @@ from roofline.plots.style import GREY, INK, SMALL, width
 
 Array = NDArray[np.float64]
 HALF = SMALL * 0.55  # half the height of a label, in points
-LINE, MARKER, TEXT, OUTSIDE = 1, 30, 100, 1000  # the cost of touching each
+LINE, MARKER, TEXT, OUTSIDE = 1, 90, 300, 3000  # the cost of touching each
 DIRECTIONS = [(1, 0), (-1, 0), (0.7, -0.7), (0.7, 0.7), (-0.7, 0.7), (-0.7, -0.7), (0, -1), (0, 1)]
 
 

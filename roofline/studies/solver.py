@@ -110,18 +110,27 @@ def operators(sheet: Sheet) -> Iterator[Chart]:
     if panels:
         caption = "The operators of each half of a step, added up."
         yield Chart("phases", "Stress against acceleration", caption, panels, columns=2)
-    xlabel = "Time per step, or per transfer (ms)"
-    panels = [Bars(bars(part, "{phase}", "{operator}", time), xlabel, name) for name, part in split(rows, BACKEND)]
+    once = rows["phase"] == "transfer"  # far longer than an operator, so on an axis apart
+    panels = [
+        Bars(bars(part, "{phase}", "{operator}", time), xlabel, name)
+        for chosen, xlabel in ((~once, "Time per step (ms)"), (once, "Time per transfer (ms)"))
+        for name, part in split(rows[chosen], BACKEND)
+    ]
     caption = "All of one step's launches of each operator. The transfers happen once in a run, not in each step."
     yield Chart("operators", "Time per operator and transfer", caption, panels, columns=2)
 
 
 def cases(sheet: Sheet) -> Iterator[Chart]:
     rows = sheet.measured["solver_cases"]
-    rate = rows["rate"] / MEGA
-    panels = [Bars(bars(part, "{side}", "{problem}", rate), RATE, name) for name, part in split(rows, "{backend}")]
-    caption = "Each problem beside a random float32 cube of as many nodes with free faces, timed in turn."
-    yield Chart("cases", "Other problems", caption, panels)
+    cubes = rows[rows["side"] == "cube"].drop_duplicates(["backend", "problem"], keep="last")
+    rows = rows[rows["side"] == "problem"].merge(
+        cubes[["backend", "problem", "rate"]], on=["backend", "problem"], suffixes=("", "_cube")
+    )
+    if len(rows):
+        share = 100 * rows["rate"] / rows["rate_cube"]
+        panel = Bars(bars(rows, "{backend} {chosen}", "{problem}", share), "Speed (% of the cube's)")
+        caption = "Each problem against a random float32 cube of as many nodes, with free faces and the same variant."
+        yield Chart("cases", "Other problems", caption, [panel])
 
 
 def history(sheet: Sheet) -> Iterator[Chart]:
