@@ -13,7 +13,7 @@ from roofline.plots.style import GREY, INK, SMALL, width
 
 Array = NDArray[np.float64]
 HALF = SMALL * 0.55  # half the height of a label, in points
-LINE, MARKER, TEXT, OUTSIDE = 1, 90, 300, 3000  # the cost of touching each
+LINE, MARKER, TEXT, OUTSIDE = 1, 30, 100, 1000  # the cost of touching each
 DIRECTIONS = [(1, 0), (-1, 0), (0.7, -0.7), (0.7, 0.7), (-0.7, 0.7), (-0.7, -0.7), (0, -1), (0, 1)]
 
 
@@ -62,10 +62,11 @@ class Labels:
         up = np.array([-ahead[1], ahead[0]]) * np.sign(ahead[0])
         options = []
         for side, penalty in (1, 0.9 * (not above)), (-1, 0.9 * above), (0, 3):
-            for step, distance in enumerate(np.arange(reach + 8, max(length - reach, reach + 9), 8)):
+            for step, distance in enumerate(np.arange(reach + 8, max(length - reach / 4, reach + 9), 8)):
                 foot, lift = first + distance * ahead, up * side * (HALF + 1.5)
                 chain = _chain(foot + lift - (reach - 2) * ahead, foot + lift + (reach - 2) * ahead)
                 cost = self._cost(chain) - (side == 0) * LINE * len(chain)  # it may interrupt its own line
+                cost += 2 * (distance > max(length - reach, reach + 8))  # or run a little past its end
                 options.append((cost + penalty + step / 1000, foot, lift, chain))
                 if cost <= 0:
                     break
