@@ -1,5 +1,6 @@
 """The Numba back end: tiles for threads, and the arguments of the generated kernels."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -21,6 +22,7 @@ SMALL_L2 = 1 << 20  # bytes; a larger L2 comes with a slow L3, and one this smal
 L3_SHARE = 8 << 20  # bytes of the last cache that a thread can count on; a virtual machine lists all of a shared one
 
 
+@functools.cache
 def _cache_per_thread(threads: int) -> tuple[int, int]:
     """Bytes of L2 and L3. Where the system does not say, what any recent processor has."""
     found, busy = cpu().caches(threads), min(threads, len(cpu().cores))
@@ -45,6 +47,7 @@ class NumbaBackend(Backend):
         plane = shape[1] * -(-shape[2] // lanes)
         self.layout = Layout(shape, lanes, (plane, 1, shape[1]), 2 * plane + 3 * shape[1] + 4)
         self.streaming = _leaves_cache(shape, dtype, threads)
+        self._tap_tables: tuple[NDArray[Any], ...] = ()  # the same for every kernel
 
     @classmethod
     def blocking_wins(cls, shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
@@ -61,7 +64,7 @@ class NumbaBackend(Backend):
         layout, taps, lanes = self.layout, setting.taps, self.layout.lanes
         places = naming.places(stencil, setting.volumes[0])
         code = lower(stencil, places, self.dtype.name, lanes)
-        tiles = tiling.tiles(boxes, lanes, self.threads, self._area(steps), steps)
+        tiles = tiling.tiles(boxes, layout, self.threads, self._area(steps), steps)
         spans = np.array([(len(x), len(y), len(layout.block_range(z))) for x, y, z in tiles]) + code.warm
         kept = np.cumsum([0, *spans.prod(axis=1)]) * stencil.memories * lanes
         ends = [[end for span in tile for end in (span.start, span.stop)] for tile in tiles]
@@ -91,7 +94,8 @@ class NumbaBackend(Backend):
             "row": 0,
         }
         sizes, queue = np.array([values[name] for name in SIZES], np.int64), np.zeros(16 * self.threads, np.int64)
-        shared = sizes, self._scalars(setting), table, queue, scratch, profiles, memory, *self._taps(setting)
+        self._tap_tables = self._tap_tables or self._taps(setting)
+        shared = sizes, self._scalars(setting), table, queue, scratch, profiles, memory, *self._tap_tables
 
         def bound(volumes: Volumes) -> Call:
             arrays = naming.arguments(places, volumes)

@@ -3,6 +3,7 @@
 import itertools
 import math
 
+from nife.backends.volume import Layout
 from nife.box import Box, nodes, split
 
 MOST_ROWS = 512  # of a tile, so that its column buffer stays in L2
@@ -29,12 +30,12 @@ def _counts(x: int, y: int, z: int, threads: int, area: int, steps: int) -> tupl
     return min(options, key=cost)
 
 
-def tiles(boxes: list[Box], lanes: int, threads: int, area: int, steps: int) -> list[Box]:
+def tiles(boxes: list[Box], layout: Layout, threads: int, area: int, steps: int) -> list[Box]:
     """Tiles that cover `boxes`, of at most `area` rows times vectors. Neighbours in the list are so in memory."""
     found: list[Box] = []
     for box in boxes:
         x, y, z = box
-        vectors = range(z.start // lanes, -(-z.stop // lanes))
+        vectors, lanes = layout.block_range(z), layout.lanes
         share = math.ceil(threads * nodes([box]) / nodes(boxes))
         along_x, along_y, along_z = _counts(len(x), len(y), len(vectors), share, area, steps)
         if threads > 1:

@@ -13,7 +13,7 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-I1, I32 = ir.IntType(1), ir.IntType(32)
+I32 = ir.IntType(32)
 literal_intrinsic = intrinsic(prefer_literal=True)
 
 
