@@ -13,7 +13,7 @@ class Part:
 
     A simulation stores `owned` and, where the mesh goes on, a halo as deep as a pass has steps. A pass updates the
     nodes that neighbours need, calls `send`, updates the rest and calls `receive`. Along z, halo nodes may be
-    overwritten by either update.
+    overwritten by either update. Along x they must not be, as they and the margins may be a neighbour's own memory.
     """
 
     shell: tuple[int, ...] = (1, 1, 1)  # the least depth along each axis of what is updated before `send`
@@ -26,8 +26,15 @@ class Part:
         """The element-wise maximum over all parts."""
         return values
 
-    def attach(self, stored: Box, depth: int, states: list[Volume]) -> None:
-        """Told once of the two state volumes, which hold the nodes of `stored`, and of the halo's depth."""
+    def total(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The element-wise sum over all parts, the same to the bit in each."""
+        return values
+
+    def place(self, stored: Box, states: list[Volume]) -> None:
+        """Told of the two state volumes before they are used, and free to give them other arrays."""
+
+    def attach(self, stored: Box, depth: int, states: list[Volume], threads: int) -> None:
+        """Told of them again once they are cleared. They hold the nodes of `stored`, with a halo `depth` deep."""
 
     def send(self, state: Volume) -> None:
         """Start passing on the owned nodes within the halo's depth of a neighbour."""

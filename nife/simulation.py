@@ -73,6 +73,7 @@ class Simulation:
         profiles = boundaries.layer_profiles(problem, found)
 
         self._states = [engine.volume(STATE), engine.volume(STATE)]
+        self._part.place(self.stored, self._states)
         shared = {"medium": engine.volume(MEDIUM)} | ({"work": engine.volume(work)} if work else {})
         self._volumes = [*self._states, *shared.values()]
         self._in_slabs(self._fill)
@@ -92,7 +93,7 @@ class Simulation:
         self._schedules = [
             Schedule(engine, setting, regions, self._part, operators, tied, steps) for steps in sorted({depth, 1})[::-1]
         ]
-        self._part.attach(self.stored, depth, self._states)
+        self._part.attach(self.stored, depth, self._states, self.threads)
         self.step = self._parity = self._checked = 0
         # A pass leaves the state that it reads intact, but layers renew their memory in place and a GPU runs ahead.
         self._fragile, self._torn = self.device.kind == "gpu" or boundaries.has_faces(problem, ["pml"]), False

@@ -62,6 +62,15 @@ class Group:
             self.wait([self.comm.Iallreduce(MPI.IN_PLACE, result, MPI.MAX)])
         return result
 
+    def gathered(self, value: Any) -> list[Any]:
+        """Every rank's `value`, which must be small."""
+        own = np.frombuffer(pickle.dumps(value), np.uint8)
+        table = np.zeros((self.size, int(self.maximum([len(own)])[0])), np.uint8)
+        table[self.rank, : len(own)] = own
+        with self.committed():
+            self.wait([self.comm.Iallgather(MPI.IN_PLACE, table)])
+        return [pickle.loads(row.data) for row in table]
+
     @contextlib.contextmanager
     def committed(self, *shared: type[Exception]) -> Iterator[None]:
         """The `shared` errors may pass: they are those that every rank meets at the same point."""

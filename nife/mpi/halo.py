@@ -1,6 +1,7 @@
 """Filling a rank's halo from its neighbours across faces, edges and corners, in one round of messages."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from nife.backends.volume import Volume
 from nife.box import Box, grown, nodes, overlap, within
 from nife.mpi import post
+from nife.mpi.copying import copier
 from nife.mpi.group import Group
 from nife.mpi.post import GpuPost, Parcel
 from nife.mpi.split import Neighbour
@@ -55,61 +57,79 @@ def _values(state: Volume, box: Box) -> NDArray[Any]:
 
 
 def _vectors(state: Volume, box: Box) -> NDArray[Any]:
-    """The same in memory's order, counted in runs that hold one vector of each of an array's fields."""
+    """The same in memory's order, for the runs that hold one vector of each of an array's fields."""
     lanes = state.layout.lanes
     starts = box[0], box[1], [block * lanes for block in state.layout.block_range(box[2])]
-    first = state.offsets(0, np.ix_(*map(np.array, starts)))
-    return np.sort(first // (lanes * state.width), axis=None)
+    return np.sort(state.offsets(0, np.ix_(*map(np.array, starts))), axis=None)
 
 
-class _Packing(NamedTuple):
-    arrays: list[NDArray[Any]]
-    taken: NDArray[Any]
-    placed: NDArray[Any]
-    parcel: Parcel
+class Peer(NamedTuple):
+    """A neighbour's state, in memory that this rank shares."""
+
+    state: Volume
+    stored: Box  # counted from this rank's corner
 
 
 class CpuHalo:
     """The halo of one state volume. Between ranks that are `alike` in vector width, x planes travel without packing,
-    and rows along z as whole vectors."""
+    and rows along z as whole vectors.
 
-    def __init__(self, group: Group, state: Volume, borders: Sequence[Border], alike: bool) -> None:
-        self._group, self._parcels, self._packings = group, list[Parcel](), list[_Packing]()
-        self._requests: list[Any] = []
+    A peer's message is empty, and says that its nodes are ready. It writes them again two passes later, which it
+    cannot start without this rank's next message.
+    """
+
+    def __init__(
+        self,
+        group: Group,
+        state: Volume,
+        borders: Sequence[Border],
+        alike: bool,
+        peers: Mapping[int, Peer],
+        threads: int,
+    ) -> None:
+        self._group, self._parcels, self._requests = group, list[Parcel](), list[Any]()
+        self._before, self._after = list[Callable[[], None]](), list[Callable[[], None]]()
         for rank, direction, out, back in borders:
-            if alike and not any(direction[1:]):
+            planes, whole = alike and not any(direction[1:]), alike and not direction[2]
+            find, vectors, lanes = (_vectors, state.width, state.layout.lanes) if whole else (_values, 1, 1)
+            copy = partial(copier, vectors=vectors, lanes=lanes, threads=threads)
+            if peer := peers.get(rank):
+                self._parcels.append(post.signal(rank))
+                if not planes:  # which are this rank's halo already
+                    taken, placed = find(peer.state, within(back, peer.stored)), find(state, back)
+                    pairs = zip(peer.state.arrays, state.arrays, strict=True)
+                    self._after += [copy((theirs, taken), (own, placed)) for theirs, own in pairs]
+            elif planes:
                 there, here = (
                     slice(*(state.offsets(0, (x, 0, 0)) for x in (box[0].start, box[0].stop))) for box in (out, back)
                 )
                 self._parcels += [Parcel(rank, array[there], array[here]) for array in state.arrays]
-                continue
-            find, run = (_vectors, state.layout.lanes * state.width) if alike and not direction[2] else (_values, 1)
-            arrays = [array.view(f"V{run * array.itemsize}") for array in state.arrays]
-            taken, placed = find(state, out), find(state, back)
-            parcel = Parcel(rank, *(np.zeros((len(arrays), len(taken) * arrays[0].itemsize), np.uint8) for _ in "io"))
-            self._parcels.append(parcel)
-            typed = Parcel(rank, parcel.out.view(arrays[0].dtype), parcel.back.view(arrays[0].dtype))
-            self._packings.append(_Packing(arrays, taken, placed, typed))
+            else:
+                taken, placed = find(state, out), find(state, back)
+                packed, shape = np.arange(len(taken)) * vectors * lanes, (len(state.arrays), len(taken), vectors, lanes)
+                parcel = Parcel(rank, *(state.device.zeros(shape, state.arrays[0].dtype) for _ in "io"))
+                self._parcels.append(parcel)
+                for array, sent, received in zip(state.arrays, parcel.out, parcel.back, strict=True):
+                    self._before.append(copy((array, taken), (sent, packed)))
+                    self._after.append(copy((received, packed), (array, placed)))
 
     def send(self) -> None:
-        for arrays, taken, _, parcel in self._packings:
-            for array, row in zip(arrays, parcel.out, strict=True):
-                array.take(taken, out=row, mode="clip")  # "raise" would copy twice
+        for copy in self._before:
+            copy()
         self._requests = post.start(self._group, self._parcels)
 
     def receive(self) -> None:
         self._group.wait(self._requests)
-        for arrays, _, placed, parcel in self._packings:
-            for array, row in zip(arrays, parcel.back, strict=True):
-                array.put(placed, row, mode="clip")
+        for copy in self._after:
+            copy()
 
 
 class GpuHalo:
     """The halo of one state volume. One kernel packs it for all neighbours from a table of addresses."""
 
-    def __init__(self, group: Group, state: Volume, borders: Sequence[Border]) -> None:
+    def __init__(self, group: Group, state: Volume, borders: Sequence[Border], near: Sequence[int]) -> None:
         device, dtype = gpu(), state.arrays[0].dtype
-        self._post = GpuPost(group, {border.rank: STATE * nodes([border.out]) for border in borders}, dtype)
+        self._post = GpuPost(group, {border.rank: STATE * nodes([border.out]) for border in borders}, dtype, near)
         self._kernel = device.kernel(MOVE.replace("REAL", "float" if dtype.itemsize == 4 else "double"), "move")
         starts = np.array([[address(array)] for array in state.arrays])
 

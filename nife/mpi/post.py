@@ -1,17 +1,23 @@
 """Trading buffers with other ranks, from the memory of a CPU or of a GPU."""
 
+import contextlib
 import ctypes
 import functools
+import itertools
 import os
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from mpi4py import MPI
+from numpy.typing import NDArray
 
 from nife.checks import one_of
 from nife.mpi.group import Group
+from nife.mpi.sharing import host_memory
 from roofline.device.gpu import gpu
+from roofline.device.memory import address
 
 AWARE = "NIFE_CUDA_AWARE"
 
@@ -22,6 +28,10 @@ class Parcel(NamedTuple):
     rank: int
     out: Any
     back: Any
+
+
+def signal(rank: int) -> Parcel:
+    return Parcel(rank, b"", bytearray())
 
 
 def start(group: Group, parcels: Sequence[Parcel]) -> list[MPI.Request]:
@@ -44,25 +54,48 @@ def _library_is_aware() -> bool:
     return hasattr(library, "MPIX_Query_cuda_support") and library.MPIX_Query_cuda_support() == 1 and not switched_off
 
 
-class GpuPost:
-    """Trades the pieces of `out` for those of `back`, while kernels launched between `send` and `receive` run."""
+def _pin(memory: NDArray[Any]) -> None:
+    """Until the mapping is dropped. If the driver refuses, copies still work, but more slowly."""
+    runtime = gpu().xp.cuda.runtime
+    with contextlib.suppress(runtime.CUDARuntimeError):
+        runtime.hostRegister(address(memory), memory.nbytes, 0)
+        weakref.finalize(memory, runtime.hostUnregister, address(memory)).atexit = False
 
-    def __init__(self, group: Group, sizes: dict[int, int], dtype: np.dtype) -> None:
+
+def _pieces(array: Any, sizes: dict[int, int]) -> dict[int, Any]:
+    ends = itertools.accumulate(sizes.values())
+    return {rank: array[end - size : end] for (rank, size), end in zip(sizes.items(), ends, strict=True)}
+
+
+class GpuPost:
+    """Trades the pieces of `out` for those of `back`, while kernels launched between `send` and `receive` run.
+
+    Without CUDA-aware MPI, the ranks `near` pin the same memory, and each GPU fetches its pieces from where the others
+    left them. So a post must not send again before a trade by another post has shown that they are done.
+    """
+
+    def __init__(self, group: Group, sizes: dict[int, int], dtype: np.dtype, near: Sequence[int]) -> None:
         xp, total = gpu().xp, sum(sizes.values())
         self._group, self._cuda, self.aware = group, xp.cuda, cuda_aware()
         self.out, self.back = xp.zeros(total, dtype), xp.zeros(total, dtype)
         self._side = xp.cuda.Stream(non_blocking=True)
         self._packed, self._landed = (xp.cuda.Event(disable_timing=True) for _ in range(2))
-        if self.aware:
-            self._out, self._back = self.out, self.back
-        else:
-            pinned = (xp.cuda.alloc_pinned_memory(total * dtype.itemsize) for _ in range(2))
-            self._out, self._back = (np.frombuffer(memory, dtype, total) for memory in pinned)
-        ends = np.cumsum(list(sizes.values())).tolist()
-        self._parcels = [
-            Parcel(rank, self._out[end - size : end], self._back[end - size : end])
-            for (rank, size), end in zip(sizes.items(), ends, strict=True)
-        ]
+
+        def buffer(on_gpu: Any) -> Any:
+            return on_gpu if self.aware else np.frombuffer(xp.cuda.alloc_pinned_memory(on_gpu.nbytes), dtype, total)
+
+        staged = group.gathered({} if self.aware else sizes)
+        totals = {rank: sum(staged[rank].values()) for rank in near if staged[rank] and not self.aware}
+        memory = host_memory(group, list(totals) or [group.rank], sum(totals.values()) * dtype.itemsize)
+        self.shared, shelves = memory is not None, {}
+        if memory is not None:
+            _pin(memory)
+            shelves = _pieces(memory.view(dtype), totals)
+        self._out = shelves[group.rank] if shelves else buffer(self.out)
+        out, back, landing = (_pieces(array, sizes) for array in (self._out, buffer(self.back), self.back))
+        self._parcels = [signal(rank) if rank in shelves else Parcel(rank, out[rank], back[rank]) for rank in sizes]
+        back |= {rank: _pieces(shelves[rank], staged[rank])[group.rank] for rank in sizes if rank in shelves}
+        self._fetches = [(landing[rank], back[rank]) for rank in sizes]
 
     def send(self) -> None:
         """`out` is ready once the kernels launched so far have run. Does not wait for them."""
@@ -76,6 +109,7 @@ class GpuPost:
         self._side.synchronize()
         self._group.wait(start(self._group, self._parcels))
         if not self.aware:
-            self.back.set(self._back, self._side)
+            for piece, source in self._fetches:
+                piece.set(source, self._side)
             self._landed.record(self._side)
             self._cuda.get_current_stream().wait_event(self._landed)

@@ -44,6 +44,7 @@ class Ranks(Crew):
         variant: str,
         threads: int | None,
         grid: Grid | None = None,
+        share: bool = True,
     ) -> Spread:
         backend = backends.resolve(backend)
         terms = {field.name: getattr(problem, field.name) for field in dataclasses.fields(problem)}
@@ -53,8 +54,8 @@ class Ranks(Crew):
         split = Split(problem, self.size, max(LEAST, depth) if variant == "blocked" else LEAST, grid)
         if variant == "auto" and split.thinnest < depth:
             variant = "fused"
-        sharers, near = (self.use_gpu(), []) if backend == "cupy" else (len(self.seat.host), self.seat.host)
-        part = RankPart(self.group, split, sharers, near)
+        on_cpu, host = backend != "cupy", self.seat.host
+        part = RankPart(self.group, split, len(host) if on_cpu else self.use_gpu(), host, on_cpu, share)
         threads = self.seat.threads if threads is None else threads
         return Spread(self.group, split, Simulation(problem, backend, dtype, variant, threads, part))
 

@@ -19,6 +19,7 @@ from nife.box import grown, slices
 from nife.experiments import random_problem, random_state, stirred
 from nife.mpi import post
 from nife.mpi.ranks import Ranks, assembled
+from nife.mpi.spread import Spread
 from nife.mpi.starting import ANSWER
 from nife.problem import PROPERTIES, Material
 from nife.simulation import Simulation
@@ -31,20 +32,22 @@ POOL = 64 << 20  # bytes that messages cycle through, so that they come from mem
 class Worker:
     def __init__(self, crew: Ranks) -> None:
         self.crew, self.group = crew, crew.group
+        self.sims: dict[bool, Spread] = {}  # by whether the ranks may share memory
 
-    def prepare(self, shape: Sequence[int], backend: str, steps: int, **options: Any) -> dict[str, Any]:
+    def prepare(self, shape: Sequence[int], backend: str, steps: int, share: bool, **options: Any) -> dict[str, Any]:
         """Set up a stirred simulation with one thread to a CPU rank, and give its counts for `steps` steps."""
-        self.__dict__.pop("sim", None)
+        self.sims.pop(share, None)
         settings: dict[str, Any] = {"variant": "auto", "threads": 1 if backend == "numba" else None} | options
-        self.sim = self.crew.simulation(random_problem(shape), (), backend, "float32", **settings)
-        local = stirred(self.sim.local)
+        sim = self.crew.simulation(random_problem(shape), (), backend, "float32", share=share, **settings)
+        self.sims[share] = sim
+        local = stirred(sim.local)
         flops, size, memory = self.group.comm.allreduce(np.array([*local.work(steps), local.memory])).tolist()
-        grid = "×".join(map(str, self.sim.split.grid))
+        grid = "×".join(map(str, sim.split.grid))
         return {"flops": flops, "bytes": size, "memory": memory, "grid": grid, "variant": local.variant}
 
-    def misfit(self) -> float:
+    def misfit(self, share: bool) -> float:
         """Of the first steps around the cuts, against NumPy in float64 on a piece that holds all that reaches there."""
-        sim, problem = self.sim, self.sim.local.problem
+        sim, problem = self.sims[share], self.sims[share].local.problem
         middle = (spans[0].stop if len(spans) > 1 else spans[0].stop // 2 for spans in sim.split.spans)
         window = tuple(range(at - WINDOW, at + WINDOW) for at in middle)
         piece, rim = grown(window, CHECK_STEPS + 1, CHECK_STEPS + 1), slice(CHECK_STEPS + 1, -CHECK_STEPS - 1)
@@ -59,8 +62,8 @@ class Worker:
         expected = truth.read("v")[:, rim, rim, rim]
         return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
 
-    def advance(self, steps: int) -> float:
-        return self._seconds(lambda: self.sim.advance(steps))
+    def advance(self, steps: int, share: bool) -> float:
+        return self._seconds(lambda: self.sims[share].advance(steps))
 
     def connect(self, size: int, device: str) -> dict[str, Any]:
         """Make ready to swap `size` bytes between two ranks, and say whether a trial swap arrives intact."""
@@ -68,15 +71,15 @@ class Worker:
         sent, due = (np.arange(count, dtype=np.int32) * 2 + rank for rank in (group.rank, other))
         if device == "gpu":
             sharers = self.crew.use_gpu()
-            mail = post.GpuPost(group, {other: count}, sent.dtype)
+            mail = post.GpuPost(group, {other: count}, sent.dtype, self.crew.seat.host)
             mail.out.set(sent)
 
             def swap() -> None:
                 mail.send()
                 mail.receive()
 
-            route, back = ("CUDA-aware" if mail.aware else "pinned buffers") + ", one GPU" * (sharers > 1), mail.back
-            memory = 2 * size
+            route = "CUDA-aware" if mail.aware else "shared " * mail.shared + "pinned buffers"
+            route, back, memory = route + ", one GPU" * (sharers > 1), mail.back, 2 * size
         else:
             out = np.tile(sent, (min(max(POOL // size, 1), 1024), 1))
             into = out.copy()

@@ -37,9 +37,12 @@ def _require(device: str, ranks: int) -> None:
 
 
 def scaling(device: str, ranks: int, mode: str, workers: str) -> Job:
+    """The workers are "threads", "ranks" as they run by default, or ranks that trade only "messages", as hosts do."""
     _require(device, ranks)
-    if device == "gpu" and workers == "threads":
-        raise Skip("a GPU is driven by one rank")
+    if device == "gpu" and workers != "ranks":
+        raise Skip("GPUs are timed only as ranks run by default")
+    if workers == "messages" and ranks == 1:
+        raise Skip("one rank sends no messages")
     side = SIDES[device][mode]
     shape = (side,) * 3 if mode == "strong" else weak_shape(side, ranks)
     steps = 2 * math.ceil(SAMPLE[device] * ranks / math.prod(shape) / 2)  # even, for the blocked variant
@@ -57,20 +60,20 @@ def scaling(device: str, ranks: int, mode: str, workers: str) -> Job:
         details |= {"variant": sim.variant}
         return job(run, *sim.work(steps), sim.memory, check=lambda: check("numba", sim.variant), details=details)
 
-    pool = _pool(ranks)
-    made = pool.ask("prepare", shape=shape, backend=BACKENDS[device], steps=steps)
+    pool, share = _pool(ranks), workers == "ranks"
+    made = pool.ask("prepare", shape=shape, backend=BACKENDS[device], steps=steps, share=share)
 
     def compare() -> None:
-        if not (misfit := pool.ask("misfit")) < TOLERANCE:
+        if not (misfit := pool.ask("misfit", share=share)) < TOLERANCE:
             raise WrongResult(f"{ranks} ranks differ from float64 NumPy by {misfit:.2g} where they meet")
 
     details |= {"variant": made["variant"], "grid": made["grid"]}
-    advance = functools.partial(pool.ask, "advance", steps=steps)
+    advance = functools.partial(pool.ask, "advance", steps=steps, share=share)
     return job(advance, made["flops"], made["bytes"], made["memory"], check=compare, details=details)
 
 
 def link(device: str, message: int) -> Job:
-    """Two ranks swap `message` bytes, by the calls that a halo takes. With one GPU, they share it."""
+    """Two ranks swap `message` bytes, by the calls that a halo takes as a message. With one GPU, they share it."""
     _require("cpu", 2)
     pool = _pool(2)
     made = pool.ask("connect", size=message, device=device)
@@ -93,7 +96,7 @@ WORKLOADS = [
             "device": ("cpu", "gpu"),
             "ranks": (1, 2, 4, 8, 16),
             "mode": ("strong", "weak"),
-            "workers": ("threads", "ranks"),
+            "workers": ("threads", "ranks", "messages"),
         },
         quick={"device": ("cpu",), "ranks": (2,), "mode": ("weak",)},
         rivals=("workers",),

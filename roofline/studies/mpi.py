@@ -48,28 +48,35 @@ def measured(sheet: Sheet) -> Iterator[Chart | Table]:
             single = rows["rate"][rows["ranks"] == 1].max() / MEGA
             series.append(Series("Ideal", counts, [single * count for count in counts], guide=True, like=""))
         panels += [Lines(series, "Ranks or threads", RATE, title, "", counts, height=2.6)] * (len(counts) > 1)
-        threads = rows[rows["workers"] == "threads"].set_index("ranks")["rate"]
+        threads, sent = (rows[rows["workers"] == w].set_index("ranks")["rate"] for w in ("threads", "messages"))
         for _, row in rows[rows["workers"] == "ranks"].iterrows():
-            cells.append([title, word(row["ranks"]), row["grid"], *_against(row, threads.get(row["ranks"]), link)])
+            shares = _against(row, threads.get(row["ranks"]), sent.get(row["ranks"]), link)
+            cells.append([title, word(row["ranks"]), row["grid"], *shares])
     if panels:
-        caption = "A CPU rank has one thread. Ranks and threads are timed in turn, on the same mesh and the same cores."
+        caption = (
+            "A CPU rank has one thread. Ranks and threads are timed in turn, on the same mesh and the same cores. "
+            "Messages are the same ranks without shared memory, as they would run on different hosts."
+        )
         yield Chart("mpi-scaling", "Strong and weak scaling", caption, panels, columns=2)
-    columns = ["Mesh", "Ranks", "Grid", "Million nodes/s", "With threads", "Share of threads", "Model", "Model's error"]
+    columns = ["Mesh", "Ranks", "Grid", "Million nodes/s", "With threads", "Share of threads"]
+    columns += ["By messages", "Model", "Model's error"]
     caption = (
-        "The model's share is the check on it. Cores of one host share its memory and copy their own messages, so "
-        "here each is given the speed measured with as many threads, and the exchange follows the update."
+        "The model is checked against the share that ranks reach by messages alone. Cores of one host copy their own "
+        "messages, so here the exchange follows the update, and each core has the speed measured with as many threads."
     )
     yield Table("Ranks on this host", caption if link and sheet.device == "cpu" else "", columns, cells)
 
 
-def _against(row: pd.Series, threads: float | None, link: Link | None) -> list[str]:
+def _against(row: pd.Series, threads: float | None, sent: float | None, link: Link | None) -> list[str]:
     cells, count = [f"{row['rate'] / MEGA:,.0f}"], int(row["ranks"])
     if threads:
         cells += [f"{threads / MEGA:,.0f}", f"{row['rate'] / threads:.0%}"]
+    if threads and sent:
+        cells += [f"{sent / threads:.0%}"]
         if link:
             step, ideal = _model(row, count, threads / count, link)
-            cells += [f"{ideal / step.in_turn:.0%}", f"{ideal / step.in_turn * threads / row['rate'] - 1:+z.0%}"]
-    return cells + [""] * (5 - len(cells))
+            cells += [f"{ideal / step.in_turn:.0%}", f"{ideal / step.in_turn * threads / sent - 1:+z.0%}"]
+    return cells + [""] * (6 - len(cells))
 
 
 def messages(sheet: Sheet) -> Iterator[Chart]:

@@ -1,8 +1,12 @@
 """Run under mpiexec: `ranks_program.py FOLDER` runs the cases pickled there and leaves each rank's outcomes."""
 
+import contextlib
 import dataclasses
+import functools
+import gc
 import os
 import pickle
+import resource
 import sys
 from pathlib import Path
 from unittest import mock
@@ -11,8 +15,9 @@ import numpy as np
 from mpi4py import MPI
 
 import nife
-from nife.mpi import rank_part, split
+from nife.mpi import placement, rank_part, split
 from nife.mpi.group import Group
+from nife.mpi.placement import Seat
 from nife.mpi.ranks import assembled
 from roofline.device.cpu import cpu
 
@@ -20,18 +25,52 @@ WORLD = MPI.COMM_WORLD
 FIRST = {n: WORLD.Split(0 if WORLD.rank < n else MPI.UNDEFINED) for n in range(1, WORLD.size + 1)}
 
 
-def simulate(comm, problem, grid=None, ranks=None, odd_one=None, blind=False, narrow=False, thin=0, **options):
-    """`odd_one` holds the arguments that the last rank alone is given. With `thin` 0, even small parts overlap."""
+def simulate(
+    comm, problem, grid=None, ranks=None, odd_one=None, blind=False, narrow=False, thin=0, hosts=None, **options
+):
+    """`odd_one` holds the arguments that the last rank alone is given. With `thin` 0, even small parts overlap.
+
+    `hosts` has a letter for each rank, and ranks with different letters are told that they are on different hosts.
+    """
     if ranks and (comm := FIRST[ranks]) == MPI.COMM_NULL:
         return None
     with (
         mock.patch.object(split, "best_grid", (lambda *_: grid) if grid else split.best_grid),
         mock.patch.object(cpu(), "vector_bits", 128 if narrow and comm.rank == 1 else cpu().vector_bits),
         mock.patch.object(rank_part, "THIN", thin),
+        mock.patch.object(placement, "Seat", functools.partial(seat_among, hosts, comm.rank)),
     ):
         problem = without_others_material(problem, comm) if blind else problem
         own = odd_one if odd_one and comm.rank == comm.size - 1 else {}
         return nife.simulate(**{"problem": problem, **options, **own}, comm=comm)
+
+
+def seat_among(hosts, rank, host, threads):
+    return Seat([other for other in host if not hosts or hosts[other] == hosts[rank]], threads)
+
+
+def sharing(comm, limited=None, **case):
+    """A run, how many shared mappings it had, and how many are left. Rank 0 may be `limited` to small files."""
+    seen, attach = [], rank_part.RankPart.attach
+
+    def mappings():
+        return Path("/proc/self/maps").read_text().count("memfd:nife")
+
+    def watched(*args):
+        seen.append(mappings())
+        attach(*args)
+
+    with contextlib.ExitStack() as stack, mock.patch.object(rank_part.RankPart, "attach", watched):
+        if limited and comm.rank == 0:
+            stack.callback(
+                resource.setrlimit, resource.RLIMIT_FSIZE, before := resource.getrlimit(resource.RLIMIT_FSIZE)
+            )
+            resource.setrlimit(resource.RLIMIT_FSIZE, (limited, before[1]))
+        gc.collect()
+        earlier = mappings()  # which the tracebacks of other cases hold
+        result = simulate(comm, **case)
+    gc.collect()
+    return result, seen[0] - earlier, mappings() - earlier
 
 
 def without_others_material(problem, comm):

@@ -41,6 +41,16 @@ for k in range(len(BOUNDARIES)):  # each kind of boundary on each face, beside r
 CASES |= kernel_cases("numba", [(2, 1, 1), (1, 3, 1), (1, 1, 3), (2, 2, 2)])
 CASES["blocked thin"] = {"problem": crowded(shape=(4, 5, 4)), "backend": "numba", "variant": "blocked"}
 CASES |= {f"{name} in one sweep": case | {"thin": 128} for name, case in kernel_cases("numba", [(2, 2, 2)]).items()}
+for hosts in "aaaaaaaa", "aaabbbbc", "abababab", "abcdefgh":  # shared memory, messages, and both at once
+    CASES |= {
+        f"{name} on {hosts}": case | {"hosts": hosts} for name, case in kernel_cases("numba", [(4, 2, 1)]).items()
+    }
+    thin = {"problem": crowded(shape=(8, 4, 19)), "backend": "numba", "variant": "blocked", "hosts": hosts}
+    CASES[f"blocked thin on {hosts}"] = on((4, 2, 1), **thin)
+    CASES[f"walls on {hosts}"] = on((2, 4, 1), **exact(problem=PROBLEMS["walls"], hosts=hosts))
+for hosts in "aaaa", "abab":
+    large = {"problem": crowded(shape=(70, 30, 130)), "backend": "numba", "variant": "blocked", "threads": 2}
+    CASES[f"long faces on {hosts}"] = on((1, 4, 1), **large, hosts=hosts, thin=128)
 CASES["unlike vector widths"] = on((2, 2, 2), problem=PROBLEMS["free"], backend="numba", variant="fused", narrow=True)
 CASES["own material only"] = exact(problem=crowded(*FACES["absorbing"], (23, 21, 9)), blind=True)
 CASES["many batches and pieces"] = exact(
@@ -75,6 +85,7 @@ def test_ranks_match_sord(outcomes):
 def test_ranks_that_share_a_gpu(tmp_path):
     cases = kernel_cases("cupy", [(2, 1, 1), (1, 2, 1), (1, 1, 2), (1, 2, 2)])
     cases["pinned"] = cases["cupy fused free (2, 1, 1)"] | {"env": {"NIFE_CUDA_AWARE": "0"}, "dtype": "float64"}
+    cases["two hosts"] = cases["cupy blocked free (1, 2, 2)"] | {"env": {"NIFE_CUDA_AWARE": "0"}, "hosts": "aaab"}
     truths = alone(cases)
     for name, found in on_ranks(4, cases, tmp_path).items():
         assert_as_alone(truths[name], found)

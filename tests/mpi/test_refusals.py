@@ -44,6 +44,7 @@ PLAIN = {"problem": GOOD, "backend": "numpy"}
 @pytest.fixture(scope="module")
 def outcomes(tmp_path_factory):
     cases = {message: PLAIN | case for message, case in REFUSALS.items()}
+    cases |= {f"limit {size}": PLAIN | {"call": "sharing", "grid": (3, 1, 1), "limited": size} for size in (None, 4096)}
     return on_ranks(3, cases | {"afterwards": PLAIN, "seat": {"call": "seat"}}, tmp_path_factory.mktemp("ranks"))
 
 
@@ -56,6 +57,13 @@ def test_every_rank_raises_the_same_error(outcomes, message):
 
 def test_ranks_work_after_errors(outcomes):
     assert_as_alone(alone({"": PLAIN})[""], outcomes["afterwards"])
+
+
+@pytest.mark.parametrize(("size", "mapped"), [(None, 1), (4096, 0)])
+def test_ranks_share_memory_unless_it_is_refused_and_give_it_back(outcomes, size, mapped):
+    results, during, after = zip(*outcomes[f"limit {size}"], strict=True)
+    assert_as_alone(alone({"": PLAIN})[""], results)
+    assert (during, after) == ((mapped,) * 3, (0,) * 3)
 
 
 def test_ranks_share_the_cores_and_give_them_back(outcomes):

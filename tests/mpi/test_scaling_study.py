@@ -23,11 +23,11 @@ def prepared(workload, **case):
 def test_ranks_count_the_same_work_as_threads(monkeypatch):
     monkeypatch.setitem(mpi.SIDES, "cpu", {"weak": 32})
     monkeypatch.setitem(mpi.SAMPLE, "cpu", 1e5)
-    threads, ranks = (
-        prepared(mpi.scaling, device="cpu", ranks=2, mode="weak", workers=w) for w in ("threads", "ranks")
+    threads, ranks, messages = (
+        prepared(mpi.scaling, device="cpu", ranks=2, mode="weak", workers=w) for w in ("threads", "ranks", "messages")
     )
     assert (ranks.flops, ranks.items, ranks.details["grid"]) == (threads.flops, 4 * 64 * 32 * 32, "2×1×1")
-    assert ranks.run() > 0
+    assert ranks.run() > 0 and messages.run() > 0 and messages.flops == ranks.flops
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -38,9 +38,10 @@ def test_a_swap_arrives_and_is_timed(device):
 
 def test_the_model_is_labelled_and_checked(tmp_path):
     details = {"side": 100, "halo_bytes": 24, "grid": "2×1×1"}
+    timed = (1, "ranks", 1), (2, "threads", 0.5), (2, "ranks", 0.52), (2, "messages", 0.625)
     rows = [
         invented.case("mpi_scaling", seconds, items=1e6, details=details, ranks=count, mode="strong", workers=workers)
-        for count, workers, seconds in [(1, "ranks", 1), (2, "threads", 0.5), (2, "ranks", 0.625)]
+        for count, workers, seconds in timed
     ]
     rows += [
         invented.case("mpi_link", seconds, 0, size, details={"library": "MPI", "route": "one host"}, message=size)
@@ -50,7 +51,7 @@ def test_the_model_is_labelled_and_checked(tmp_path):
     (sheet,), _ = sheets.gather(tmp_path)
     *_, table = study.measured(sheet)
     # A half has 51 planes with its halo, for 0.51 s, and its one message takes 0.015 + 0.1 s.
-    assert table.rows[-1][-3:] == ["80%", "80%", "+0%"]
+    assert table.rows[-1][-4:] == ["96%", "80%", "80%", "+0%"]
     (chart,) = study.modelled(sheet)
     measured, overlapped, in_turn = chart.panels[0].series
     assert not measured.guide and all(s.guide and "Model" in s.name and s.x[-1] == 1024 for s in (overlapped, in_turn))
