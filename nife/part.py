@@ -33,7 +33,7 @@ class Part:
     def place(self, stored: Box, states: list[Volume]) -> None:
         """Told of the two state volumes before they are used, and free to give them other arrays."""
 
-    def attach(self, stored: Box, depth: int, states: list[Volume], threads: int) -> None:
+    def attach(self, stored: Box, depth: int, states: list[Volume]) -> None:
         """Told of them again once they are cleared. They hold the nodes of `stored`, with a halo `depth` deep."""
 
     def send(self, state: Volume) -> None:

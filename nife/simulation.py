@@ -93,7 +93,7 @@ class Simulation:
         self._schedules = [
             Schedule(engine, setting, regions, self._part, operators, tied, steps) for steps in sorted({depth, 1})[::-1]
         ]
-        self._part.attach(self.stored, depth, self._states, self.threads)
+        self._part.attach(self.stored, depth, self._states)
         self.step = self._parity = self._checked = 0
         # A pass leaves the state that it reads intact, but layers renew their memory in place and a GPU runs ahead.
         self._fragile, self._torn = self.device.kind == "gpu" or boundaries.has_faces(problem, ["pml"]), False

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from nife.checks import one_of
 from nife.mpi.group import Group
-from nife.mpi.sharing import host_memory
+from nife.mpi.host_memory import host_memory
 from roofline.device.gpu import gpu
 from roofline.device.memory import address
 

@@ -9,6 +9,8 @@ from nife.backends.volume import Volume
 from nife.box import Box, extents, within
 from nife.mpi.group import Group
 from nife.mpi.halo import CpuHalo, GpuHalo, Peer, borders
+from nife.mpi.host_memory import claim
+from nife.mpi.placement import Seat
 from nife.mpi.sharing import shared_states
 from nife.mpi.split import Split
 from nife.part import Part
@@ -18,18 +20,18 @@ THIN = 128  # nodes between cuts, below which a separate sweep of the shell cost
 
 
 class RankPart(Part):
-    """`host` are the ranks of this host. If they may `share` memory, only halos from other hosts travel as messages."""
+    """If the ranks of a host may `share` memory, only halos from other hosts travel as messages."""
 
-    def __init__(self, group: Group, split: Split, sharers: int, host: list[int], on_cpu: bool, share: bool) -> None:
+    def __init__(self, group: Group, split: Split, sharers: int, seat: Seat, on_cpu: bool, share: bool) -> None:
         super().__init__(split.owned(group.rank))
         self.sharers = sharers
         self._group, self._split, self._on_cpu = group, split, on_cpu
-        self._near = host if share else [group.rank]
+        self._near, self._threads = seat.host if share else [group.rank], seat.threads
         self._neighbours = list(split.neighbours(group.rank))
         self._halos: dict[Volume, CpuHalo | GpuHalo] = {}
         self._peers: list[dict[int, Peer]] = [{}, {}]
         # Within a host a core does the copying itself, so that no update can hide it.
-        one_sweep = on_cpu and split.thinnest < THIN and all(other.rank in host for other in self._neighbours)
+        one_sweep = on_cpu and split.thinnest < THIN and all(other.rank in seat.host for other in self._neighbours)
         self.shell = extents(self.owned) if one_sweep else SHELL
 
     def maximum(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -48,12 +50,14 @@ class RankPart(Part):
                 {rank: Peer(volume, within(boxes[rank], stored)) for rank, volume in volumes.items()}
                 for volumes in shared_states(self._group, self._split, self._near, corners, layouts, states)
             ]
+        for array in (array for state in states for array in state.arrays if self._peers[0]):
+            claim(array, self._threads)
 
-    def attach(self, stored: Box, depth: int, states: list[Volume], threads: int) -> None:
+    def attach(self, stored: Box, depth: int, states: list[Volume]) -> None:
         traded = borders(self._neighbours, self.owned, stored, depth)
         for state, peers in zip(states, self._peers, strict=True) if traded else ():
             self._halos[state] = (
-                CpuHalo(self._group, state, traded, self._alike, peers, threads)
+                CpuHalo(self._group, state, traded, self._alike, peers, self._threads)
                 if self._on_cpu
                 else GpuHalo(self._group, state, traded, self._near)
             )

@@ -54,10 +54,9 @@ class Ranks(Crew):
         split = Split(problem, self.size, max(LEAST, depth) if variant == "blocked" else LEAST, grid)
         if variant == "auto" and split.thinnest < depth:
             variant = "fused"
-        on_cpu, host = backend != "cupy", self.seat.host
-        part = RankPart(self.group, split, len(host) if on_cpu else self.use_gpu(), host, on_cpu, share)
-        threads = self.seat.threads if threads is None else threads
-        return Spread(self.group, split, Simulation(problem, backend, dtype, variant, threads, part))
+        on_cpu, seat = backend != "cupy", self.seat if threads is None else self.seat._replace(threads=threads)
+        part = RankPart(self.group, split, len(seat.host) if on_cpu else self.use_gpu(), seat, on_cpu, share)
+        return Spread(self.group, split, Simulation(problem, backend, dtype, variant, seat.threads, part))
 
     def use_gpu(self) -> int:
         """Make this rank's GPU the current one until the crew breaks up, and say how many ranks share it."""

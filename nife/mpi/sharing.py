@@ -1,47 +1,15 @@
-"""Memory that the ranks of one host share.
+"""The states of a host's ranks, laid out in the memory that they share."""
 
-It is an anonymous file and not an MPI window: the size of /dev/shm does not limit it, nothing is left behind when a
-rank dies, and each rank lets go of it in its own time.
-"""
-
-import contextlib
 import copy
-import ctypes
 import mmap
-import os
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from nife.backends.volume import Layout, Volume
 from nife.mpi.group import Group
+from nife.mpi.host_memory import host_memory
 from nife.mpi.split import Split
 
-CLOSE_ON_EXEC = 1
 SKEW = 768  # bytes between the places in a page at which arrays start, as in a volume of its own
-
-
-def host_memory(group: Group, near: Sequence[int], size: int) -> NDArray[Any] | None:
-    """The same `size` bytes on each of the ranks `near`. None for a rank alone, and for all if any is refused.
-
-    Every rank of the group calls this. Pages take memory once they are touched.
-    """
-    offer = memory = None
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError, ValueError):
-            if len(near) > 1 and group.rank == near[0]:
-                # Some builds of Python lack os.memfd_create.
-                file = stack.enter_context(open(ctypes.CDLL(None).memfd_create(b"nife", CLOSE_ON_EXEC), "rb"))
-                os.ftruncate(file.fileno(), size)
-                offer = f"/proc/{os.getpid()}/fd/{file.fileno()}", os.fstat(file.fileno())
-        offer = group.gathered(offer)[near[0]]
-        with contextlib.suppress(OSError):
-            if offer and os.path.samestat(os.stat(offer[0]), offer[1]):  # in another container, it names another file
-                with open(offer[0], "r+b") as opened:
-                    memory = np.frombuffer(mmap.mmap(opened.fileno(), size), np.uint8)
-        return None if any(group.gathered(memory is None and len(near) > 1)) else memory
 
 
 def shared_states(
