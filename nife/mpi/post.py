@@ -54,12 +54,12 @@ def _library_is_aware() -> bool:
     return hasattr(library, "MPIX_Query_cuda_support") and library.MPIX_Query_cuda_support() == 1 and not switched_off
 
 
-def _pin(memory: NDArray[Any]) -> None:
-    """Until the mapping is dropped. If the driver refuses, copies still work, but more slowly."""
+def _pin(memory: NDArray[Any], owner: object) -> None:
+    """Until `owner` is dropped. If the driver refuses, copies still work, but more slowly."""
     runtime = gpu().xp.cuda.runtime
     with contextlib.suppress(runtime.CUDARuntimeError):
         runtime.hostRegister(address(memory), memory.nbytes, 0)
-        weakref.finalize(memory, runtime.hostUnregister, address(memory)).atexit = False
+        weakref.finalize(owner, lambda: runtime.hostUnregister(address(memory))).atexit = False
 
 
 def _pieces(array: Any, sizes: dict[int, int]) -> dict[int, Any]:
@@ -71,7 +71,7 @@ class GpuPost:
     """Trades the pieces of `out` for those of `back`, while kernels launched between `send` and `receive` run.
 
     Without CUDA-aware MPI, the ranks `near` pin the same memory, and each GPU fetches its pieces from where the others
-    left them. So a post must not send again before a trade by another post has shown that they are done.
+    left them. So a post must not send new values before a trade by another post has shown that they are done.
     """
 
     def __init__(self, group: Group, sizes: dict[int, int], dtype: np.dtype, near: Sequence[int]) -> None:
@@ -89,7 +89,7 @@ class GpuPost:
         memory = host_memory(group, list(totals) or [group.rank], sum(totals.values()) * dtype.itemsize)
         self.shared, shelves = memory is not None, {}
         if memory is not None:
-            _pin(memory)
+            _pin(memory, self)
             shelves = _pieces(memory.view(dtype), totals)
         self._out = shelves[group.rank] if shelves else buffer(self.out)
         out, back, landing = (_pieces(array, sizes) for array in (self._out, buffer(self.back), self.back))
