@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from nife import backends, boundaries, material, stencils
+from nife import backends, boundaries, energy, material, stencils
 from nife.backends.base import Backend, Setting
 from nife.box import Box, extents, grown, overlap, slices, whole_box, within
 from nife.checks import instance, one_of, whole
+from nife.growth import LOOK, Growth, open_box
 from nife.part import Part
 from nife.problem import Problem
 from nife.schedule import Kernel, Regions, Schedule, reflection
@@ -17,9 +18,6 @@ from nife.stability import Survey, survey
 from nife.stencils import MEDIUM, STATE, WORDS
 from nife.taps import Taps
 from roofline.device.cpu import cpu
-
-CHECK_STEPS = 256  # between looks for a blow-up
-CHECK_STRIDE = 16  # nodes between the samples of a look; NaN spreads by a node a step
 
 
 class Work(NamedTuple):
@@ -94,9 +92,14 @@ class Simulation:
             Schedule(engine, setting, regions, self._part, operators, tied, steps) for steps in sorted({depth, 1})[::-1]
         ]
         self._part.attach(self.stored, depth, self._states)
-        self.step = self._parity = self._checked = 0
+        absorbs, counted = boundaries.has_faces(problem, ["pml"]), within(open_box(problem), self.stored)
+        compiled = None if self.backend == "numpy" else self.threads
+        self._meters = energy.meters(self._states, medium, regions.owned, counted, compiled)
+        self._growth = Growth(problem, -found.minus_slowest_vs) if absorbs else None
+        self.step = self._parity = self._looked = 0
+        self._reading: energy.Reading | None = None
         # A pass leaves the state that it reads intact, but layers renew their memory in place and a GPU runs ahead.
-        self._fragile, self._torn = self.device.kind == "gpu" or boundaries.has_faces(problem, ["pml"]), False
+        self._fragile, self._torn = self.device.kind == "gpu" or absorbs, False
         self.device.synchronize()
 
     def _choose(self, variant: str, kind: type[Backend]) -> str:
@@ -164,14 +167,17 @@ class Simulation:
         end = self.step + whole("steps", steps)
         self._require_whole()
         while self.step < end:
-            rows = self._taps.window(self.step)[: min(end - self.step, CHECK_STEPS)]
+            interval = self._growth.interval(self._looked) if self._growth else LOOK
+            rows = self._taps.window(self.step)[: min(end - self.step, interval)]
             self._torn = self._fragile  # stays set if Ctrl-C strikes here
             for schedule in self._schedules:
                 rows = self._run(schedule, rows)
             self._torn = False
-            if self.step >= self._checked + CHECK_STEPS:
-                self._look()
+            if self.step >= self._looked + interval:
+                self._judge()  # the last look, while a GPU works on the steps since
+                self._looked, self._reading = self.step, self._meters[self._parity]()
         self.device.synchronize()
+        self._judge()
 
     def _run(self, schedule: Schedule, rows: range) -> range:
         """As many passes as fit in `rows`; returns the rows left."""
@@ -183,12 +189,19 @@ class Simulation:
             self.step, self._parity, rows = self.step + schedule.steps, 1 - self._parity, rows[schedule.steps :]
         return rows
 
-    def _look(self) -> None:
-        self._checked, xp = self.step, self.device.xp
-        view = self._states[self._parity].view(1, whole_box(extents(self.stored)))
-        sample = view[::CHECK_STRIDE, ::CHECK_STRIDE, :: max(CHECK_STRIDE // view.shape[3], 1), 0]
-        if self._part.maximum(np.array([not xp.isfinite(sample).all()], float))[0]:
-            raise self._blown_up()
+    def _start_watching(self) -> None:
+        self._looked, self._reading = self.step, None
+        if self._growth:
+            self._growth.restart(self.step)
+
+    def _judge(self) -> None:
+        """Raise if the look that was started last shows that the solution has gone wrong."""
+        reading, self._reading = self._reading, None
+        if reading:
+            with np.errstate(all="ignore"):
+                sums = self._finite(self._part.total(reading().sum(axis=0)))
+            if self._growth:
+                self._growth.note(self._looked, *sums.tolist())
 
     def _finite(self, values: NDArray[Any]) -> NDArray[Any]:
         if not np.isfinite(values).all():
@@ -227,6 +240,7 @@ class Simulation:
         self._in_slabs(write)
         for array in self._layer_memory():
             array.fill(0)
+        self._start_watching()
         self.device.synchronize()
 
     def reset(self) -> None:
@@ -236,7 +250,8 @@ class Simulation:
         for array in self._layer_memory():
             array.fill(0)
         self._taps.reset()
-        self.step, self._checked, self._torn = 0, 0, False
+        self.step, self._torn = 0, False
+        self._start_watching()
         self.device.synchronize()
 
     def read(self, field: str, box: Box | None = None) -> NDArray[Any]:

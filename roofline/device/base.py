@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from roofline.device.memory import aligned_empty
@@ -48,6 +49,14 @@ class Device(ABC):
     def in_any_thread(self, work: Callable[..., Any]) -> Callable[..., Any]:
         """`work`, made to use this device whichever thread calls it."""
         return work
+
+    def staging(self, shape: Sequence[int], dtype: DTypeLike, order: Any = "C") -> NDArray[Any]:
+        """An empty host array that this device copies to and from at full speed."""
+        return np.empty(shape, dtype, order)
+
+    def fetch(self, array: Any) -> Callable[[], NDArray[Any]]:
+        """Queue a copy to the host, if one is needed. The call returned waits for it, but not for later work."""
+        return lambda: array
 
     @abstractmethod
     def to_host(self, array: Any) -> NDArray[Any]: ...

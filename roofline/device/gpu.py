@@ -1,12 +1,17 @@
 """The current CUDA device, through CuPy."""
 
 import functools
-from collections.abc import Callable
+import math
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from roofline.device.base import Device
+
+CUDA_TYPES = {"float32": "float", "float64": "double"}
 
 
 @functools.cache
@@ -50,6 +55,22 @@ class Gpu(Device):
                 return work(*args)
 
         return here
+
+    def staging(self, shape: Sequence[int], dtype: DTypeLike, order: Any = "C") -> NDArray[Any]:
+        locked = self.xp.cuda.alloc_pinned_memory(math.prod(shape) * np.dtype(dtype).itemsize or 1)
+        return np.ndarray(shape, dtype, locked, order=order)
+
+    def fetch(self, array: Any) -> Callable[[], NDArray[Any]]:
+        host = array.get(out=self.staging(array.shape, array.dtype), blocking=False)
+        done = self.xp.cuda.get_current_stream().record()
+
+        def wait() -> NDArray[Any]:
+            done.synchronize()
+            return host
+
+        # CuPy would hand the memory out again, even with the copy still to come.
+        weakref.finalize(wait, done.synchronize).atexit = False
+        return wait
 
     def to_host(self, array: Any) -> NDArray[Any]:
         return self.xp.asnumpy(array, order="A")

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from roofline.device.gpu import CUDA_TYPES
 from roofline.graph import Expr, flops, ordered, scalar, symbol
 from roofline.graph.source import CUDA, SIMD, contract, indent
 
 S = 3.0  # the value of the scalar s
 BLOCK = 256  # GPU threads
-CUDA_TYPES = {"float32": "float", "float64": "double"}
 
 
 @dataclass(frozen=True)
