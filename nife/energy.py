@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from nife.backends.volume import Volume
 from nife.box import Box
-from nife.material import in_slabs
 from nife.sources import inside
 from nife.stencils import STATE
 from roofline.device.cpu import cpu
@@ -23,6 +22,7 @@ from roofline.graph.source import CUDA, SIMD, Dialect, indent
 
 MOBILITY = 1  # its slot in the medium
 BLOCK = 256  # GPU threads
+CHUNK = 1 << 16  # nodes that NumPy takes at a time
 FIELDS = "ux", "vx", "uy", "vy", "uz", "vz", "old_vx", "old_vy", "old_vz"
 Slots = list[tuple[Volume, int]]  # mobility, then FIELDS
 Reading = Callable[[], NDArray[Any]]  # waits for rows of `_shares` that add up to the sums
@@ -82,19 +82,19 @@ extern "C" __global__ void energy(double* sums, const long long* planes, long lo
 def meters(
     states: Sequence[Volume], medium: Volume, box: Box, counted: Box, threads: int | None
 ) -> list[Callable[[], Reading]]:
-    """For each of the two states, a call that starts to sum over `box`: in NumPy, if there are no `threads`."""
+    """For each of the two states, a call that starts to sum over `box`. With no `threads`, NumPy does it."""
     device = medium.device
     choices = [
         [(medium, MOBILITY), *((now, k) for k in range(STATE)), *((old, k) for k in range(1, STATE, 2))]
         for now, old in (states, states[::-1])
     ]
-    if threads is None:
-        return [partial(_in_numpy, slots, box, counted) for slots in choices]
     planes = _table(states[0], medium, (box[0], range(1), range(1)), (counted[0], range(1), range(1)))
     plane = _table(states[0], medium, (range(1), *box[1:]), (range(1), *counted[1:]))
 
     def bound(slots: Slots) -> Callable[[], Reading]:
         fields = [volume.array(slot)[volume.offsets(slot, (0, 0, 0)) :] for volume, slot in slots]
+        if threads is None:
+            return partial(_in_numpy, planes, plane, *fields)
         arguments = planes, np.int64(len(planes)), plane, np.int64(len(plane)), *fields
         launch: Callable[[], object]
         if isinstance(device, Gpu):
@@ -125,11 +125,12 @@ def _table(state: Volume, medium: Volume, box: Box, counted: Box) -> Any:
     return state.device.xp.asarray(np.column_stack([*distances, ~inside(node, counted)])[distances[0].argsort()])
 
 
-def _in_numpy(slots: Slots, box: Box, counted: Box) -> Reading:
-    @np.errstate(all="ignore")
-    def sums(slab: Box) -> list[float]:
-        light, *fields = (volume.view(slot, slab)[..., 0].astype(float) for volume, slot in slots)
-        mass, node = np.reciprocal(light, out=light, where=light != 0), np.array(np.meshgrid(*slab, indexing="ij"))
-        return [share.sum() for share in _shares(mass, inside(node, counted), *fields)]
-
-    return np.array(in_slabs(sums, box, 1)).copy
+@np.errstate(all="ignore")
+def _in_numpy(planes: NDArray[Any], plane: NDArray[Any], mobility: NDArray[Any], *fields: NDArray[Any]) -> Reading:
+    sums = []
+    for some in np.array_split(planes, 1 + len(planes) * len(plane) // CHUNK):
+        at, in_medium, outside = some.T[:, :, None] + plane.T[:, None]
+        light = mobility[in_medium].astype(float)
+        mass = np.reciprocal(light, out=light, where=light != 0)
+        sums.append([share.sum() for share in _shares(mass, outside == 0, *(f[at].astype(float) for f in fields))])
+    return np.array(sums).copy

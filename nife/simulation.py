@@ -19,6 +19,8 @@ from nife.stencils import MEDIUM, STATE, WORDS
 from nife.taps import Taps
 from roofline.device.cpu import cpu
 
+SAMPLING = 16  # nodes between the samples that show a blow-up; NaN spreads by a node a step
+
 
 class Work(NamedTuple):
     flops: int
@@ -94,7 +96,8 @@ class Simulation:
         self._part.attach(self.stored, depth, self._states)
         absorbs, counted = boundaries.has_faces(problem, ["pml"]), within(open_box(problem), self.stored)
         compiled = None if self.backend == "numpy" else self.threads
-        self._meters = energy.meters(self._states, medium, regions.owned, counted, compiled)
+        summed = tuple(span[:: 1 if absorbs else SAMPLING] for span in regions.owned)
+        self._meters = energy.meters(self._states, medium, summed, counted, compiled)
         self._growth = Growth(problem, -found.minus_slowest_vs) if absorbs else None
         self.step = self._parity = self._looked = 0
         self._reading: energy.Reading | None = None

@@ -1,5 +1,6 @@
 """The nodes at which a step adds a source's kick or records a velocity, and the tables that stay on the device."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +11,24 @@ from nife.box import Box, whole_box
 from nife.problem import Problem
 from nife.sources import forces, inside, node_positions, trilinear
 from roofline.device.base import Device
+from roofline.device.gpu import CUDA_TYPES, Gpu
 
 WINDOW_BYTES = 16 << 20  # tables hold a window of steps, a row each
-LEAST_ROWS = 64
+ROUND = 48  # steps; a multiple of this divides into whole passes, and whole graphs on a GPU
+BLOCK = 256  # GPU threads
+# A thread for each row, receiver and component. In array operations this takes two dozen launches.
+INTERPOLATE = """
+extern "C" __global__ void interpolate(real* heard, const real* records, const long long* slots, const real* weights,
+        long long size, long long receivers, long long record_count) {
+    const long long i = blockIdx.x * (long long)blockDim.x + threadIdx.x;
+    if (i >= size) return;
+    const long long first = i / 3 % receivers * 8;
+    const real* row = records + i / 3 / receivers * record_count * 3 + i % 3;
+    real total = 0;
+    for (int k = 0; k < 8; ++k) total += row[3 * slots[first + k]] * weights[first + k];
+    heard[i] = total;
+}
+"""
 
 
 class Taps:
@@ -38,7 +54,7 @@ class Taps:
         heard = inside(index, owned) & inside(index, whole_box(problem.shape)) & (weight > 0)
         self._recorded, slot = np.unique(self._flat(index[:, heard]), return_inverse=True)
         count = len(self._recorded)
-        slots = np.full(weight.shape, count)  # a last record stays zero
+        slots = np.full(weight.shape, count, np.int64)  # a last record stays zero
         slots[heard] = slot
         self._slots = device.xp.asarray(slots.reshape(-1, 8))
         self._weights = device.xp.asarray(weight.reshape(-1, 8), dtype)
@@ -52,9 +68,14 @@ class Taps:
         self.record = np.concatenate([np.full(len(loads.pulse), -1), np.arange(count)])
 
         columns = max(len(self._pulses.columns), 1)
-        self.rows = max(min(WINDOW_BYTES // (dtype.itemsize * (columns + 3 * count + 3)), 1 << 14), LEAST_ROWS)
+        fitting = min(WINDOW_BYTES // (dtype.itemsize * (columns + 3 * count + 3)), 1 << 14)
+        self.rows = max(fitting // ROUND, 1) * ROUND
         self.pulses = device.zeros((self.rows, columns), dtype)
         self.records = device.zeros((self.rows, count + 1, 3), dtype)
+        if isinstance(device, Gpu):
+            source = f"typedef {CUDA_TYPES[dtype.name]} real;{INTERPOLATE}"
+            self._interpolate = device.kernel(source, "interpolate", "--fmad=false")
+            self._hear(self.rows)()  # so that compiling and allocating are part of the set-up
         self.reset()
 
     def _flat(self, node: NDArray[Any]) -> NDArray[Any]:
@@ -67,31 +88,49 @@ class Taps:
 
     def reset(self) -> None:
         self._past: list[NDArray[Any]] = []  # the traces of whole windows, after step `_oldest`
+        self._coming: Callable[[], NDArray[Any]] | None = None  # those of the next, on their way to the host
         self._oldest = 0
         self._fill(0)
+        self._first = 0
 
     def _fill(self, first: int) -> None:
-        self._first = first
         values = self._pulses.rows(first, self.rows)
         self.pulses[:, : values.shape[1]] = self._device.xp.asarray(values, self.pulses.dtype)
 
     def window(self, step: int) -> range:
-        """The rows that are ready for the steps after `step`."""
+        """The rows that are ready for the steps after `step`. It does not wait for a GPU to get there."""
         if step == self._first + self.rows:
-            self._past.append(self._heard(self.rows))
+            self._collect()
             self._fill(step)
+            self._coming, self._first = self._hear(self.rows), step
         return range(step - self._first, self.rows)
 
-    def _heard(self, rows: int, start: int = 0) -> NDArray[Any]:
-        records = self.records[start:rows]
-        total = sum(records.take(self._slots[:, k], axis=1) * self._weights[:, k, None] for k in range(8))
-        return self._device.to_host(total).transpose(1, 2, 0)
+    def _collect(self) -> None:
+        if self._coming:
+            heard, self._coming = self._coming().copy(), None  # a GPU's copy is in page-locked memory
+            self._past.append(heard.transpose(1, 2, 0))
+
+    def _hear(self, rows: int, start: int = 0) -> Callable[[], NDArray[Any]]:
+        """Start interpolating the records. The call returned gives (row, receiver, component)."""
+        records, slots, weights = self.records[start:rows], self._slots, self._weights
+        shape = len(records), len(slots), 3
+        if not (size := math.prod(shape)):
+            return np.empty(shape, records.dtype).copy
+        if isinstance(self._device, Gpu):
+            heard = self._device.xp.empty(shape, records.dtype)
+            counts = map(np.int64, (size, len(slots), records.shape[1]))
+            self._interpolate((-(-size // BLOCK),), (BLOCK,), (heard, records, slots, weights, *counts))
+        else:
+            heard = sum(records.take(slots[:, k], axis=1) * weights[:, k, None] for k in range(8))
+        return self._device.fetch(heard)
 
     def traces(self, step: int, start: int = 0, keep: bool = True) -> NDArray[Any]:
         if start < self._oldest:
             raise ValueError(f"the traces up to step {self._oldest} were not kept")
+        self._collect()
         skipped, row = divmod(start - self._oldest, self.rows)
         past = [window[..., 0 if i else row :] for i, window in enumerate(self._past[skipped:])]
         if not keep:
             self._past, self._oldest = [], self._first
-        return np.concatenate([*past, self._heard(step - self._first, max(start - self._first, 0))], axis=2)
+        latest = self._hear(step - self._first, max(start - self._first, 0))()
+        return np.concatenate([*past, latest.transpose(1, 2, 0)], axis=2)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -103,7 +104,8 @@ def test_no_source_or_start_is_taken_for_growth(seed):
         if rng.random() < 0.4
     ]
     problem = dataclasses.replace(problem, dt=dt, sources=sources)
-    sim = nife.Simulation(problem, "numba", threads=1)
+    with mock.patch("nife.simulation.SAMPLING", 1):
+        sim = nife.Simulation(problem, "numba", threads=1)
     sim._growth = Growth(problem, vp.min() / 2)
     if rng.random() < 0.4:
         sim.advance(1300)

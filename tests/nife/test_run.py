@@ -75,7 +75,7 @@ def test_simulate_gives_what_a_simulation_does_however_it_is_cut(backend, varian
     monkeypatch.setattr(layout, "PIECE", 300)
     monkeypatch.setitem(driver.BATCH, "numpy", 3000)
     monkeypatch.setattr(taps, "WINDOW_BYTES", 0)
-    monkeypatch.setattr(taps, "LEAST_ROWS", 5)
+    monkeypatch.setattr(taps, "ROUND", 5)
     result = nife.simulate(problem, backend, checkpoints=np.array([12, 0, 7]), variant=variant)
     assert result["u"].dims == ("checkpoint", "component", "x", "y", "z")
     assert result["checkpoint"].values.tolist() == [0, 7, 12] and not result["u"][0].any()
@@ -123,7 +123,7 @@ def test_memory_does_not_grow_with_the_snapshots():
 def test_traces_that_were_handed_on_are_not_held(monkeypatch):
     whole = expected()["traces"].values
     monkeypatch.setattr(taps, "WINDOW_BYTES", 0)
-    monkeypatch.setattr(taps, "LEAST_ROWS", 2)
+    monkeypatch.setattr(taps, "ROUND", 2)
     sim = nife.Simulation(read_plan(SOURCE).problem, "numpy")
     for start in 0, 5:
         sim.advance(5)

@@ -109,6 +109,31 @@ def test_long_runs_cross_the_windows_of_sources_and_receivers(backend, variant, 
         assert misfit(values, truth) < 1e-12
 
 
+def test_ctrl_c_between_windows_loses_no_pulse(monkeypatch):
+    monkeypatch.setattr(taps, "WINDOW_BYTES", 0)
+    problem = problem_of((5, 6, 7))
+    sim = nife.Simulation(problem, "numba")
+    sim.set_state(*start_of(problem))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("nife.sources.Pulses.rows", Mock(side_effect=KeyboardInterrupt))
+        sim.advance(100)
+    sim.advance(100 - sim.step)
+    np.testing.assert_array_equal(sim.traces(), outcome(problem, "numba", "auto", batches=[100])[2])
+
+
+@pytest.mark.gpu
+def test_a_gpu_hears_many_receivers_window_by_window(monkeypatch):
+    monkeypatch.setattr(taps, "WINDOW_BYTES", 0)
+    places = np.random.default_rng(2).uniform(0, 400, (300, 3))
+    problem = dataclasses.replace(problem_of((5, 6, 7)), receivers=places)
+    sim, pieces = nife.Simulation(problem, "cupy"), []
+    sim.set_state(*start_of(problem))
+    for steps in 48, 0, 101, 7:
+        sim.advance(steps)
+        pieces.append(sim.traces(sim.step - steps, keep=False))
+    assert misfit(np.concatenate(pieces, axis=2), outcome(problem, "numba", "auto", batches=[156])[2]) < 1e-5
+
+
 def test_reset_repeats_a_run_with_a_source_in_a_layer():
     sim = nife.Simulation(problem_of((9, 9, 9), ("pml",) * 3, pml_nodes=4), "numpy")
     runs = []
