@@ -13,15 +13,18 @@ from nife.problem import Problem
 from nife.scheme import Constants, Medium
 
 T = TypeVar("T")
-SLAB = 1 << 20  # nodes
+SLAB, SMALL_SLAB = 1 << 20, 1 << 16  # nodes
 
 
-def in_slabs(work: Callable[[Box], T], box: Box, threads: int) -> list[T]:
-    """`work` on x slabs of `box`, in threads."""
+def in_slabs(work: Callable[[Box], T], box: Box, threads: int, least: int = SMALL_SLAB) -> list[T]:
+    """`work` on x slabs of `box`, in threads. To share them out, slabs shrink down to about `least` nodes."""
     size = nodes([box])
-    parts = max(-(-size // SLAB), min(16 * threads, size >> 16))
+    parts = max(-(-size // SLAB), min(16 * threads, size // least), 1)
+    slabs = [(span, *box[1:]) for span in split(box[0], parts)]
+    if min(len(slabs), threads) < 2:
+        return list(map(work, slabs))
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, [(span, *box[1:]) for span in split(box[0], parts)]))
+        return list(pool.map(work, slabs))
 
 
 def cell_values(problem: Problem, name: str) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """The time loop."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -19,6 +19,8 @@ from nife.stencils import MEDIUM, STATE, WORDS
 from nife.taps import Taps
 from roofline.device.cpu import cpu
 
+T = TypeVar("T")
+PIECE = {"cpu": material.SMALL_SLAB, "gpu": material.SLAB}  # nodes; a GPU spends long on starting each copy
 SAMPLING = 16  # nodes between the samples that show a blow-up; NaN spreads by a node a step
 
 
@@ -123,8 +125,8 @@ class Simulation:
         what, sharers = f"a mesh of {' × '.join(map(str, extents(self.stored)))} nodes", self._part.sharers
         self.device.require(size * sharers, what if sharers == 1 else f"{what} for each of {sharers} ranks")
 
-    def _in_slabs(self, work: Callable[[Box], None], box: Box | None = None) -> None:
-        material.in_slabs(self.device.in_any_thread(work), box or self.stored, self._helpers)
+    def _in_slabs(self, work: Callable[[Box], T], box: Box | None = None, least: int = material.SMALL_SLAB) -> list[T]:
+        return material.in_slabs(self.device.in_any_thread(work), box or self.stored, self._helpers, least)
 
     def _fill(self, slab: Box) -> None:
         local = within(slab, self.stored)
@@ -224,23 +226,21 @@ class Simulation:
     def set_state(self, u: ArrayLike, v: ArrayLike) -> None:
         """Set displacement and velocity, each (3, nx, ny, nz), and empty the absorbing layers. The step count stays."""
         fields = {"u": np.asarray(u), "v": np.asarray(v)}
-        largest = np.finfo(self.dtype).max
         for name, values in fields.items():
             if values.shape != (3, *self.problem.shape) or values.dtype.kind not in "fiu":
                 raise ValueError(f"{name} must be real with shape {(3, *self.problem.shape)}, not {values.shape}")
 
-        def check(slab: Box) -> None:
-            for name, values in fields.items():
-                if not abs(values[:, *slices(slab)]).max() <= largest:
-                    raise ValueError(f"{name} must be finite in {self.dtype}")
+        spare = self._states[1 - self._parity]  # so that a refusal changes nothing
 
-        def write(slab: Box) -> None:
-            for slot in range(STATE):
-                values = fields["uv"[slot % 2]][slot // 2][slices(slab)]
-                self._states[self._parity].write(slot, within(slab, self.stored), values)
+        def write(slab: Box) -> list[bool]:
+            parts = (fields["uv"[slot % 2]][slot // 2][slices(slab)] for slot in range(STATE))
+            return [np.isfinite(spare.write(k, within(slab, self.stored), part)).all() for k, part in enumerate(parts)]
 
-        self._in_slabs(check)
-        self._in_slabs(write)
+        self._part.maximum(np.zeros(1))  # waits for neighbours, which may be reading the spare state
+        finite = np.all(self._in_slabs(write, least=PIECE[self.device.kind]), axis=0)
+        for slot in np.flatnonzero(self._part.maximum(1.0 - finite)):
+            raise ValueError(f"{'uv'[slot % 2]} must be finite in {self.dtype}")
+        self._parity = 1 - self._parity
         for array in self._layer_memory():
             array.fill(0)
         self._start_watching()
@@ -271,7 +271,7 @@ class Simulation:
                 part = self._states[self._parity].read(2 * i + first, within(slab, self.stored))
                 values[i][slices(within(slab, region))] = self._finite(part)
 
-        self._in_slabs(fetch, region)
+        self._in_slabs(fetch, region, PIECE[self.device.kind])
         return values
 
     def state(self) -> tuple[NDArray[Any], NDArray[Any]]:

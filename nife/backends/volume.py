@@ -79,23 +79,33 @@ class Volume:
             array[first * self.width * layout.lanes : last * self.width * layout.lanes].fill(0)
 
     def read(self, slot: int, box: Box) -> NDArray[Any]:
+        """The values on the host, in staging memory, which is not for keeping."""
         view = self.view(slot, box)
-        copy = self.device.xp.empty(view.shape, view.dtype)
-        self._copy(copy, view)
-        return self.device.to_host(self._nodes(copy, box))
+        if self.device.kind == "gpu":
+            return self._nodes(self.device.fetch(view)(), box)
+        staged = self.device.staging(view.shape, view.dtype)
+        _items(staged)[...] = _items(view)
+        return self._nodes(staged, box)
 
-    def write(self, slot: int, box: Box, values: NDArray[Any]) -> None:
-        """Set whole rows along z."""
-        xp, view = self.device.xp, self.view(slot, box)
-        padded = xp.zeros(view.shape, view.dtype)
-        self._nodes(padded, box)[...] = xp.asarray(values)
-        self._copy(view, padded)
+    def write(self, slot: int, box: Box, values: NDArray[Any]) -> NDArray[Any]:
+        """Set whole rows along z. Returns them as rounded and padded, in staging memory."""
+        view = self.view(slot, box)
+        staged = self.device.staging(view.shape, view.dtype)
+        if len(box[2]) % self.layout.lanes:
+            staged[:, :, -1] = 0
+        with np.errstate(over="ignore"):
+            self._nodes(staged, box)[...] = values
+        if self.device.kind == "gpu":  # waiting keeps staged copies from piling up
+            view[...] = self.device.xp.asarray(staged, blocking=True)
+        else:
+            _items(view)[...] = _items(staged)
+        return staged
 
     def _nodes(self, vectors: Any, box: Box) -> Any:
         skip = box[2].start % self.layout.lanes
         return vectors.reshape(*vectors.shape[:2], math.prod(vectors.shape[2:]))[..., skip : skip + len(box[2])]
 
-    def _copy(self, to: Any, values: Any) -> None:
-        if self.device.kind == "cpu":  # NumPy moves a vector much faster as one item
-            to, values = (array.view(f"V{array.itemsize * array.shape[-1]}") for array in (to, values))
-        to[...] = values
+
+def _items(vectors: NDArray[Any]) -> NDArray[Any]:
+    """NumPy moves a vector much faster as one item."""
+    return vectors.view(f"V{vectors.itemsize * vectors.shape[-1]}" if vectors.shape[-1] > 1 else vectors.dtype)

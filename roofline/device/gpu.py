@@ -61,7 +61,7 @@ class Gpu(Device):
         return np.ndarray(shape, dtype, locked, order=order)
 
     def fetch(self, array: Any) -> Callable[[], NDArray[Any]]:
-        host = array.get(out=self.staging(array.shape, array.dtype), blocking=False)
+        host = self.xp.asnumpy(array, out=self.staging(array.shape, array.dtype), blocking=False)
         done = self.xp.cuda.get_current_stream().record()
 
         def wait() -> NDArray[Any]:

@@ -134,6 +134,17 @@ def test_a_gpu_hears_many_receivers_window_by_window(monkeypatch):
     assert misfit(np.concatenate(pieces, axis=2), outcome(problem, "numba", "auto", batches=[156])[2]) < 1e-5
 
 
+@pytest.mark.parametrize("nz", [16, 19])
+@pytest.mark.parametrize(("backend", "variant"), KERNELS)
+def test_a_state_of_any_type_and_order_goes_up_and_down_in_slabs(backend, variant, nz, monkeypatch):
+    monkeypatch.setattr("nife.material.SLAB", 300)
+    sim = nife.Simulation(problem_of((23, 7, nz)), backend, variant=variant, threads=3)
+    u, v = np.random.default_rng(0).integers(-99, 99, (2, 3, 23, 7, nz))
+    sim.set_state(np.asfortranarray(u, ">f8"), v[:, ::-1])
+    np.testing.assert_array_equal(sim.state(), [u, v[:, ::-1]])
+    np.testing.assert_array_equal(sim.read("u", (range(3, 20), range(2, 3), range(5, 14))), u[:, 3:20, 2:3, 5:14])
+
+
 def test_reset_repeats_a_run_with_a_source_in_a_layer():
     sim = nife.Simulation(problem_of((9, 9, 9), ("pml",) * 3, pml_nodes=4), "numpy")
     runs = []

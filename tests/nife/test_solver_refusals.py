@@ -93,11 +93,13 @@ def test_cupy_without_a_gpu_says_what_is_missing():
 
 
 @pytest.mark.parametrize("bad", [np.zeros((3, 5, 5, 4)), np.full((3, 5, 5, 5), np.nan), np.full((3, 5, 5, 5), 1e300)])
-def test_a_bad_state_changes_nothing(bad):
-    sim, ones = nife.Simulation(problem(), "numpy"), np.ones((3, 5, 5, 5))
-    sim.set_state(ones, ones)
+@pytest.mark.parametrize("backend", ["numpy", "numba", pytest.param("cupy", marks=pytest.mark.gpu)])
+def test_a_bad_state_changes_nothing(bad, backend):
+    sim, ones = nife.Simulation(problem(spacing=(100, 90, 110)), backend), np.ones((3, 5, 5, 5))
+    sim.set_state(ones, 0 * ones)
     with pytest.raises(ValueError, match="v must be"):
         sim.set_state(2 * ones, bad)
+    sim.advance(3)
     assert (sim.read("u") == 1).all()
 
 

@@ -13,6 +13,7 @@ from roofline.device.arrays.lazy import Lazy
 from roofline.device.arrays.rules import element_type
 from roofline.device.arrays.storage import COLUMN_MAJOR, Stored, layout_of
 from roofline.device.arrays.terms import Term
+from roofline.device.gpu import gpu
 
 LEAST_LOCKED, MOST_LOCKED = 1 << 18, 1 << 29  # bytes of one result, and of all that are alive
 _locked: dict[int, int] = {}
@@ -45,10 +46,10 @@ def _host_array(engine: Engine, shape: tuple[int, ...], dtype: np.dtype, order: 
     size = math.prod(shape) * dtype.itemsize
     if engine.kind == "gpu" and LEAST_LOCKED <= size <= MOST_LOCKED - sum(_locked.values()):
         with contextlib.suppress(engine.xp.cuda.runtime.CUDARuntimeError):
-            flat = np.frombuffer(engine.xp.cuda.alloc_pinned_memory(size), dtype, math.prod(shape))
-            _locked[id(flat)] = size
-            weakref.finalize(flat, _locked.pop, id(flat))
-            return flat.reshape(shape, order=order)
+            host = gpu().staging(shape, dtype, order)
+            _locked[id(host)] = size
+            weakref.finalize(host, _locked.pop, id(host))
+            return host
     return np.empty(shape, dtype, order)
 
 
