@@ -32,7 +32,7 @@ class Work(NamedTuple):
 def precision(dtype: DTypeLike) -> np.dtype:
     try:
         name = np.dtype(dtype).name
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):  # NumPy parses a text with commas as Python
         name = str(dtype)
     return np.dtype(one_of("dtype", name, ("float32", "float64")))
 

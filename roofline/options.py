@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import mimetypes
 from pathlib import Path
 from typing import Annotated
 
@@ -25,3 +26,11 @@ def beside(source: Path | None, other_input: Path | None, name: str) -> Path:
     """Where an output goes by default: into a folder of results, or else into the working folder."""
     folder = source or Path("." if other_input else "results")
     return folder / name if folder.is_dir() else Path(name)
+
+
+def check_folder(output: Path | None, otherwise: str = "") -> None:
+    """Refuse to make a folder with the name of a picture or a page. `otherwise` names the files that would do."""
+    if output and not output.is_dir():
+        kind = mimetypes.guess_type(output.name, strict=False)[0] or ""
+        if output.exists() or kind.startswith("image/") or kind.endswith(("/pdf", "/postscript", "/html")):
+            raise ValueError(f"the output must be a folder{otherwise}, not the file {output}")

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from roofline.options import OnlyDevice
+from roofline.options import OnlyDevice, check_folder
 
 
 def command(
@@ -25,6 +25,7 @@ def command(
         for workload in workloads:
             print(f"{workload.name:16}{len(list(workload.cases(quick))):5} cases   {' × '.join(workload.axes)}")
         return
+    check_folder(output)
     path = runner.run_suite(workloads, output, [device] if device else None, quick)
 
     from roofline import export, summary

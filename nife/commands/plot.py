@@ -3,6 +3,8 @@ from typing import Annotated
 
 import typer
 
+from roofline.options import check_folder
+
 
 def command(
     result: Annotated[Path, typer.Argument(help="A file written by `nife run`.")],
@@ -23,6 +25,9 @@ def command(
     from nife.figures import is_figure, save, seismogram_figure, slice_figure
     from nife.output_reader import open_output
 
+    named = output if output and is_figure(output) else None
+    if not named:
+        check_folder(output, " or a .png, .svg or .pdf")
     figures = {}
     with open_output(result) as data:
         if data.sizes["checkpoint"] or checkpoint is not None:
@@ -32,7 +37,7 @@ def command(
     if not figures:
         raise ValueError(f"{result} holds no finished snapshot and no traces")
     paths = [(output or result.parent) / f"{result.stem}-{name}.{format}" for name in figures]
-    if output and is_figure(output):
-        paths = [output, output.with_stem(f"{output.stem}-seismograms")]
+    if named:
+        paths = [named, named.with_stem(f"{named.stem}-seismograms")]
     for figure, path in zip(figures.values(), paths, strict=False):
         typer.echo(save(figure, path))

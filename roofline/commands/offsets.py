@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from roofline.options import OnlyDevice
+from roofline.options import OnlyDevice, check_folder
 
 
 def command(
@@ -19,6 +19,7 @@ def command(
     from roofline.sheets import gather
     from roofline.studies.alignment import offsets
 
+    check_folder(output)
     path = run_suite([OFFSETS, ALIASING], output, [device] if device else None, quick, roofs=False)
     sheets, found = gather(path, device=device)
     for sheet in sheets:

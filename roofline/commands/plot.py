@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from roofline.options import Commit, OnlyDevice, PointsFile, RoofFile, Source, beside
+from roofline.options import Commit, OnlyDevice, PointsFile, RoofFile, Source, beside, check_folder
 
 
 def command(
@@ -24,6 +24,7 @@ def command(
     from roofline.plots.files import save_sheets
     from roofline.sheets import gather
 
+    check_folder(output)
     sheets, found = gather(source, roof, points, device, commit)
     output = output or beside(source, roof, "figures")
     written = save_sheets(sheets, output, found.notes, formats or ())

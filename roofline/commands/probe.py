@@ -3,6 +3,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from roofline.options import check_folder
+
 if TYPE_CHECKING:
     from roofline.model import Roof
 
@@ -23,6 +25,8 @@ def command(
     from roofline.roof_files import save_roof
 
     alone = output is not None and output.suffix.lower() == ".json"
+    if not alone:
+        check_folder(output, " or a .json")
     path = output if output is None or alone else output / f"roof-{device}.json"
     if path:
         _make_room(path)

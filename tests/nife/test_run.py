@@ -233,6 +233,15 @@ def test_plot_writes_both_figures():
             command(f"plot p.nc {options}")
 
 
+def test_plot_makes_no_folder_with_the_name_of_a_picture():
+    run_file(SOURCE, TARGET, "numpy")
+    for name in "x.jpg", "x.TIFF", "x.eps", "p.toml":
+        with pytest.raises(ValueError, match=f"must be a folder or a .png, .svg or .pdf, not the file {name}"):
+            command(f"plot p.nc -o {name}")
+    assert sorted(Path().iterdir()) == [TARGET, SOURCE]
+    assert command("plot p.nc -o run.2").output.startswith("run.2/p-slices.png")
+
+
 def test_the_figures_show_the_data():
     data = expected()
     ax = figures.slice_figure(data, "u", 8, (610, 440, 300)).axes[7]

@@ -67,6 +67,7 @@ def test_bad_problems(changes, message):
     [
         ({"backend": "fortran"}, "backend must be one of"),
         ({"dtype": "int32"}, "dtype must be one of"),
+        ({"dtype": "f4,,"}, "dtype must be one of float32, float64, not 'f4,,'"),
         ({"backend": "numpy", "variant": "fused"}, "variant of the numpy back end"),
         ({"threads": 0}, "threads must be"),
     ],

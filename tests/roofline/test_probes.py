@@ -204,7 +204,8 @@ def test_the_command_saves_a_whole_roof(tmp_path, monkeypatch, capsys):
 
 def test_the_command_refuses_bad_input_and_keeps_other_files(tmp_path, monkeypatch, capsys):
     (tmp_path / "notes.json").write_text("{}")
-    for words in ("-o", tmp_path / "notes.json"), ("--device", "tpu"), ("--threads", 0), ("--threads", 10_000):
+    outputs = (("-o", tmp_path / name) for name in ("notes.json", "roof.png"))
+    for words in *outputs, ("--device", "tpu"), ("--threads", 0), ("--threads", 10_000):
         assert command(monkeypatch, "probe", *words) == 2
         assert capsys.readouterr().err.count("\n") == 1
     assert (tmp_path / "notes.json").read_text() == "{}"
