@@ -70,9 +70,9 @@ extern "C" __global__ void energy(double* sums, const long long* planes, long lo
         }}
     __shared__ double total[{BLOCK}][3];
     total[i][0] = sum0, total[i][1] = sum1, total[i][2] = sum2;
-    for (int half = {BLOCK // 2}; half; half /= 2) {{
+    for (int gap = {BLOCK // 2}; gap; gap /= 2) {{
         __syncthreads();
-        for (int j = 0; j < 3 && i < half; ++j) total[i][j] += total[i + half][j];
+        for (int j = 0; j < 3 && i < gap; ++j) total[i][j] += total[i + gap][j];
     }}
     for (int j = 0; j < 3 && !i; ++j) sums[3 * (blockIdx.y * gridDim.x + blockIdx.x) + j] = total[0][j];
 }}

@@ -13,14 +13,13 @@ from nife.problem import Problem
 from nife.scheme import Constants, Medium
 
 T = TypeVar("T")
-SLAB, SMALL_SLAB = 1 << 20, 1 << 16  # nodes
+SLAB = 1 << 20  # nodes
 
 
-def in_slabs(work: Callable[[Box], T], box: Box, threads: int, least: int = SMALL_SLAB) -> list[T]:
-    """`work` on x slabs of `box`, in threads. To share them out, slabs shrink down to about `least` nodes."""
-    size = nodes([box])
-    parts = max(-(-size // SLAB), min(16 * threads, size // least), 1)
-    slabs = [(span, *box[1:]) for span in split(box[0], parts)]
+def in_slabs(work: Callable[[Box], T], box: Box, threads: int, size: int | None = None) -> list[T]:
+    """`work` on x slabs of `box`, in threads. A slab has about `size` nodes: by default, few enough to share out."""
+    size = size or min(max(nodes([box]) // (16 * threads), SLAB // 16), SLAB)
+    slabs = [(span, *box[1:]) for span in split(box[0], max(-(-nodes([box]) // size), 1))]
     if min(len(slabs), threads) < 2:
         return list(map(work, slabs))
     with ThreadPoolExecutor(threads) as pool:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from nife import backends, boundaries, energy, material, stencils
 from nife.backends.base import Backend, Setting
-from nife.box import Box, extents, grown, overlap, slices, whole_box, within
+from nife.box import Box, extents, grown, nodes, overlap, slices, whole_box, within
 from nife.checks import instance, one_of, whole
 from nife.growth import LOOK, Growth, open_box
 from nife.part import Part
@@ -20,7 +20,7 @@ from nife.taps import Taps
 from roofline.device.cpu import cpu
 
 T = TypeVar("T")
-PIECE = {"cpu": material.SMALL_SLAB, "gpu": material.SLAB}  # nodes; a GPU spends long on starting each copy
+COPIERS = 8  # threads that copy to or from a GPU, each through page-locked memory of its own
 SAMPLING = 16  # nodes between the samples that show a blow-up; NaN spreads by a node a step
 
 
@@ -78,7 +78,7 @@ class Simulation:
         self._part.place(self.stored, self._states)
         shared = {"medium": engine.volume(MEDIUM)} | ({"work": engine.volume(work)} if work else {})
         self._volumes = [*self._states, *shared.values()]
-        self._in_slabs(self._fill)
+        material.in_slabs(self.device.in_any_thread(self._fill), self.stored, self._helpers)
         medium = shared["medium"]
 
         def mobility(node: NDArray[Any]) -> NDArray[Any]:
@@ -125,8 +125,13 @@ class Simulation:
         what, sharers = f"a mesh of {' × '.join(map(str, extents(self.stored)))} nodes", self._part.sharers
         self.device.require(size * sharers, what if sharers == 1 else f"{what} for each of {sharers} ranks")
 
-    def _in_slabs(self, work: Callable[[Box], T], box: Box | None = None, least: int = material.SMALL_SLAB) -> list[T]:
-        return material.in_slabs(self.device.in_any_thread(work), box or self.stored, self._helpers, least)
+    def _transfer(self, copy: Callable[[Box], T], box: Box) -> list[T]:
+        """Copies to or from a GPU are slow to start, so they go in a few large slabs."""
+        threads, size = self._helpers, None
+        if self.device.kind == "gpu":
+            threads = min(threads, COPIERS)
+            size = min(max(-(-nodes([box]) // threads), material.SLAB), 4 * material.SLAB)
+        return material.in_slabs(self.device.in_any_thread(copy), box, threads, size)
 
     def _fill(self, slab: Box) -> None:
         local = within(slab, self.stored)
@@ -237,7 +242,7 @@ class Simulation:
             return [np.isfinite(spare.write(k, within(slab, self.stored), part)).all() for k, part in enumerate(parts)]
 
         self._part.maximum(np.zeros(1))  # waits for neighbours, which may be reading the spare state
-        finite = np.all(self._in_slabs(write, least=PIECE[self.device.kind]), axis=0)
+        finite = np.all(self._transfer(write, self.stored), axis=0)
         for slot in np.flatnonzero(self._part.maximum(1.0 - finite)):
             raise ValueError(f"{'uv'[slot % 2]} must be finite in {self.dtype}")
         self._parity = 1 - self._parity
@@ -271,7 +276,7 @@ class Simulation:
                 part = self._states[self._parity].read(2 * i + first, within(slab, self.stored))
                 values[i][slices(within(slab, region))] = self._finite(part)
 
-        self._in_slabs(fetch, region, PIECE[self.device.kind])
+        self._transfer(fetch, region)
         return values
 
     def state(self) -> tuple[NDArray[Any], NDArray[Any]]:
