@@ -53,11 +53,13 @@ def interleave(
     budget: float = 1.0,
     least: int = 3,
     self_timed: bool = False,
+    shortest: float = SHORTEST_SAMPLE,
 ) -> dict[Key, Timing]:
     """Time rivals in turn, round after round, so that a machine that drifts treats them alike.
 
     Each is called once untimed, which may compile it. Then all of them share `budget` seconds, exceeded only to take
-    `least` samples of each. A sample ends when `device` has finished. A `self_timed` call returns its own seconds.
+    `least` samples of each. A sample repeats its call for about `shortest` seconds or more, and ends when `device` has
+    finished. A `self_timed` call returns its own seconds.
     """
     if not 0 < budget < math.inf:
         raise ValueError(f"the time budget must be a positive number of seconds, not {budget}")
@@ -69,7 +71,7 @@ def interleave(
         call()
     device.synchronize()
     deadline = time.perf_counter() + budget
-    length = max(SHORTEST_SAMPLE, budget / SAMPLES / max(len(calls), 1))
+    length = max(shortest, budget / SAMPLES / max(len(calls), 1))
     repeats: dict[Key, int] = {}
     samples: dict[Key, list[float]] = {}
     for key, call in calls.items():

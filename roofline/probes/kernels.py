@@ -55,6 +55,7 @@ KERNELS = {
     "add": Kernel(3, lambda x, s: x[1] + x[2]),
     "triad": Kernel(3, lambda x, s: x[1] + s * x[2]),
     "update": Kernel(1, lambda x, s: x[0] + s),
+    "sum of 3": Kernel(4, lambda x, s: sum(x[1:])),
     "sum of 15": Kernel(16, lambda x, s: sum(x[1:])),  # more arrays than a cache set has ways
 }
 # Iterated in registers. With s = 1 each adds one, so the result counts the iterations that really ran.

@@ -17,16 +17,19 @@ from roofline.probes.arena import arena, memory_size
 from roofline.probes.kernels import CHAINS
 from roofline.probes.peaks import chain_job, gemm_job
 from roofline.probes.streams import stream_job
-from roofline.timing import interleave
+from roofline.timing import SHORTEST_SAMPLE, interleave
 from roofline.workload import Job
 
 MIXES = ("read", "copy", "triad", "update")
-# In DRAM, the stores of these may bypass the caches, and some processors update fastest in one plain run.
-FORMS: dict[str, dict[str, Any]] = {
-    "copy (streaming)": {"streaming": True},
-    "triad (streaming)": {"streaming": True},
-    "update (sequential)": {"sectioned": False},
+# More ways to reach DRAM. Stores may bypass the caches, some processors update fastest in one plain run, and a GPU's
+# memory gains from every read that comes between two writes.
+STREAMING = {f"{name} (streaming)": {"streaming": True} for name in ("copy", "triad")}
+FORMS: dict[str, dict[str, dict[str, Any]]] = {
+    "cpu": STREAMING | {"update (sequential)": {"sectioned": False}},
+    "gpu": STREAMING | {"sum of 3": {}},
 }
+# Seconds. Starting a GPU and waiting for it take 10 µs or more, which would hold a roof below a kernel that runs on.
+SHORTEST = {"cpu": SHORTEST_SAMPLE, "gpu": 0.012}
 SECONDS = {"cpu": 7.0, "gpu": 3.0}  # of timing, besides set-up and validation; a quick probe takes a fifth
 DEADLINE = 9.0  # seconds that compiling and timing share, which leaves half of the 20 for validation
 BRIEF = {"cpu": 40 << 20, "gpu": 256 << 20}  # working sets, in bytes
@@ -112,15 +115,14 @@ def _streams(
     device: Device, counts: list[int | None], capacity: Mapping[int | None, dict[str, int]], quick: bool
 ) -> Iterator[tuple[Case, Job]]:
     """Every mix at every size for the thread counts that have a `capacity`; for the others, the fastest in DRAM."""
-    sizes = {count: memory_size(device, count) for count in counts}
+    sizes, forms = {count: memory_size(device, count) for count in counts}, FORMS[device.kind]
     numa = device.kind == "cpu" and len(topology.numa_nodes()) > 1  # then each count needs pages near its own threads
     for count in reversed(counts):
         largest = min(sizes[count], device.free_memory() // 2)
         memory = arena(device, largest, count if numa else None)
-        for name in (*MIXES, *FORMS) if count in capacity else ("read", "triad (streaming)", "update"):
-            if device.kind == "cpu" or "sectioned" not in FORMS.get(name, {}):
-                job = stream_job(device, name.split()[0], largest, count, memory=memory, **FORMS.get(name, {}))
-                yield Case(name, MEMORY, count), job
+        for name in (*MIXES, *forms) if count in capacity else ("read", "triad (streaming)", "update"):
+            job = stream_job(device, name.split(" (")[0], largest, count, memory=memory, **forms.get(name, {}))
+            yield Case(name, MEMORY, count), job
         if count in capacity:
             coarse = quick and "L3" in capacity[count]
             smallest = levels.SMALLEST[device.kind] * (count or 1)
@@ -139,7 +141,7 @@ def _measure(
     with device.pinned(threads) if pin and isinstance(device, Cpu) else contextlib.nullcontext():
         wall, own = time.perf_counter(), time.thread_time()
         order = sorted(jobs, key=lambda case: case.threads or 0)  # a core that has idled takes a while to speed up
-        timings = interleave({case: jobs[case].run for case in order}, device, seconds)
+        timings = interleave({case: jobs[case].run for case in order}, device, seconds, shortest=SHORTEST[device.kind])
         running = (time.thread_time() - own) / (time.perf_counter() - wall)
     ceilings = []
     for case, job in jobs.items():

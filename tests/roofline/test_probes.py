@@ -36,7 +36,15 @@ def small(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "flops", "words"),
-    [("read", 2, 2), ("copy", 0, 2), ("scale", 1, 2), ("add", 1, 3), ("triad", 2, 3), ("update", 1, 2)],
+    [
+        ("read", 2, 2),
+        ("copy", 0, 2),
+        ("scale", 1, 2),
+        ("add", 1, 3),
+        ("triad", 2, 3),
+        ("update", 1, 2),
+        ("sum of 3", 2, 4),
+    ],
 )
 def test_streams_are_right_and_counted_as_stream_counts_them(device, name, flops, words):
     for size, beyond in (48 * KIB * getattr(device, "threads", 1), False), (3 * MIB, True):
@@ -141,7 +149,7 @@ def imagined(monkeypatch):
             "stream_job": lambda _, name, size, threads, **options: job(name, size, threads),
             "chain_job": lambda _, name, dtype, threads: job(name, 0, threads),
             "gemm_job": lambda _, dtype, threads: job("GEMM", 0, threads),
-            "interleave": lambda calls, *args: dict.fromkeys(calls, Timing(samples)),
+            "interleave": lambda calls, *args, **options: dict.fromkeys(calls, Timing(samples)),
         }.items():
             monkeypatch.setattr(survey, name, stub)
         monkeypatch.setattr(survey.time, "thread_time", survey.time.monotonic)
@@ -166,6 +174,32 @@ def test_hidden_siblings_and_a_noisy_neighbour_are_remarked_on(imagined):
     roof = imagined(("L1", "L2", "L3"), samples=(1, 1.1, 2, 2.2))
     assert roof.bandwidth["DRAM"] == 50e9 and roof.best("DRAM").spread > 0.5
     assert roof.remarks[0].startswith("Something else was using this machine")
+
+
+def test_a_gpu_roof_covers_three_reads_to_a_write_and_leaves_out_the_wait(monkeypatch):
+    """On an imagined card, whose clock runs only when it works, and which takes 12 µs to report that it is done."""
+    now = [0.0]
+
+    def spend(seconds):
+        now[0] += seconds
+
+    def job(work, rate, size=0):
+        return survey.Job(lambda: spend(work / rate), work, work, size, "gpu", check=lambda: None)
+
+    card = Cpu()
+    card.kind, card.synchronize = "gpu", lambda: spend(12e-6)
+    for name, stub in {
+        "find": lambda kind: card,
+        "arena": lambda *args: None,
+        "stream_job": lambda _, name, size, *args, **options: job(3e9, 3.1e12 if name == "sum of 3" else 3e12, size),
+        "chain_job": lambda *args: job(7e10, 66e12),
+        "gemm_job": lambda *args: job(1e12, 50e12),
+    }.items():
+        monkeypatch.setattr(survey, name, stub)
+    monkeypatch.setattr(survey.time, "perf_counter", lambda: now[0])
+    roof = roofline.probe("gpu", quick=True, threads=1)
+    assert roof.bandwidth["DRAM"] == pytest.approx(3.1e12, rel=0.0015)
+    assert roof.peak["float32"] == pytest.approx(66e12, rel=0.0015)
 
 
 def test_a_steady_neighbour_and_a_quota_are_remarked_on():
