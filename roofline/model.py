@@ -3,6 +3,7 @@
 All quantities are in bytes, flops and seconds. An FMA is two flops, and bytes leave out write-allocate traffic.
 """
 
+import itertools
 import math
 import numbers
 from collections.abc import Iterable
@@ -189,13 +190,14 @@ class Roof:
 
     def _fault(self, point: Point, level: str, share: float) -> str:
         """The likeliest reason why `point` seems to beat the roof."""
-        ceiling, cache = self.best(level), max(self.capacity.values(), default=0)
+        ceiling, inside = self.best(level), itertools.takewhile(level.__ne__, self.bandwidth)
+        inner = max(self.capacity.keys() & inside, key=self.capacity.__getitem__, default=None)
         if share - 1 < point.spread + (ceiling.spread if ceiling else 0):
             cause = "the excess is within the spread of the two measurements"
-        elif level == MEMORY and not (point.working_set and cache):
+        elif level == MEMORY and not (point.working_set and inner):
             cause = "its data may fit in a cache, which cannot be told without its working set and the cache sizes"
-        elif level == MEMORY and (point.working_set or 0) < 4 * cache:
-            cause = "its working set is under four times the last cache, so part of it stays there"
+        elif level in self.bandwidth and inner and (point.working_set or 0) < 4 * self.capacity[inner]:
+            cause = f"its working set is under four times the {inner} cache, so part of it stays there"
         else:
             cause = (
                 "check its counts, that its timer waits for the work, and that the roof is this machine's as it is now"

@@ -56,6 +56,12 @@ def test_a_point_above_the_roof_is_a_fault_and_is_not_clipped(rate, working_set,
     assert "above the roof" in str(verdict) and cause in verdict.fault
 
 
+def test_a_point_just_past_an_inner_cache_is_told_so():
+    roof = Roof({"L1": 400e9, "L2": 120e9, "DRAM": 20e9}, {}, {"L1": 48 << 10, "L2": 2 << 20})
+    assert "four times the L1 cache" in roof.verdict(Point("k", 0, 170e9, 1, 64 << 10)).fault
+    assert "timer" in roof.verdict(Point("k", 0, 170e9, 1, 1 << 20)).fault
+
+
 def test_remarks():
     remarks = ROOF.verdict(Point("k", 1e9, 1e9, 1, dtype="float64", spread=0.6)).remarks
     assert "no float64 peak" in remarks[0] and "spread by 60%" in remarks[1]
