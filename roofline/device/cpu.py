@@ -38,6 +38,8 @@ class Cpu(Device):
             return self.threads
         if not isinstance(threads, int | np.integer) or threads < 1:
             raise ValueError(f"threads must be a whole number of at least 1, not {threads!r}")
+        if threads > topology.MAX_THREADS:
+            raise ValueError(f"threads must be at most {topology.MAX_THREADS}, not {threads}")
         return int(threads)
 
     def pinned(self, threads: int | None = None) -> contextlib.AbstractContextManager[None]:

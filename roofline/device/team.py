@@ -16,10 +16,9 @@ import numpy as np
 
 from roofline.device.jit import compiled
 from roofline.device.memory import aligned_empty
-from roofline.device.topology import cores
+from roofline.device.topology import MAX_THREADS, cores
 
 MAX_ARGUMENTS = 30
-MAX_THREADS = 1024
 SEATS, SEAT = 48, 16  # int64 words before the first worker's seat, and per seat, so that none shares a cache line
 ACQUIRE, RELEASE, LOCK, ASLEEP = 0, 1, 1, 2
 _LIBC = ctypes.CDLL(None)
@@ -136,8 +135,6 @@ class Team:
                 os.sched_setaffinity(thread, allowed)
 
     def _hire(self, threads: int) -> None:
-        if threads > MAX_THREADS:
-            raise ValueError(f"threads must be at most {MAX_THREADS}, not {threads}")
         for thread in range(len(self._workers) + 1, threads):
             lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(_address("PyThread_allocate_lock"))()
             ctypes.pythonapi.PyThread_acquire_lock(ctypes.c_void_p(lock), 1)

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 ROOT = Path("/")
+MAX_THREADS = 1024
 
 
 def _cpu_list(text: str) -> set[int]:
@@ -48,7 +49,7 @@ def cores(root: Path = ROOT) -> list[int]:
 
 
 def default_threads(root: Path = ROOT) -> int:
-    return max(1, int(min(len(cores(root)), cpu_quota(root))))
+    return max(1, int(min(len(cores(root)), cpu_quota(root), MAX_THREADS)))
 
 
 def caches(cpus: list[int], root: Path = ROOT) -> dict[str, int]:

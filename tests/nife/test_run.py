@@ -150,6 +150,8 @@ def test_nothing_is_overwritten_unless_asked_and_the_problem_is_sound():
     Path("fast.toml").write_text(TEXT.replace("0.005", "0.5"))
     with pytest.raises(ValueError, match="unstable"):
         command("run fast.toml -o p.nc --overwrite --backend numpy")
+    with pytest.raises(ValueError, match="threads must be at most 1024"):
+        command("run p.toml --overwrite --threads 5000")
     assert (TARGET.read_text(), SOURCE.read_text()) == ("precious", TEXT)
     command("run p.toml --overwrite --backend numpy")
     assert h5py.is_hdf5(TARGET)
