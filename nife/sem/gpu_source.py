@@ -6,6 +6,7 @@ import numpy as np
 
 from nife.sem import graphs
 from nife.sem.physics import TERMS
+from roofline.device.gpu import CUDA_TYPES
 from roofline.graph.source import CUDA, indent
 
 # A thread's role. Bit k says that it is the first to reach its k-th point. It may hand its sums to the next thread, or
@@ -161,7 +162,7 @@ def _stress() -> str:
 def source(order: int, indirect: bool, dtype: np.dtype, size: int, blocks: int) -> str:
     """For groups of `size` elements, with registers for `blocks` blocks on a multiprocessor."""
     return _KERNEL.format(
-        real="float" if dtype == np.float32 else "double",
+        real=CUDA_TYPES[dtype.name],
         n=order + 1,
         size=size,
         terms=TERMS,
