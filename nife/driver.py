@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from nife.box import Box
 from nife.checks import several, whole
+from nife.growth import Unstable
 from nife.layout import FIELDS, slabs
 from nife.problem import Problem
 
@@ -72,7 +73,13 @@ def drive(
     for goal in sorted({*checkpoints, problem.steps}):
         for step in itertools.chain(range(sim.step + batch, goal, batch), [goal]):
             before = sim.step
-            sim.advance(step - before)
+            try:
+                sim.advance(step - before)
+            except Unstable as error:  # a batch may be the whole run, so keep what is sound of it
+                traces = sim.traces(before, keep=False)
+                if sink and error.since > before:
+                    sink.reach(error.since, traces[..., : error.since - before])
+                raise
             if step in index:
                 for field, box in itertools.product(FIELDS, slabs(sim.owned, problem.shape)):
                     values = sim.read(field, box)

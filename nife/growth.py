@@ -21,6 +21,14 @@ FLOOR = 1e-3  # of the peak energy; growth that leaves less than this outside th
 TIMES = np.geomspace(1e-6, 12, 2000)  # in periods; by the last, every pulse has settled
 
 
+class Unstable(FloatingPointError):
+    """Absorbing layers made the solution grow, from about step `since`."""
+
+    def __init__(self, message: str, since: int = 0) -> None:
+        super().__init__(message)
+        self.since = since
+
+
 def open_box(problem: Problem) -> Box:
     """The nodes that are in no absorbing layer."""
     widths = ([problem.pml_nodes * (face == "pml") for face in problem.faces(axis)] for axis in range(3))
@@ -59,10 +67,11 @@ class Growth:
             self._bound *= self._allowance(self._last, step)
         self._last, self._peak = step, max(self._peak, kinetic)
         if kinetic > RISE * self._bound and inner > FLOOR * self._peak:
-            raise FloatingPointError(
+            raise Unstable(
                 f"the absorbing layers are unstable: they have been feeding energy into the mesh since about step "
                 f"{self._lowest}, and the solution at step {step} is wrong. End the run sooner, or try a larger "
-                "pml_nodes, more hourglass viscosity or faces further from the sources"
+                "pml_nodes, more hourglass viscosity or faces further from the sources",
+                self._lowest,
             )
         # A lasting load adds a term of either sign to the strain energy, so the bound is the highest of several looks.
         self._recent.append((step, kinetic + abs(strain) / self._problem.dt))

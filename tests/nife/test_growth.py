@@ -55,13 +55,14 @@ def test_growth_stops_a_run_before_it_rivals_the_waves(backend, file):
     assert stops[0] == stops[1]
 
 
-def test_the_output_of_such_a_run_is_marked_incomplete(file, monkeypatch):
-    monkeypatch.setitem(nife.driver.LONGEST, "numba", 500)
-    with pytest.raises(FloatingPointError, match=f"{UNSTABLE}.*marked incomplete"):
+def test_the_output_of_such_a_run_keeps_the_sound_steps_and_is_marked_incomplete(file):
+    with pytest.raises(FloatingPointError, match=f"{UNSTABLE}.*marked incomplete") as stop:
         run_file(file, file.with_suffix(".nc"), "numba", quiet=True)
+    sim = nife.Simulation(read_plan(file).problem, "numba")
+    sim.advance(int(re.search(UNSTABLE, str(stop.value))[1]))
     with open_output(file.with_suffix(".nc")) as data:
         assert data.attrs["status"] == "incomplete"
-        assert 0 < data.sizes["step"] < 6000 and np.isfinite(data["traces"]).all()
+        np.testing.assert_array_equal(data["traces"], sim.traces())
 
 
 def test_ranks_stop_where_one_process_does(file, tmp_path):
