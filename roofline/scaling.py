@@ -15,12 +15,12 @@ def grids(count: int) -> Iterator[Grid]:
     return ((a, b, count // (a * b)) for a, b in itertools.product(divisors, repeat=2) if count % (a * b) == 0)
 
 
-def best_grid(shape: Sequence[int], count: int, least: int = 2) -> Grid | None:
+def best_grid(shape: Sequence[int], count: int, least: int = 2, costs: Sequence[float] = CUT_COST) -> Grid | None:
     """The cheapest way to cut `shape` into `count` boxes with `least` planes between cuts, if there is any."""
 
     def cost(grid: Grid) -> float:
         sides = [-(-n // parts) for n, parts in zip(shape, grid, strict=True)]
-        faces = (weight * min(parts - 1, 2) / side for weight, parts, side in zip(CUT_COST, grid, sides, strict=True))
+        faces = (weight * min(parts - 1, 2) / side for weight, parts, side in zip(costs, grid, sides, strict=True))
         return math.prod(sides) * (1 + sum(faces))
 
     fitting = (grid for grid in grids(count) if all(p == 1 or p * least <= n for p, n in zip(grid, shape, strict=True)))

@@ -16,7 +16,6 @@ from nife.mpi.split import Split
 from nife.part import Part
 
 SHELL = (1, 12, 1)  # a tile of a few rows costs nearly as much as a full one
-THIN = 128  # nodes between cuts, below which a separate sweep of the shell costs more than a percent or two
 
 
 class RankPart(Part):
@@ -31,7 +30,7 @@ class RankPart(Part):
         self._halos: dict[Volume, CpuHalo | GpuHalo] = {}
         self._peers: list[dict[int, Peer]] = [{}, {}]
         # Within a host a core does the copying itself, so that no update can hide it.
-        one_sweep = on_cpu and split.thinnest < THIN and all(other.rank in seat.host for other in self._neighbours)
+        one_sweep = on_cpu and all(other.rank in seat.host for other in self._neighbours)
         self.shell = extents(self.owned) if one_sweep else SHELL
 
     def maximum(self, values: NDArray[Any]) -> NDArray[Any]:

@@ -51,10 +51,11 @@ class Ranks(Crew):
         del terms["material"]  # of which a rank needs only its own part
         self._require_same(**terms, checkpoints=checkpoints, backend=backend, dtype=precision(dtype), variant=variant)
         depth = backends.backend_class(backend).depth
-        split = Split(problem, self.size, max(LEAST, depth) if variant == "blocked" else LEAST, grid)
+        on_cpu, seat = backend != "cupy", self.seat if threads is None else self.seat._replace(threads=threads)
+        least = max(LEAST, depth) if variant == "blocked" else LEAST
+        split = Split(problem, self.size, least, grid, share and on_cpu and len(seat.host) == self.size)
         if variant == "auto" and split.thinnest < depth:
             variant = "fused"
-        on_cpu, seat = backend != "cupy", self.seat if threads is None else self.seat._replace(threads=threads)
         part = RankPart(self.group, split, len(seat.host) if on_cpu else self.use_gpu(), seat, on_cpu, share)
         return Spread(self.group, split, Simulation(problem, backend, dtype, variant, seat.threads, part))
 

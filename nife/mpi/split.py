@@ -2,17 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nife.box import Box
 from nife.problem import Problem
-from roofline.scaling import Grid, best_grid
+from roofline.scaling import CUT_COST, Grid, best_grid
 
 LEAST = 2  # planes between two cuts; a cell symmetry ties a face to the plane beside it
-LAYER_WORK = (1.5, 3, 4.5)  # what a layer across x, y or z adds to a node, in plain nodes; measured on a CPU
+# For CPU ranks that all share memory: a cut across x starts a sweep anew, and one across y falls between tiles anyway.
+SHARED_CUT_COST = (2, 1, 12)
+LAYER_WORK = (0.6, 1, 4.4)  # what a layer across x, y or z adds to a node, in plain nodes; measured on a CPU
 
 
 class Neighbour(NamedTuple):
@@ -24,8 +26,10 @@ class Neighbour(NamedTuple):
 class Split:
     """Ranks count through the grid with x fastest, so that the cheapest cuts fall between ranks of one host."""
 
-    def __init__(self, problem: Problem, count: int, least: int = LEAST, grid: Grid | None = None) -> None:
-        self.grid = grid or _grid(problem, count, least)
+    def __init__(
+        self, problem: Problem, count: int, least: int = LEAST, grid: Grid | None = None, shared: bool = False
+    ) -> None:
+        self.grid = grid or _grid(problem, count, least, SHARED_CUT_COST if shared else CUT_COST)
         self.spans = [_spans(problem, axis, parts, least) for axis, parts in enumerate(self.grid)]
 
     @property
@@ -48,8 +52,8 @@ class Split:
         return tuple(map(int, np.unravel_index(rank, self.grid, order="F")))
 
 
-def _grid(problem: Problem, count: int, least: int) -> Grid:
-    if grid := best_grid(problem.shape, count, least):
+def _grid(problem: Problem, count: int, least: int, costs: Sequence[float]) -> Grid:
+    if grid := best_grid(problem.shape, count, least, costs):
         return grid
     most = min(count, math.prod(max(n // least, 1) for n in problem.shape))
     fewer = next(n for n in range(most, 0, -1) if best_grid(problem.shape, n, least))

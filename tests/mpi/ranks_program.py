@@ -25,19 +25,17 @@ WORLD = MPI.COMM_WORLD
 FIRST = {n: WORLD.Split(0 if WORLD.rank < n else MPI.UNDEFINED) for n in range(1, WORLD.size + 1)}
 
 
-def simulate(
-    comm, problem, grid=None, ranks=None, odd_one=None, blind=False, narrow=False, thin=0, hosts=None, **options
-):
-    """`odd_one` holds the arguments that the last rank alone is given. With `thin` 0, even small parts overlap.
+def simulate(comm, problem, grid=None, ranks=None, odd_one=None, blind=False, narrow=False, hosts=None, **options):
+    """`odd_one` holds the arguments that the last rank alone is given.
 
     `hosts` has a letter for each rank, and ranks with different letters are told that they are on different hosts.
+    Only those overlap their trade with their update.
     """
     if ranks and (comm := FIRST[ranks]) == MPI.COMM_NULL:
         return None
     with (
         mock.patch.object(split, "best_grid", (lambda *_: grid) if grid else split.best_grid),
         mock.patch.object(cpu(), "vector_bits", 128 if narrow and comm.rank == 1 else cpu().vector_bits),
-        mock.patch.object(rank_part, "THIN", thin),
         mock.patch.object(placement, "Seat", functools.partial(seat_among, hosts, comm.rank)),
     ):
         problem = without_others_material(problem, comm) if blind else problem

@@ -19,12 +19,12 @@ def on(grid, **case):
     return {"grid": grid, "ranks": int(np.prod(grid)), **case}
 
 
-def kernel_cases(backend, grids):
+def kernel_cases(backend, grids, hosts=None):
     """The mesh has room for a core within the shell along every axis."""
     kinds = [("free", "fused"), ("free", "blocked"), ("walls", "operators"), ("absorbing", "fused")]
     return {
-        f"{backend} {variant} {faces} {grid}": on(
-            grid, problem=crowded(*FACES[faces], (13, 43, 67)), backend=backend, variant=variant
+        f"{backend} {variant} {faces} {grid}" + f" on {hosts}" * bool(hosts): on(
+            grid, problem=crowded(*FACES[faces], (13, 43, 67)), backend=backend, variant=variant, hosts=hosts
         )
         for faces, variant in kinds
         for grid in grids
@@ -32,27 +32,25 @@ def kernel_cases(backend, grids):
 
 
 CASES = {f"{n} ranks": exact(problem=PROBLEMS["absorbing"], ranks=n) for n in (1, 2, 3, 4, 8)}
-CASES["walls"] = exact(problem=PROBLEMS["walls"])
-CASES["layers on every face"] = on((2, 2, 2), **exact(problem=crowded(("pml",) * 3, ("pml",) * 3)))
+CASES["walls"] = exact(problem=PROBLEMS["walls"], hosts="abababab")
+CASES["layers on every face"] = on((2, 2, 2), **exact(problem=crowded(("pml",) * 3, ("pml",) * 3), hosts="abababab"))
 CASES["cuts within a layer"] = on((1, 1, 8), **exact(problem=PROBLEMS["absorbing"]))
 for k in range(len(BOUNDARIES)):  # each kind of boundary on each face, beside ranks as thin as they may be
     faces = [BOUNDARIES[(k + face) % len(BOUNDARIES)] for face in range(6)]
     CASES[f"thin {faces}"] = exact(problem=crowded(faces[:3], faces[3:], (4, 5, 4)))
-CASES |= kernel_cases("numba", [(2, 1, 1), (1, 3, 1), (1, 1, 3), (2, 2, 2)])
+CASES |= kernel_cases("numba", [(2, 1, 1), (1, 3, 1), (1, 1, 3), (2, 2, 2)], hosts="abcdefgh")
 CASES["blocked thin"] = {"problem": crowded(shape=(4, 5, 4)), "backend": "numba", "variant": "blocked"}
-CASES |= {f"{name} in one sweep": case | {"thin": 128} for name, case in kernel_cases("numba", [(2, 2, 2)]).items()}
-for hosts in "aaaaaaaa", "aaabbbbc", "abababab", "abcdefgh":  # shared memory, messages, and both at once
-    CASES |= {
-        f"{name} on {hosts}": case | {"hosts": hosts} for name, case in kernel_cases("numba", [(4, 2, 1)]).items()
-    }
+CASES |= kernel_cases("numba", [(2, 2, 2)])
+for hosts in "aaaaaaaa", "aaabbbbc", "abababab":  # shared memory alone, and beside messages
+    CASES |= kernel_cases("numba", [(4, 2, 1)], hosts)
     thin = {"problem": crowded(shape=(8, 4, 19)), "backend": "numba", "variant": "blocked", "hosts": hosts}
     CASES[f"blocked thin on {hosts}"] = on((4, 2, 1), **thin)
     CASES[f"walls on {hosts}"] = on((2, 4, 1), **exact(problem=PROBLEMS["walls"], hosts=hosts))
 for hosts in "aaaa", "abab":
     large = {"problem": crowded(shape=(70, 30, 130)), "backend": "numba", "variant": "blocked", "threads": 2}
-    CASES[f"long faces on {hosts}"] = on((1, 4, 1), **large, hosts=hosts, thin=128)
+    CASES[f"long faces on {hosts}"] = on((1, 4, 1), **large, hosts=hosts)
 CASES["unlike vector widths"] = on((2, 2, 2), problem=PROBLEMS["free"], backend="numba", variant="fused", narrow=True)
-CASES["own material only"] = exact(problem=crowded(*FACES["absorbing"], (23, 21, 9)), blind=True)
+CASES["own material only"] = on((4, 2, 1), **exact(problem=crowded(*FACES["absorbing"], (23, 21, 9)), blind=True))
 CASES["many batches and pieces"] = exact(
     problem=crowded(shape=(130, 65, 64)), dtype="float32", ranks=3, checkpoints=[9]
 )

@@ -26,7 +26,7 @@ def test_ranks_count_the_same_work_as_threads(monkeypatch):
     threads, ranks, messages = (
         prepared(mpi.scaling, device="cpu", ranks=2, mode="weak", workers=w) for w in ("threads", "ranks", "messages")
     )
-    assert (ranks.flops, ranks.items, ranks.details["grid"]) == (threads.flops, 4 * 64 * 32 * 32, "2×1×1")
+    assert (ranks.flops, ranks.items, ranks.details["grid"]) == (threads.flops, 4 * 64 * 32 * 32, "1×2×1")
     assert ranks.run() > 0 and messages.run() > 0 and messages.flops == ranks.flops
 
 

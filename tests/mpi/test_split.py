@@ -40,6 +40,10 @@ def test_ranks_in_a_layer_own_fewer_planes():
     assert first < min(others) - 10 and max(others) - min(others) <= 1
 
 
+def test_ranks_that_share_memory_cut_mostly_along_y():
+    assert [Split(mesh((256,) * 3), 16, shared=shared).grid for shared in (False, True)] == [(8, 2, 1), (2, 8, 1)]
+
+
 def test_cuts_avoid_z_unless_the_mesh_is_long_there():
     assert best_grid((256,) * 3, 2) == (2, 1, 1)
     assert best_grid((256,) * 3, 16)[2] == 1
