@@ -46,13 +46,12 @@ class Expr:
     __sub__, __rsub__ = _binary("subtract")
     __mul__, __rmul__ = _binary("multiply")
     __truediv__, __rtruediv__ = _binary("divide")
-    __gt__, __lt__ = _binary("greater")
 
     def __neg__(self) -> Expr:
         return apply("negative", self)
 
     def __bool__(self) -> bool:
-        raise TypeError("a traced value has no truth value; use where()")
+        raise TypeError("a traced value has no truth value")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Expr:
         return apply(ufunc.__name__, *args) if method == "__call__" and not options else NotImplemented
@@ -85,12 +84,6 @@ def apply(op: str, *args: Any) -> Expr:
         if op == "subtract" and a == 0:
             return -args[1]
     return Expr(op, tuple(map(lift, args)))
-
-
-def where(condition: Any, a: Any, b: Any) -> Any:
-    if isinstance(condition, bool):
-        return a if condition else b
-    return apply("where", condition, a, b) if isinstance(condition, Expr) else np.where(condition, a, b)
 
 
 def shift(f: Any, axis: int, by: int) -> Any:

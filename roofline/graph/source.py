@@ -11,7 +11,6 @@ _ARITHMETIC = {
     "multiply": "{} * {}",
     "divide": "{} / {}",
     "negative": "-{}",
-    "greater": "{} > {}",
     "fma": "fma({}, {}, {})",
     "fms": "fma({}, {}, -{})",
     "fnma": "fma(-{}, {}, {})",
@@ -39,8 +38,8 @@ class Dialect:
 
 
 # The surrounding source defines `real`, the floating-point type, and for SIMD `LANES`, the vector's length.
-SIMD = Dialect({**_ARITHMETIC, "where": "where({}, {}, {})"}, "{} = {}", "splat(real({!r}), LANES)")
-CUDA = Dialect({**_ARITHMETIC, "where": "{} ? {} : {}"}, "const auto {} = {};", "real({!r})")
+SIMD = Dialect(_ARITHMETIC, "{} = {}", "splat(real({!r}), LANES)")
+CUDA = Dialect(_ARITHMETIC, "const auto {} = {};", "real({!r})")
 
 
 def contract(outputs: Iterable[Expr]) -> list[Expr]:

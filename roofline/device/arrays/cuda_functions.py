@@ -21,7 +21,7 @@ DIALECT = TypedDialect.of(
         "biufc": {
             "cast": "static_cast<{type}>({})",
             "nonzero": "{0} != decltype({0})(0)",
-            "where": CUDA.operations["where"],
+            "where": "{} ? {} : {}",
             "positive": "{}",
             "conjugate": "{}",
             "equal": "{} == {}",
