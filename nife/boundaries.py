@@ -5,7 +5,7 @@ A rigid face needs nothing here, since its nodes have no mobility.
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from nife.problem import Problem
 from nife.stability import Survey
 
 TIED = ("mirror", "antimirror", "mirror-cell", "antimirror-cell")
+UNBLOCKED = ("pml", *TIED)  # faces near which a pass can take only one step
 
 
 def has_faces(problem: Problem, kinds: Iterable[str]) -> bool:
@@ -51,27 +52,38 @@ class Zone(NamedTuple):
     deep: bool = False
 
 
-def zones(problem: Problem, stored: Box, grain: int, deep: bool) -> dict[Zone, list[Box]]:
-    """`stored`, counted from its own corner, cut into boxes by the axes along which their nodes feel a layer.
-
-    Cuts along z fall on multiples of `grain`. Edges and corners, which are small, share the kernel for all damped axes.
-    With `deep`, the plane that joins an x or y layer to the interior is a box apart.
+def clear_of(problem: Problem, stored: Box, kinds: Container[str], rims: Sequence[int], grain: int = 1) -> Box:
+    """What is left of `stored`, counted from its corner, without the nodes that faces of these `kinds` act on, and
+    `rims` more along each axis. Cuts along z fall on multiples of `grain`.
     """
-    pieces, open_nodes = [], []
+    found = []
     for axis, span in enumerate(stored):
-        low, high = (problem.pml_nodes * (face == "pml") for face in problem.faces(axis))
-        open_nodes.append(range(low - span.start, problem.shape[axis] - high - span.start))
+        low, high = (
+            (face in kinds) * (rims[axis] + (problem.pml_nodes if face == "pml" else 1)) for face in problem.faces(axis)
+        )
         unit, count = grain if axis == 2 else 1, len(span)
-        start = min(-(-max(open_nodes[-1].start + bool(low), 0) // unit) * unit, count)
-        stop = open_nodes[-1].stop - bool(high)
-        stop = max(stop // unit * unit if stop < count else count, start)
-        pieces.append([(range(start), True), (range(start, stop), False), (range(stop, count), True)])
+        start = min(-(-max(low - span.start, 0) // unit) * unit, count)
+        stop = problem.shape[axis] - high - span.start
+        found.append(range(start, max(stop // unit * unit if stop < count else count, start)))
+    return tuple(found)
+
+
+def zones(problem: Problem, stored: Box, interior: Box, deep: bool) -> dict[Zone, list[Box]]:
+    """`stored`, counted from its own corner, cut into boxes by the axes along which they lie outside `interior`.
+
+    Edges and corners, which are small, share the kernel for all damped axes. With `deep`, the planes that join an x or
+    y layer to the interior are a box apart.
+    """
+    pieces = [
+        [(range(inside.start), True), (inside, False), (range(inside.stop, len(span)), True)]
+        for inside, span in zip(interior, stored, strict=True)
+    ]
     every = tuple(axis for axis in range(3) if "pml" in problem.faces(axis))
     found: defaultdict[Zone, list[Box]] = defaultdict(list)
     for choice in itertools.product(*pieces):
         box, damped = tuple(span for span, _ in choice), tuple(axis for axis in range(3) if choice[axis][1])
         if deep and damped in ((0,), (1,)):
-            seam = overlap(box, tuple(open_nodes))
+            seam = overlap(box, clear_of(problem, stored, ["pml"], (0, 0, 0)))
             found[Zone(damped, deep=True)] += around(box, seam)
             box = seam
         found[Zone(damped if len(damped) < 2 else every)].append(box)

@@ -23,6 +23,10 @@ def overlap(a: Box, b: Box) -> Box:
     return tuple(range(max(p.start, q.start), min(p.stop, q.stop)) for p, q in zip(a, b, strict=True))
 
 
+def common(some: Iterable[Box], others: Sequence[Box]) -> list[Box]:
+    return [box for a in some for b in others if nodes([box := overlap(a, b)])]
+
+
 def grown(box: Box, low: int, high: int) -> Box:
     return tuple(range(span.start - low, span.stop + high) for span in box)
 

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nife import boundaries, stencils
-from nife.backends.base import Backend, Call, Setting, Sweep, TieTable, in_turn
+from nife.backends.base import Backend, Call, Setting, Sweep, Task, TieTable, Volumes, in_turn
 from nife.backends.volume import Volume
-from nife.box import Box, around, grown, nodes, overlap, whole_box, within
+from nife.boundaries import Zone
+from nife.box import Box, around, common, nodes, whole_box
 from nife.part import Part
 from nife.problem import Problem
-from nife.stencils import LAYER_MEMORIES, Stencil
+from nife.regions import Regions
+from nife.stencils import Stencil
 from roofline.graph import flops
 
 
@@ -23,28 +25,6 @@ class Kernel(NamedTuple):
     sweep: Sweep
     flops: int
     bytes: int
-
-
-class Regions:
-    """How the stored box is divided among kernels. Boxes count from its corner."""
-
-    def __init__(self, problem: Problem, part: Part, stored: Box, backend: Backend, depth: int) -> None:
-        self.zones = boundaries.zones(problem, stored, backend.grain, backend.deep_layers)
-        self.owned = within(part.owned, stored)
-        core = []
-        for axis, span in enumerate(self.owned):
-            shell, unit = max(depth, part.shell[axis]), backend.layout.lanes if axis == 2 else 1
-            start = -(-(span.start + shell) // unit) * unit if span.start else 0
-            core.append(
-                range(start, (span.stop - shell) // unit * unit if span.stop < len(stored[axis]) else span.stop)
-            )
-        self.core = tuple(core)  # the owned nodes that no neighbour needs
-
-    @property
-    def layer_words(self) -> int:
-        """A generous estimate of the absorbing layers' memory."""
-        padded = (len(zone.damped) * nodes([grown(box, 1, 1)]) for zone, boxes in self.zones.items() for box in boxes)
-        return 2 * LAYER_MEMORIES * sum(padded)
 
 
 def reflection(problem: Problem, owned: Box, stored: Box, backend: Backend, setting: Setting) -> Kernel | None:
@@ -63,51 +43,84 @@ def reflection(problem: Problem, owned: Box, stored: Box, backend: Backend, sett
 class Schedule:
     """A pass of `steps` steps: `passes[0]` reads the first state volume and writes the second, `passes[1]` returns."""
 
+    def __init__(self, steps: int, kernels: list[Kernel], passes: list[Call]) -> None:
+        self.steps, self.kernels, self.passes = steps, kernels, passes
+        self.pairs = [partial(_pair, passes[k], passes[1 - k], steps) for k in (0, 1)]
+
+
+def routes(states: Sequence[Volume], others: Volumes) -> list[Volumes]:
+    """The setting's volumes: between the two states, and then to and from a third, if a crust needs one."""
+    pairs = [(0, 1), (1, 0), (0, 2), (1, 2), (2, 1), (2, 0)]
+    return [{"state": states[a], "next": states[b], **others} for a, b in pairs if max(a, b) < len(states)]
+
+
+class Planner:
+    """Builds the schedules of a simulation. `operators` are empty unless that is the variant."""
+
     def __init__(
-        self,
-        backend: Backend,
-        setting: Setting,
-        regions: Regions,
-        part: Part,
-        operators: Sequence[Stencil],
-        tied: Kernel | None,
-        steps: int,
+        self, backend: Backend, setting: Setting, regions: Regions, operators: Sequence[Stencil], tied: Kernel | None
     ) -> None:
-        def kernel(stencil: Stencil, boxes: list[Box]) -> Kernel:
-            count, sweep = nodes(boxes), backend.sweep(stencil, boxes, setting, steps)
-            size = stencil.words * count * backend.dtype.itemsize
-            return Kernel(stencil.name, sweep, stencil.flops * count * steps, size)
+        self._backend, self._setting, self._regions, self._operators = backend, setting, regions, operators
+        self._tied = [tied] if tied else []
 
-        def update(boxes: list[Box]) -> list[list[Kernel]]:
-            """Groups that run in turn; the kernels of one may run together."""
-            group = []
-            for zone, extent in sorted(regions.zones.items(), reverse=True):  # the interior comes last
-                if found := [box for a in extent for b in boxes if nodes([box := overlap(a, b)])]:
-                    plain = operators and not zone.damped
-                    stencil = operators[-1] if plain else stencils.fused(setting.constants, backend.order, *zone)
-                    group.append(kernel(stencil, found))
-            return [] if not group else [group, [tied]] if tied else [group]
+    def schedules(self, part: Part, depth: int) -> list[Schedule]:
+        """One for a full pass, and one for a single step if that is less."""
+        if self._regions.crust:
+            return self._with_crust()
+        return [self._plain(part, steps) for steps in sorted({depth, 1}, reverse=True)]
 
-        stored = whole_box(backend.shape)
-        before = [[kernel(stencil, [stored])] for stencil in operators[:-1]]
-        before += update(around(regions.owned, regions.core))
-        after = update([regions.core])
-        self.steps, self.kernels = steps, [kernel for group in before + after for kernel in group]
+    def _kernel(self, tasks: list[Task], boxes: list[Box], steps: int, counted: list[Box]) -> list[Kernel]:
+        """A launch, unless it has nothing to do. Only its work on `counted` is useful."""
+        if not (tasks := [Task(stencil, found) for stencil, own in tasks if (found := common(own, boxes))]):
+            return []
+        counts = [(stencil, nodes(common(own, counted))) for stencil, own in tasks]
+        words = sum(stencil.words * count for stencil, count in counts)
+        work = sum(stencil.flops * count for stencil, count in counts) * steps, words * self._backend.dtype.itemsize
+        sweep = self._backend.sweep(tasks, boxes, self._setting, steps)
+        return [Kernel(tasks[-1].stencil.name, sweep, *work)]
 
-        self.passes: list[Call] = []
-        for parity, volumes in enumerate(setting.volumes):
-            first, last = (
-                [backend.together([kernel.sweep.calls[parity] for kernel in group]) for group in groups]
-                for groups in (before, after)
-            )
-            if regions.owned != stored:
-                last = [
-                    partial(_trade, part.send, volumes["next"]),
-                    *last,
-                    partial(_trade, part.receive, volumes["next"]),
-                ]
-            self.passes.append(in_turn(first + last))
-        self.pairs = [partial(_pair, self.passes[k], self.passes[1 - k], steps) for k in (0, 1)]
+    def _stencil(self, zone: Zone) -> Stencil:
+        if self._operators and not zone.damped:
+            return self._operators[-1]
+        return stencils.fused(self._setting.constants, self._backend.order, *zone)
+
+    def _update(self, boxes: list[Box], steps: int = 1, counted: list[Box] | None = None) -> list[Kernel]:
+        zones = sorted(self._regions.zones.items(), reverse=True)  # the interior comes last
+        return self._kernel([Task(self._stencil(zone), own) for zone, own in zones], boxes, steps, counted or boxes)
+
+    def _plain(self, part: Part, steps: int) -> Schedule:
+        owned, core, stored = self._regions.owned, self._regions.core, [whole_box(self._backend.shape)]
+        before = [
+            k for stencil in self._operators[:-1] for k in self._kernel([Task(stencil, stored)], stored, 1, stored)
+        ]
+        after: list[Kernel] = []
+        for kernels, boxes in (before, around(owned, core)), (after, [core]):
+            if update := self._update(boxes, steps):
+                kernels += update + self._tied
+        passes = []
+        for parity, volumes in enumerate(self._setting.volumes):
+            first, last = ([kernel.sweep.calls[parity] for kernel in kernels] for kernels in (before, after))
+            if [owned] != stored:
+                send, receive = (partial(_trade, action, volumes["next"]) for action in (part.send, part.receive))
+                last = [send, *last, receive]
+            passes.append(in_turn(first + last))
+        return Schedule(steps, before + after, passes)
+
+    def _with_crust(self) -> list[Schedule]:
+        """The crust takes its two steps by way of the third state, and then the blocked box overwrites the rim."""
+        regions, inside = self._regions, [self._regions.blocked]
+        crust = self._update(regions.crust, counted=around(regions.owned, regions.blocked)) + self._tied
+        plain = [Task(self._stencil(Zone(())), inside)]
+        twice, once = (self._kernel(plain, inside, steps, inside) for steps in (2, 1))
+
+        def calls(kernels: list[Kernel], route: int) -> Call:
+            return in_turn([kernel.sweep.calls[route] for kernel in kernels])
+
+        two = [in_turn([partial(_pair, calls(crust, 2 + k), calls(crust, 4 + k), 1), calls(twice, k)]) for k in (0, 1)]
+        return [
+            Schedule(2, 2 * crust + twice, two),
+            Schedule(1, crust + once, [calls(crust + once, k) for k in (0, 1)]),
+        ]
 
 
 def _pair(there: Call, back: Call, steps: int, row: int) -> None:

@@ -47,10 +47,19 @@ class Layer(NamedTuple):
     force: list[Any]
 
 
+def _stage(even: Any, odd: Any, axis: int, by: int) -> Any:
+    """The sum of `even` and the difference of `odd` along an axis, added with one shift. Either may be None."""
+    if even is None:
+        return shift(odd, axis, by) - odd
+    if odd is None:
+        return shift(even, axis, by) + even
+    return shift(even + odd, axis, by) + (even - odd)
+
+
 def to_cells(f: Any, pattern: Pattern, order: Order = range(3)) -> Any:
     """The signed sum of a node field over the corners of each cell."""
     for axis in order:
-        f = shift(f, axis, 1) - f if axis in pattern else shift(f, axis, 1) + f
+        f = _stage(None, f, axis, 1) if axis in pattern else _stage(f, None, axis, 1)
     return f
 
 
@@ -62,16 +71,8 @@ def to_nodes(terms: Terms, order: Order = range(3)) -> Any:
 def _transposed(terms: Terms, axes: Order) -> Terms:
     """Some stages of `to_nodes`: the terms that are left have patterns over the other axes."""
     for axis in reversed(axes):
-        merged = {}
-        for rest in dict.fromkeys(pattern - {axis} for pattern in terms):
-            even, odd = terms.get(rest), terms.get(rest | {axis})
-            if even is None:
-                merged[rest] = shift(odd, axis, -1) - odd
-            elif odd is None:
-                merged[rest] = shift(even, axis, -1) + even
-            else:
-                merged[rest] = shift(even + odd, axis, -1) + (even - odd)
-        terms = merged
+        rests = dict.fromkeys(pattern - {axis} for pattern in terms)
+        terms = {rest: _stage(terms.get(rest), terms.get(rest | {axis}), axis, -1) for rest in rests}
     return terms
 
 
@@ -88,10 +89,18 @@ def row(tensor: Sequence[Any], i: int) -> list[Any]:
     return [tensor[i if i == j else 6 - i - j] for j in range(3)]
 
 
-def _stress(gradient: list[list[Any]], medium: Medium, c: Constants) -> list[Any]:
+def _stress(gradient: list[list[Any]], medium: Medium, c: Constants, left: Order) -> list[Any]:
+    """The gradient may lack its last stage, `left`, which the two halves of a shear strain then go through as one."""
     g = [[part[0], c.aspect_y * part[1], c.aspect_z * part[2]] for part in gradient]
-    normal, shear = [g[i][i] for i in range(3)], [g[i][j] + g[j][i] for i, j in TENSOR[3:]]
-    return hooke(normal, shear, medium.modulus, medium.shear)
+
+    def strain(i: int, j: int) -> Any:
+        if i != j and left and left[0] in (i, j):
+            other = i + j - left[0]
+            return _stage(g[left[0]][other], g[other][left[0]], left[0], 1)
+        return to_cells(g[i][i], GRADIENT[i], left) if i == j else to_cells(g[i][j] + g[j][i], Pattern(), left)
+
+    strains = [strain(i, j) for i, j in TENSOR]
+    return hooke(strains[:3], strains[3:], medium.modulus, medium.shear)
 
 
 def _traction(stress: list[Any], i: int, c: Constants) -> Terms:
@@ -140,11 +149,11 @@ def step(
     """
     keep = operator or (lambda name, values: values)
     pairs = list(zip(state[0::2], state[1::2], strict=True))
-    gradient = []
+    gradient, done = [], 3 if operator else 2
     for u, v in pairs:
         [w] = keep("viscosity", [u + medium.viscosity * v])
-        gradient.append(keep("diffnc", [to_cells(w, pattern, order) for pattern in GRADIENT]))
-    stress, stiffness = keep("hooke", _stress(gradient, medium, c)), _stiffness(medium, c, order)
+        gradient.append(keep("diffnc", [to_cells(w, pattern, order[:done]) for pattern in GRADIENT]))
+    stress, stiffness = keep("hooke", _stress(gradient, medium, c, order[done:])), _stiffness(medium, c, order)
     moved = []
     for i, (u, v) in enumerate(pairs):
         [w] = keep("hourglass-input", [c.hourglass_u * u + c.hourglass_v * v])
@@ -172,18 +181,18 @@ def absorbing_step(
     open_cell = open_node = 1
     for layer in layers.values():
         open_cell, open_node = open_cell * layer.cell_open, open_node * layer.node_open
+    # Damping commutes with the stages along undamped axes, so terms go through the final ones together, both ways.
+    done, left = 3 if order[2] in layers else 2, min(map(order.index, layers))
     gradient: list[list[Any]] = [[], [], []]
     for i, (u, v) in enumerate(pairs):
         for axis, pattern in enumerate(GRADIENT):
-            part = to_cells(u, pattern, order)
+            part, rate, drag = (to_cells(f, pattern, order[:done]) for f in (u, v, medium.viscosity * v))
             if damped := layers.get(axis):
-                memory = damped.cell_decay * damped.gradient[i] + damped.cell_gain * to_cells(v, pattern, order)
+                memory = damped.cell_decay * damped.gradient[i] + damped.cell_gain * rate
                 damped.gradient[i], part = memory, memory + damped.cell_open * part
-            gradient[i].append(part + open_cell * to_cells(medium.viscosity * v, pattern, order))
-    stress, stiffness = _stress(gradient, medium, c), _stiffness(medium, c, order)
+            gradient[i].append(part + open_cell * drag)
+    stress, stiffness = _stress(gradient, medium, c, order[done:]), _stiffness(medium, c, order)
     viscous = [c.hourglass_v * value for value in stiffness]
-    # Damping commutes with the stages along undamped axes, so all terms go through the final ones together.
-    left = min(map(order.index, layers))
     moved = []
     for i, (u, v) in enumerate(pairs):
         traction = _traction(stress, i, c)

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from nife import backends, boundaries, energy, material, stencils
-from nife.backends.base import Backend, Setting
+from nife import backends, boundaries, energy, material, stencils, variants
+from nife.backends.base import Setting
+from nife.boundaries import has_faces
 from nife.box import Box, extents, grown, nodes, overlap, slices, whole_box, within
 from nife.checks import instance, one_of, whole
 from nife.growth import LOOK, Growth, open_box
 from nife.part import Part
 from nife.problem import Problem
-from nife.schedule import Kernel, Regions, Schedule, reflection
+from nife.regions import Regions
+from nife.schedule import Kernel, Planner, Schedule, reflection, routes
 from nife.stability import Survey, survey
 from nife.stencils import MEDIUM, STATE, WORDS
 from nife.taps import Taps
@@ -59,7 +61,7 @@ class Simulation:
         self._part = part or Part(mesh)
         self.owned = self._part.owned
         kind = backends.backend_class(self.backend)
-        self.variant = self._choose(variant, kind)
+        self.variant = variants.choose(variant, problem, self._part, self.backend, self.dtype, self._helpers)
         depth = kind.depth if self.variant == "blocked" else 1
         self.stored = overlap(grown(self.owned, depth, depth), mesh)
         self._engine = engine = kind(extents(self.stored), self.dtype, self.variant, self._helpers)
@@ -69,7 +71,7 @@ class Simulation:
         operators = stencils.operators(constants, engine.order) if self.variant == "operators" else []
         work = len({field for stencil in operators for field in stencil.fields if field.volume == "work"})
         regions = Regions(problem, self._part, self.stored, engine, depth)
-        self._require_memory(WORDS + work, regions)
+        self._require_memory(regions.size(WORDS + work))
         found = Survey(*self._part.maximum(np.array(survey(problem, grown(self.stored, 1, 0), self._helpers))).tolist())
         found.admit(problem.dt)
         profiles = boundaries.layer_profiles(problem, found)
@@ -77,7 +79,8 @@ class Simulation:
         self._states = [engine.volume(STATE), engine.volume(STATE)]
         self._part.place(self.stored, self._states)
         shared = {"medium": engine.volume(MEDIUM)} | ({"work": engine.volume(work)} if work else {})
-        self._volumes = [*self._states, *shared.values()]
+        spare = [engine.volume(STATE)] if regions.crust else []
+        self._volumes = [*self._states, *shared.values(), *spare]
         material.in_slabs(self.device.in_any_thread(self._fill), self.stored, self._helpers)
         medium = shared["medium"]
 
@@ -86,17 +89,15 @@ class Simulation:
 
         self._taps = Taps(problem, self.stored, self.owned, profiles, mobility, self.device, self.dtype)
         setting = Setting(
-            [{"state": self._states[i], "next": self._states[1 - i], **shared} for i in (0, 1)],
+            routes(self._states + spare, shared),
             constants,
             [profile[:, span.start : span.stop] for profile, span in zip(profiles, self.stored, strict=True)],
             self._taps,
         )
         tied = reflection(problem, self.owned, self.stored, engine, setting)
-        self._schedules = [
-            Schedule(engine, setting, regions, self._part, operators, tied, steps) for steps in sorted({depth, 1})[::-1]
-        ]
+        self._schedules = Planner(engine, setting, regions, operators, tied).schedules(self._part, depth)
         self._part.attach(self.stored, depth, self._states)
-        absorbs, counted = boundaries.has_faces(problem, ["pml"]), within(open_box(problem), self.stored)
+        absorbs, counted = has_faces(problem, ["pml"]), within(open_box(problem), self.stored)
         compiled = None if self.backend == "numpy" else self.threads
         summed = tuple(span[:: 1 if absorbs else SAMPLING] for span in regions.owned)
         self._meters = energy.meters(self._states, medium, summed, counted, compiled)
@@ -107,21 +108,7 @@ class Simulation:
         self._fragile, self._torn = self.device.kind == "gpu" or absorbs, False
         self.device.synchronize()
 
-    def _choose(self, variant: str, kind: type[Backend]) -> str:
-        offered = backends.VARIANTS[self.backend]
-        one_of(f"variant of the {self.backend} back end", variant, ("auto", *offered))
-        blockable = not boundaries.has_faces(self.problem, ("pml", *boundaries.TIED))
-        if variant == "blocked" and not blockable:
-            raise ValueError("the blocked variant needs free or rigid faces; use fused")
-        if variant != "auto" or len(offered) == 1:
-            return offered[0] if variant == "auto" else variant
-        (nx, *rest), sharers = extents(self.owned), self._part.sharers  # who all draw on the same memory
-        wins = blockable and kind.blocking_wins((nx * sharers, *rest), self.dtype, self._helpers * sharers)
-        return "fused" if self._part.maximum(np.array([not wins], float))[0] else "blocked"
-
-    def _require_memory(self, fields: int, regions: Regions) -> None:
-        layout = self._engine.layout
-        size = (fields * layout.vectors * layout.lanes + regions.layer_words) * self.dtype.itemsize
+    def _require_memory(self, size: int) -> None:
         what, sharers = f"a mesh of {' × '.join(map(str, extents(self.stored)))} nodes", self._part.sharers
         self.device.require(size * sharers, what if sharers == 1 else f"{what} for each of {sharers} ranks")
 
@@ -151,13 +138,13 @@ class Simulation:
     @property
     def memory(self) -> int:
         """Bytes held on the device."""
-        sweeps = [kernel.sweep for schedule in self._schedules for kernel in schedule.kernels]
-        arrays = [array for volume in self._volumes for array in volume.arrays] + self._layer_memory()
+        arrays = [array for volume in self._volumes for array in volume.arrays] + self._kernel_memory()
         tables = self._taps.pulses.nbytes + self._taps.records.nbytes
-        return sum(array.nbytes for array in arrays) + sum(sweep.scratch for sweep in sweeps) + tables
+        return sum(array.nbytes for array in arrays) + tables
 
-    def _layer_memory(self) -> list[Any]:
-        return [array for kernel in self.kernels for array in kernel.sweep.memory]
+    def _kernel_memory(self) -> list[Any]:
+        sweeps = {kernel.sweep for schedule in self._schedules for kernel in schedule.kernels}
+        return [array for sweep in sweeps for array in sweep.memory]
 
     def work(self, steps: int) -> Work:
         """The useful flops and compulsory bytes of `advance(steps)`."""
@@ -180,10 +167,15 @@ class Simulation:
             interval = self._growth.interval(self._looked) if self._growth else LOOK
             rows = self._taps.window(self.step)[: min(end - self.step, interval)]
             self._torn = self._fragile  # stays set if Ctrl-C strikes here
+            looks = self.step + len(rows) >= self._looked + interval
+            # A look at the layers compares the two states, which must then be one step apart.
+            last = rows[-1:] if looks and self._growth and self.variant == "blocked" else rows[:0]
+            rows = rows[: len(rows) - len(last)]
             for schedule in self._schedules:
                 rows = self._run(schedule, rows)
+            self._run(self._schedules[-1], last)
             self._torn = False
-            if self.step >= self._looked + interval:
+            if looks:
                 self._judge()  # the last look, while a GPU works on the steps since
                 self._looked, self._reading = self.step, self._meters[self._parity]()
         self.device.synchronize()
@@ -246,7 +238,7 @@ class Simulation:
         for slot in np.flatnonzero(self._part.maximum(1.0 - finite)):
             raise ValueError(f"{'uv'[slot % 2]} must be finite in {self.dtype}")
         self._parity = 1 - self._parity
-        for array in self._layer_memory():
+        for array in self._kernel_memory():
             array.fill(0)
         self._start_watching()
         self.device.synchronize()
@@ -255,7 +247,7 @@ class Simulation:
         """Return to rest at step 0."""
         for volume in self._states:
             volume.clear(range(len(self.stored[0])))
-        for array in self._layer_memory():
+        for array in self._kernel_memory():
             array.fill(0)
         self._taps.reset()
         self.step, self._torn = 0, False

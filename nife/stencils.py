@@ -34,6 +34,7 @@ class Memory(NamedTuple):
     """What an absorbing layer keeps from step to step. Each tile of a sweep has its own, halo included."""
 
     slot: int
+    gate: Profile  # where this is zero, so is the memory
 
 
 Target = Field | Memory
@@ -57,6 +58,10 @@ class Stencil:
     @property
     def memories(self) -> int:
         return sum(isinstance(array, Memory) for array in self.outputs)
+
+    @property
+    def damped(self) -> tuple[int, ...]:
+        return tuple(sorted({array.gate.axis for array in self.outputs if isinstance(array, Memory)}))
 
     @property
     def advances(self) -> bool:
@@ -84,16 +89,18 @@ def _symbols(constants: Constants) -> tuple[list[Expr], Medium, Constants]:
 
 def fused(constants: Constants, order: Order, damped: Sequence[int] = (), deep: bool = False) -> Stencil:
     """A whole step, with absorbing layers along the `damped` axes. `deep` nodes have only layer cells around them."""
-    layers = {}
-    for k, axis in enumerate(damped):
-        memory = [symbol(Memory(LAYER_MEMORIES * k + i)) for i in range(LAYER_MEMORIES)]
-        layers[axis] = Layer._make([*(symbol(Profile(axis, i)) for i in range(PROFILES)), memory[:3], memory[3:]])
+    layers, memories = {}, list[Memory]()
+    for axis in damped:
+        gates = [Profile(axis, Layer._fields.index(name)) for name in ("cell_gain", "node_decay") for _ in range(3)]
+        memories += [Memory(len(memories) + i, gate) for i, gate in enumerate(gates)]
+        kept = [symbol(memory) for memory in memories[-LAYER_MEMORIES:]]
+        layers[axis] = Layer._make([*(symbol(Profile(axis, i)) for i in range(PROFILES)), kept[:3], kept[3:]])
         layers[axis] = layers[axis]._replace(cell_open=0, node_open=0) if deep else layers[axis]
     traced = _symbols(constants)
     moved = scheme.absorbing_step(*traced, layers, order) if layers else scheme.step(*traced, order)
     outputs: dict[Target, Expr] = {Field("next", slot): value for slot, value in enumerate(moved)}
-    for k, layer in enumerate(layers.values()):
-        outputs |= {Memory(LAYER_MEMORIES * k + i): value for i, value in enumerate(layer.gradient + layer.force)}
+    renewed = (value for layer in layers.values() for value in layer.gradient + layer.force)
+    outputs.update(zip(memories, renewed, strict=True))
     return Stencil("absorb" if damped else "step", outputs)
 
 

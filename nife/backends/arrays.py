@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nife import scheme
-from nife.backends.base import Backend, Setting, Sweep, TieTable, Volumes
+from nife.backends.base import Backend, Setting, Sweep, Task, TieTable, Volumes, joined
 from nife.backends.volume import Layout
 from nife.box import Box, extents, grown, nodes, slices, split, within
 from nife.sources import inside
@@ -27,7 +27,10 @@ class NumpyBackend(Backend):
         plane = shape[1] * shape[2]
         self.device, self.layout = cpu(), Layout(shape, 1, (plane, shape[2], 1), 2 * plane)
 
-    def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
+    def sweep(self, tasks: Sequence[Task], boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
+        return joined([self._sweep(*task, setting) for task in tasks])
+
+    def _sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting) -> Sweep:
         program = _Program(stencil, setting, self.dtype)
         tiles = [tile for box in boxes for tile in _tiles(box)]
         memory = [np.zeros((stencil.memories, *extents(grown(tile, 1, 1))), self.dtype) for tile in tiles]

@@ -22,20 +22,26 @@ Volumes = Mapping[str, Volume]
 class Setting(NamedTuple):
     """What all the kernels of a simulation work on."""
 
-    volumes: Sequence[Volumes]  # for even and odd passes, which swap "state" and "next"
+    volumes: Sequence[Volumes]  # each choice of "state" and "next" that passes make
     constants: Constants
     profiles: Sequence[NDArray[Any]]  # for each axis, (PROFILES, stored nodes)
     taps: Taps
 
 
-@dataclass
-class Sweep:
-    """A kernel bound to its arrays."""
+class Task(NamedTuple):
+    """A stencil and where it applies."""
 
-    calls: list[Call]  # for even and odd passes
+    stencil: Stencil
+    boxes: list[Box]
+
+
+@dataclass(eq=False)
+class Sweep:
+    """Kernels bound to their arrays."""
+
+    calls: list[Call]  # for each of the setting's volumes
     source: str = ""
-    memory: list[Any] = field(default_factory=list)  # the absorbing layers' arrays
-    scratch: int = 0  # bytes
+    memory: list[Any] = field(default_factory=list)  # the absorbing layers' arrays and scratch; zero at rest
 
 
 class TieTable(NamedTuple):
@@ -55,9 +61,11 @@ class Backend(ABC):
     layout: Layout
     order: Order = (0, 1, 2)
     interleaved = False
-    grain = 1  # boxes are cut along z at multiples of this
+    pack = 1  # nodes along z that a kernel stores together, even at the end of a box
+    grain = 1  # zones are cut along z at multiples of this, which is a multiple of that
     deep_layers = False  # whether a kernel of their own pays for the nodes that have only layer cells around them
     depth = 1  # steps per pass of the blocked variant
+    most_crust = 0.0  # the share of a mesh that may have to take single steps, for blocking the rest to pay
 
     def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int) -> None:
         self.shape, self.dtype, self.threads = shape, dtype, threads
@@ -66,16 +74,12 @@ class Backend(ABC):
         return Volume(self.layout, count, self.interleaved, self.device, self.dtype)
 
     @abstractmethod
-    def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
-        """`stencil` on `boxes`, `steps` times over in one pass."""
+    def sweep(self, tasks: Sequence[Task], boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
+        """`tasks`, which divide `boxes` among them and do not depend on one another, `steps` times over in one pass."""
 
     @abstractmethod
     def reflect(self, ties: TieTable, setting: Setting) -> Sweep:
         """`scheme.reflect` on tied nodes, after a step."""
-
-    def together(self, calls: Sequence[Call]) -> Call:
-        """Calls that may run at the same time."""
-        return in_turn(calls)
 
     def replay(self, call: Call, rows: range, steps: int) -> Iterator[int]:
         """Repeat `call`, which only launches the kernels of `steps` steps, if that is faster than calling it.
@@ -95,3 +99,15 @@ def in_turn(calls: Sequence[Call]) -> Call:
             call(row)
 
     return calls[0] if len(calls) == 1 else run
+
+
+def joined(sweeps: Sequence[Sweep], together: Callable[[Sequence[Call]], Call] = in_turn) -> Sweep:
+    calls = map(together, zip(*(sweep.calls for sweep in sweeps), strict=True))
+    memory = [array for sweep in sweeps for array in sweep.memory]
+    return Sweep(list(calls), "\n\n".join(sweep.source for sweep in sweeps), memory)
+
+
+def padded_profiles(setting: Setting, before: int, length: int, dtype: np.dtype) -> NDArray[Any]:
+    """The layers' profiles as one array, with zeros for the rims of tiles to read."""
+    widths = (((0, 0), (before, length - before - profile.shape[1])) for profile in setting.profiles)
+    return np.array(list(map(np.pad, setting.profiles, widths)), dtype)

@@ -8,23 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nife.backends import naming
-from nife.backends.base import Backend, Call, Setting, Sweep, TieTable, Volumes
+from nife.backends.base import Backend, Call, Setting, Sweep, Task, TieTable, Volumes, joined, padded_profiles
 from nife.backends.cuda_source import SIZES, Lowered, Shape, lower, reflect_source
-from nife.backends.cuda_taps import tap_tables
+from nife.backends.cuda_taps import TapTable
 from nife.backends.volume import Layout
 from nife.box import Box, nodes, split
-from nife.stencils import LAYER_MEMORIES, PROFILES, STATE, WORDS, Stencil
+from nife.stencils import STATE, WORDS, Stencil
 from roofline.device.gpu import gpu
 
 SECTOR = 32  # bytes
 OVERSHOOT = 72  # rows that a patch may reach past the mesh
 MOST_PLANES = 32  # blocks that march further drift apart, and no longer find their rims in L2
-LAYER_COST = 3  # of a node in an absorbing layer, in interior nodes
+LAYER_COST = 1.5  # of a node in an absorbing layer, in interior nodes
 GRAPH_CALLS = (12, 1)  # how many calls the graphs hold
 
 
 class CupyBackend(Backend):
     depth = 2
+    most_crust = 0.23
 
     def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int) -> None:
         super().__init__(shape, dtype, variant, threads)
@@ -34,8 +35,11 @@ class CupyBackend(Backend):
         blocks = -(-shape[2] // lanes)
         plane = shape[1] * blocks
         self.layout = Layout(shape, lanes, (plane, blocks, 1), 5 * plane + OVERSHOOT * blocks)
-        self.grain = lanes // 2
+        self.pack, self.grain = 8 // dtype.itemsize, lanes
         self._clock = self.xp.zeros(1, np.int32)  # added to the row of each launch, so that a graph can be replayed
+        for row in 1, 0:  # so that CuPy compiles its kernel now
+            self._clock.fill(row)
+        self._taps: dict[int, TapTable] = {}  # by the lanes of a pack
         self._graphs: dict[tuple[Call, int], Any] = {}
 
     @classmethod
@@ -45,15 +49,21 @@ class CupyBackend(Backend):
             return False
         return WORDS * math.prod(shape) * dtype.itemsize > 0.7 * gpu().caches()["L2"]
 
-    def _shape(self, stencil: Stencil, steps: int) -> Shape:
-        """The fastest found on an H100."""
-        lanes = 8 // self.dtype.itemsize
-        if stencil.memories:  # an edge between layers holds more in each thread
-            return Shape(1, 1, 16, 14 if stencil.memories == LAYER_MEMORIES else 8, resident=lanes, ahead=True)
+    def _shape(self, stencil: Stencil, steps: int, whole: bool) -> Shape:
+        """The fastest found on an H100. Boxes are `whole` if they span the mesh along z."""
+        lanes = self.pack
+        if len(stencil.damped) > 1:
+            return Shape(1, 1, 16, 8, resident=2 * lanes, prefetch=True)
+        if stencil.damped == (0,) and lanes > 1:
+            return Shape(lanes, 1, 32, 7, resident=2, prefetch=True)
+        if stencil.damped == (2,) and lanes > 1:
+            return Shape(1, 1, 32, 14, ahead=True)
+        if stencil.damped:
+            return Shape(1, 1, 16, 14, resident=lanes, ahead=True)
         if stencil.name != "step":
             return Shape(2 * lanes, 1, 32, 8)
         if steps == 1:
-            return Shape(lanes, 2, 32, 6, resident=2, ahead=True, align=2)
+            return Shape(lanes, 2, 32, 6, resident=2, ahead=True, align=1 + whole)
         return Shape(lanes, 2, 32, 8 if self.gpu.properties["sharedMemPerBlockOptin"] >= 80 << 10 else 6, prefetch=True)
 
     def _patches(self, boxes: list[Box], shape: Shape, code: Lowered, slots: float) -> NDArray[Any]:
@@ -83,10 +93,14 @@ class CupyBackend(Backend):
         """Threads to a row of the mesh."""
         return self.layout.blocks * self.layout.lanes // shape.lanes
 
-    def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
-        xp, taps, shape = self.xp, setting.taps, self._shape(stencil, steps)
+    def sweep(self, tasks: Sequence[Task], boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
+        return joined([self._sweep(*task, setting, steps) for task in tasks], self._together)
+
+    def _sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int) -> Sweep:
+        whole = all(len(box[2]) == self.shape[2] for box in boxes)
+        xp, taps, shape = self.xp, setting.taps, self._shape(stencil, steps, whole)
         places = naming.places(stencil, setting.volumes[0])
-        code = lower(stencil, places, self.dtype.name, shape, steps)
+        code = lower(stencil, places, self.dtype.name, shape, steps, whole)
         kernel, threads = self.gpu.kernel(code.source, "sweep", "--fmad=false"), shape.width * shape.height
         kernel.max_dynamic_shared_size_bytes = code.shared
         resident = xp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(kernel.kernel.ptr, threads, code.shared)
@@ -95,9 +109,7 @@ class CupyBackend(Backend):
         patches = self._patches(boxes, shape, code, max(share * resident * self.gpu.multiprocessors, 1))
         iterations = int((patches[:, 1] - patches[:, 0] + code.warm).sum())
         memory = xp.zeros(max(iterations * stencil.memories * threads * shape.rows * shape.lanes, 1), self.dtype)
-        profiles = np.zeros((3, PROFILES, max(self.shape) + 32), self.dtype)
-        for padded, profile in zip(profiles, setting.profiles, strict=True):
-            padded[:, 2 * shape.lanes : 2 * shape.lanes + profile.shape[1]] = profile
+        profiles = padded_profiles(setting, 2 * shape.lanes, max(self.shape) + 32, self.dtype)
         per_block = self.layout.lanes // shape.lanes
         values = {
             "ny": self.shape[1],
@@ -109,7 +121,9 @@ class CupyBackend(Backend):
             "record_count": taps.records.shape[1],
         }
         served = (np.unique(patches[:, 0]) - steps + 1).clip(0) if stencil.advances else np.empty(0, int)
-        tables = map(xp.asarray, tap_tables(taps, self.shape, shape.lanes, values["groups"], served))
+        if shape.lanes not in self._taps:
+            self._taps[shape.lanes] = TapTable(taps, self.shape, shape.lanes, values["groups"], xp)
+        tables = xp.asarray(self._taps[shape.lanes].starts(served)), self._taps[shape.lanes].taps
         first = xp.asarray(patches), xp.asarray(profiles), memory, *tables, taps.pulses, taps.records, self._clock
         last = *map(self.dtype.type, setting.constants), *(np.int32(values[name]) for name in SIZES[:-1])
 
@@ -122,6 +136,7 @@ class CupyBackend(Backend):
     def reflect(self, ties: TieTable, setting: Setting) -> Sweep:
         source, records, count = reflect_source(self.dtype.name), setting.taps.records, len(ties.node)
         kernel = self.gpu.kernel(source, "reflect", "--fmad=false")
+        kernel.compile()
         table = np.rec.fromarrays([ties.node, ties.image, ties.component, ties.record], formats="i8,i8,i4,i4")
         first = self.xp.asarray(np.asarray(table).view(np.uint8)), self.xp.asarray(ties.sign), records, self._clock
         last = self.dtype.type(setting.constants.dt), np.int32(count), np.int32(records.shape[1])
@@ -132,7 +147,7 @@ class CupyBackend(Backend):
 
         return Sweep([bound(volumes) for volumes in setting.volumes], source)
 
-    def together(self, calls: Sequence[Call]) -> Call:
+    def _together(self, calls: Sequence[Call]) -> Call:
         cuda = self.xp.cuda
         streams = [cuda.Stream(non_blocking=True) for _ in calls[1:]]
         fork, *joins = (cuda.Event(disable_timing=True) for _ in calls)

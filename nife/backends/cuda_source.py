@@ -12,7 +12,7 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from nife.backends.naming import SCALARS, Place, invariants
-from nife.stencils import PROFILES, STATE, Field, Memory, Profile, Stencil, reflection
+from nife.stencils import LAYER_MEMORIES, PROFILES, STATE, Field, Memory, Profile, Stencil, reflection
 from roofline.graph import Expr, ordered, symbol
 from roofline.graph.pipeline import depth, pipelined, substitute
 from roofline.graph.source import CUDA, contract, indent
@@ -73,17 +73,21 @@ extern "C" __global__ void __launch_bounds__(WIDTH * HEIGHT, {shape.resident}) s
     bool owns[ROWS];
     EACH_ROW owns[r] = inside && line + r >= {halo_y[0]} && line + r < HEIGHT * ROWS - {halo_y[1]} && y + r < patch.y1;
 
-    const bool remembers = y < patch.y1 && group < patch.group1 && lane < WIDTH - {halo_z[1]};
+    const bool feeds_y = y < patch.y1 && line < HEIGHT * ROWS - {halo_y[1]};
+    const bool feeds_z = group < patch.group1 && lane < WIDTH - {halo_z[1]};
     const Tables tables{{taps, pulses, records, pulse_count, record_count}};
     const int* const my_starts = tap_starts + (size_t)patch.chunk * ny * groups;
     const int first_row = *clock + row;
 
     int x = patch.x0 - {warm};
-    unsigned at = margin + x * (unsigned)x_stride + y * groups + group;
+    // Threads whose values nobody needs read the zeros before the mesh, which stay in cache.
+    const bool idle = {idle};
+    const unsigned stride = idle ? 0 : x_stride;
+    unsigned at = idle ? groups : margin + x * stride + y * groups + group;
     Pack* kept = memory + (size_t)patch.memory * MEMORIES * WIDTH * HEIGHT + threadIdx.x;
 {before}
 #pragma unroll 1
-    for (; x < patch.x1; x++, at += x_stride, kept += MEMORIES * WIDTH * HEIGHT) {{
+    for (; x < patch.x1; x++, at += stride, kept += MEMORIES * WIDTH * HEIGHT) {{
 {body}
     }}
 }}
@@ -134,9 +138,13 @@ def _composed(stencil: Stencil, steps: int) -> dict[Field | Memory, Expr]:
     return outputs | {Field("next", slot): value for slot, value in enumerate(state)}
 
 
-def lower(stencil: Stencil, places: dict[Field, Place], dtype: str, shape: Shape, steps: int = 1) -> Lowered:
+def lower(
+    stencil: Stencil, places: dict[Field, Place], dtype: str, shape: Shape, steps: int = 1, whole: bool = True
+) -> Lowered:
+    """The kernel for boxes that are `whole`, spanning the mesh along z, or for any."""
     composed = _composed(stencil, steps)
-    values = pipelined(composed.values(), swept=[X])
+    kept = [value for target, value in composed.items() if isinstance(target, Memory)]
+    values = pipelined(composed.values(), swept=[X], anywhere=kept)
     halo_y, halo_z = (tuple(depth(values, "shift", (axis, by)) for by in (-1, 1)) for axis in (Y, Z))
     halo_z = tuple(-(-nodes // shape.lanes // shape.align) * shape.align for nodes in halo_z)
     writer = _Writer(places, shape, values)
@@ -156,6 +164,7 @@ def lower(stencil: Stencil, places: dict[Field, Place], dtype: str, shape: Shape
         halo_y=halo_y,
         halo_z=halo_z,
         warm=warm,
+        idle="false" if whole else f"group < 0 || group >= groups || y >= patch.y1 + {halo_y[1]}",
         memories=stencil.memories,
         before=indent(writer.before),
         body=indent([*writer.top, *writer.body, *writer.bottom], 2),
@@ -163,6 +172,11 @@ def lower(stencil: Stencil, places: dict[Field, Place], dtype: str, shape: Shape
     rows = len(writer.slots) * shape.width * shape.height + 2 * shape.width
     size = rows * shape.lanes * (4 if dtype == "float32" else 8) * bool(writer.slots)
     return Lowered(source, warm, (halo_y[0], halo_y[1]), (halo_z[0], halo_z[1]), size)
+
+
+def _profile(profile: Profile) -> str:
+    start = f"profiles + {profile.axis * PROFILES + profile.slot} * profile_stride + 2 * LANES"
+    return (f"Pack(*({start} + x))", f"along_y({start} + y)", f"along_z({start} + group * LANES)")[profile.axis]
 
 
 def _crosses_rows(node: Expr) -> bool:
@@ -175,7 +189,7 @@ class _Writer:
     def __init__(self, places: dict[Field, Place], shape: Shape, outputs: Sequence[Expr]) -> None:
         self.places, self.shape = places, shape
         self.before: list[str] = []
-        self.top = ["const unsigned early = x + 1 < patch.x1 ? at + x_stride : at;"] * shape.ahead
+        self.top = ["const unsigned early = x + 1 < patch.x1 ? at + stride : at;"] * shape.ahead
         self.body: list[str] = []
         self.bottom: list[str] = []
         self.slots: dict[Expr, int] = {}  # of shared memory, for each exchange along y
@@ -184,7 +198,7 @@ class _Writer:
         self.before += CUDA.statements(fixed, self.names, "k")
         nodes = ordered(outputs)
         self._windows([node for node in nodes if node.op == "symbol" and isinstance(node.attr.array, Field)])
-        self._layers([node for node in nodes if node.op == "symbol" and node not in self.names])
+        self._layers(nodes)
 
         # Exchanges along y that do not depend on one another share a barrier.
         rounds: dict[Expr, int] = {}
@@ -224,20 +238,38 @@ class _Writer:
 
     def _layers(self, nodes: list[Expr]) -> None:
         """Profiles and memory are read before any barrier, which a load could not be moved across."""
-        for node in nodes:
-            array, name = node.attr.array, f"w{next(self.numbers)}"
-            self.names[node] = name
-            if isinstance(array, Profile):
-                start = f"profiles + {array.axis * PROFILES + array.slot} * profile_stride + 2 * LANES"
-                values = (f"Pack(*({start} + x))", f"along_y({start} + y)", f"along_z({start} + group * LANES)")
-                (self.top if array.axis == X else self.before).append(f"const Pack {name} = {values[array.axis]};")
-            elif self.shape.ahead:
-                self.before.append(f"Pack {name} = recall(kept, {array.slot}, remembers);")
-                value = f"recall(kept, MEMORIES + {array.slot}, remembers && x + 1 < patch.x1)"
+        fresh = [node for node in nodes if node.op == "symbol" and node not in self.names]
+        self.names |= {node: f"w{next(self.numbers)}" for node in fresh}
+        memories = [node for node in fresh if isinstance(node.attr.array, Memory)]
+        for node in (node for node in fresh if node not in memories):
+            lines = self.top if node.attr.array.axis == X else self.before
+            lines.append(f"const Pack {self.names[node]} = {_profile(node.attr.array)};")
+        for node in memories:
+            name, slot, keeps = self.names[node], node.attr.array.slot, self._keeps(node, nodes)
+            if self.shape.prefetch and len(memories) == LAYER_MEMORIES:  # for more, it costs what it saves
+                place = f"kept + (2 * MEMORIES + {slot}) * WIDTH * HEIGHT"
+                self.top.append(f"if (x + 2 < patch.x1 && {keeps}(x + 2)) PREFETCH(L2, {place});")
+            if self.shape.ahead:
+                self.before.append(f"Pack {name} = recall(kept, {slot}, {keeps}(x));")
+                value = f"recall(kept, MEMORIES + {slot}, x + 1 < patch.x1 && {keeps}(x + 1))"
                 self.top.append(f"const Pack {name}_next = {value};")
                 self.bottom.append(f"{name} = {name}_next;")
             else:
-                self.top.append(f"const Pack {name} = recall(kept, {array.slot}, remembers);")
+                self.top.append(f"const Pack {name} = recall(kept, {slot}, {keeps}(x));")
+
+    def _keeps(self, node: Expr, nodes: list[Expr]) -> str:
+        """A function of x that tells whether a thread holds this memory.
+
+        It does only in the layer, and past a patch's end only if a shift brings the value back.
+        """
+        memory, tests = node.attr.array, []
+        for axis, within, past in (Y, "feeds_y", "y <= patch.y1"), (Z, "feeds_z", "group <= patch.group1"):
+            brought = ordered(shift for shift in nodes if shift.op == "shift" and shift.attr == (axis, 1))
+            tests.append(past if node in brought else within)
+        test = " && ".join([*tests, f"nonzero({_profile(memory.gate)})"])
+        varying, fixed = f"[&](int x) {{ return {test}; }}", f"[wanted = {test}](int) {{ return wanted; }}"
+        self.before.append(f"const auto keeps{memory.slot} = {varying if memory.gate.axis == X else fixed};")
+        return f"keeps{memory.slot}"
 
     def _compute(self, output: Expr) -> None:
         for node in ordered([output], self.names):
@@ -265,6 +297,8 @@ class _Writer:
             self._compute(value)
         for target, value in outputs.items():
             if isinstance(target, Memory):
-                self.body.append(f"if (remembers) kept[{target.slot} * WIDTH * HEIGHT] = {self.names[value]};")
+                self.body.append(
+                    f"if (keeps{target.slot}(x)) kept[{target.slot} * WIDTH * HEIGHT] = {self.names[value]};"
+                )
             else:
                 self.body.append(f"store({self._address(target, 0, 0)}, {self.names[value]}, x >= patch.x0, owns);")

@@ -25,6 +25,12 @@ INLINE Pack fma(const Pack& a, const Pack& b, const Pack& c) PACK_OF(fma(a(r, l)
 INLINE Pack along_y(const real* profile) PACK_OF(profile[r])
 INLINE Pack along_z(const real* profile) PACK_OF(profile[l])
 
+INLINE bool nonzero(const Pack& a) {
+    bool any = false;
+    EACH any |= a(r, l) != 0;
+    return any;
+}
+
 INLINE Pack load(const real* __restrict__ field, unsigned at, int stride) {
     Pack p;
     EACH_ROW p.row[r] = ((const Row*)field)[at + r * stride];
@@ -47,6 +53,16 @@ INLINE void store(real* __restrict__ field, unsigned at, int stride, const Pack&
 #else
 #define PREFETCH(level, address)
 #endif
+
+// An asynchronous copy that nobody reads brings a sector into L1 and holds no register.
+INLINE void warm(const void* address) {
+#if __CUDA_ARCH__ >= 800
+    __shared__ int sink;
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"((unsigned)__cvta_generic_to_shared(&sink)), "l"(address));
+#else
+    PREFETCH(L1, address);
+#endif
+}
 
 INLINE void prefetch(const real* field, unsigned at, int stride) {
     EACH_ROW PREFETCH(L2, (const Row*)field + (at + r * stride));
@@ -109,8 +125,8 @@ struct Cursor {
         }
         EACH_ROW if (__builtin_expect(due[r] == x + 1, 0)) {
             const char* first = (const char*)(tables.taps + next[r]);
-            _Pragma("unroll") for (int at = 0; at < sizeof(Tap) + 32; at += 32) PREFETCH(L1, first + at);
-            PREFETCH(L1, tables.pulses + here(row) * tables.pulse_count);
+            _Pragma("unroll") for (int at = 0; at < sizeof(Tap) + 32; at += 32) warm(first + at);
+            warm(tables.pulses + here(row) * tables.pulse_count);
         }
     }
 };

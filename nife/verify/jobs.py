@@ -72,16 +72,13 @@ def verify_installation(spec: str, quick: bool, tolerance: float | None, figure:
     chosen = kernels(spec)
     if quick:
         chosen = [kernel for kernel in chosen if kernel[1] == chosen[0][1]]
-    failures, shown = [], None
+    failures, shown, others = [], None, [kernel for kernel in chosen if kernel != REFERENCE]
     table = _table(("kernel", "faces"), ("interior", "boundary", "traces"), "verdict")
     with console.status("") as status:
-        for faces in ("free",) if quick else FACES:
+        for faces in () if not others else ("free",) if quick else FACES:
             problem = rough_problem(faces)
-            able = [kernel for kernel in chosen if kernel != REFERENCE and (kernel[2] != "blocked" or faces == "free")]
-            if not able:
-                continue
             truth = simulate(problem, *REFERENCE[:2], CHECKPOINTS)
-            for backend, dtype, variant in able:
+            for backend, dtype, variant in others:
                 name = f"{backend} {variant} {dtype}"
                 status.update(f"{name}, {faces} faces")
                 found = compare(simulate(problem, backend, dtype, CHECKPOINTS, variant), truth, tolerance)

@@ -29,7 +29,9 @@ def substitute(outputs: Iterable[Expr], values: Mapping[Expr, Expr]) -> list[Exp
     return [new[node] for node in outputs]
 
 
-def pipelined(outputs: Iterable[Expr], swept: Container[int], vector_axis: int | None = None) -> list[Expr]:
+def pipelined(
+    outputs: Iterable[Expr], swept: Container[int], vector_axis: int | None = None, anywhere: Container[Expr] = ()
+) -> list[Expr]:
     """`outputs` as the body of loops that run upwards along the `swept` axes.
 
     Each value is computed at the furthest offset at which it is needed; "delay" nodes, whose `attr` is an axis, give
@@ -37,6 +39,7 @@ def pipelined(outputs: Iterable[Expr], swept: Container[int], vector_axis: int |
     become `Load`s. Along `vector_axis` the loop advances a vector at a time, and a shift becomes a "slide" over two.
     Shifts along other axes stay, for threads to exchange.
     A "bundle" node is computed once, and what is taken from it counts as an array that cannot be reloaded.
+    Outputs are at the loop's position, but those that may be `anywhere` are where the others need them, if they do.
     """
     outputs = list(outputs)
     nodes = ordered(outputs)
@@ -54,9 +57,10 @@ def pipelined(outputs: Iterable[Expr], swept: Container[int], vector_axis: int |
                 return [(f, moved(offset, axis, by))]
         return [(arg, offset) for arg in node.args]
 
-    wanted: defaultdict[Expr, set[Offset]] = defaultdict(set, {node: {HERE} for node in outputs})
+    wanted: defaultdict[Expr, set[Offset]] = defaultdict(set, {n: {HERE} for n in outputs if n not in anywhere})
     lead: dict[Expr, Offset] = {}
     for node in reversed(nodes):
+        wanted[node] = wanted[node] or {HERE}
         if not cheap[node]:
             lead[node] = tuple(map(max, zip(*wanted[node], strict=True)))
         for offset in wanted[node] if cheap[node] else [lead[node]]:
@@ -90,7 +94,7 @@ def pipelined(outputs: Iterable[Expr], swept: Container[int], vector_axis: int |
             return Expr("slide", args, node.attr[1])
         return args[0] if node.op == "shift" and needed[0][1] != offset else Expr(node.op, args, node.attr)
 
-    return [at(node, HERE) for node in outputs]
+    return [at(node, lead[node] if node in anywhere else HERE) for node in outputs]
 
 
 def depth(outputs: Iterable[Expr], op: str, attr: Hashable) -> int:
@@ -99,23 +103,3 @@ def depth(outputs: Iterable[Expr], op: str, attr: Hashable) -> int:
     for node in ordered(outputs):
         found[node] = max((found[arg] for arg in node.args), default=0) + (node.op == op and node.attr == attr)
     return max(found.values())
-
-
-def eager(outputs: Iterable[Expr]) -> list[Expr]:
-    """Like `ordered`, but a node comes as soon as its arguments have, which keeps few values alive."""
-    nodes = ordered(outputs)
-    users = defaultdict(list)
-    for node in nodes:
-        for arg in node.args:
-            users[arg].append(node)
-    done = dict.fromkeys(node for node in nodes if not node.varies)
-
-    def visit(node: Expr) -> None:
-        if node not in done and all(arg in done for arg in node.args):
-            done[node] = None
-            for user in users[node]:
-                visit(user)
-
-    for node in nodes:
-        visit(node)
-    return list(done)

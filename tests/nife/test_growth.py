@@ -115,7 +115,7 @@ def test_no_source_or_start_is_taken_for_growth(seed):
     assert sim._growth._bound < np.inf or not sim.read("v").any() or sim._growth._patience > 3700
 
 
-@pytest.mark.parametrize(("backend", "variant"), [kernel for kernel in KERNELS if "blocked" not in kernel.id])
+@pytest.mark.parametrize(("backend", "variant"), KERNELS)
 def test_the_sums_of_energy(backend, variant):
     faces = {"boundary_low": ("rigid", "pml", "free"), "boundary_high": ("pml",) * 3, "pml_nodes": 2}
     problem = dataclasses.replace(rough_problem(shape=(7, 19, 29)), **faces)

@@ -6,18 +6,14 @@ from cases import KERNELS, misfit, reference
 import nife
 
 TOLERANCE = {"float32": 2e-5, "float64": 1e-8}
-FREE = ["paper-61", "quick-test", "mixed-material"]
+NAMES = ["paper-61", "quick-test", "mixed-material", "walls", "cell-symmetry", "absorbing"]
 
 
-@pytest.mark.parametrize("name", [*FREE, "walls", "cell-symmetry", "absorbing"])
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("dtype", TOLERANCE)
 @pytest.mark.parametrize(("backend", "variant"), KERNELS)
 def test_matches_sord(backend, variant, dtype, name):
     problem, case, data = reference(name)
-    if variant == "blocked" and name not in FREE:
-        with pytest.raises(ValueError, match="free or rigid"):
-            nife.Simulation(problem, backend, dtype, variant)
-        return
     sim = nife.Simulation(problem, backend, dtype, variant)
     every = slice(None, None, case["stride"])
     for k, step in enumerate(case["checkpoints"]):

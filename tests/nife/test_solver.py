@@ -14,7 +14,10 @@ from hypothesis import strategies as st
 from oracle import evolve
 
 import nife
-from nife import taps
+from nife import taps, variants
+from nife.box import whole_box
+from nife.experiments import random_problem
+from nife.part import Part
 from nife.problem import BOUNDARIES
 
 WALLS = [kind for kind in BOUNDARIES if kind != "pml"]
@@ -67,14 +70,36 @@ def test_awkward_shapes(backend, variant, shape, dtype):
 @settings(max_examples=12)
 @given(data=st.data())
 def test_any_faces(backend, variant, data):
-    kinds = st.sampled_from(("free", "rigid") if variant == "blocked" else BOUNDARIES)
-    low, high = (data.draw(st.tuples(kinds, kinds, kinds)) for _ in range(2))
+    low, high = (data.draw(st.tuples(*[st.sampled_from(BOUNDARIES)] * 3)) for _ in range(2))
     shape = data.draw(st.tuples(st.integers(7, 12), st.integers(7, 20), st.integers(7, 40)))
     if "pml" in low + high and backend != "numpy":  # each set of damped axes is a kernel more to compile
         low = tuple(
             face if "pml" in pair else "pml" for face, pair in zip(low, zip(low, high, strict=True), strict=True)
         )
     assert_right(problem_of(shape, low, high, pml_nodes=3), backend, variant)
+
+
+@pytest.mark.parametrize(
+    ("low", "high"),
+    [
+        (("pml", "pml", "pml"), ("pml", "pml", "pml")),
+        (("antimirror-cell", "pml", "mirror"), ("pml", "mirror-cell", "pml")),
+        (("mirror", "rigid", "mirror-cell"), ("free", "antimirror", "antimirror-cell")),
+    ],
+)
+@pytest.mark.parametrize("backend", ["numba", pytest.param("cupy", marks=pytest.mark.gpu)])
+def test_blocking_is_exact_where_it_meets_single_steps(backend, low, high):
+    plain = problem_of((16, 17, 83), low, high, pml_nodes=3)
+    # Three lines of taps cross the mesh, one along each axis.
+    places = [
+        np.where(np.arange(3) == axis, at, (7.3, 8.4, 40.5)) * plain.spacing
+        for axis, count in enumerate(plain.shape)
+        for at in range(count)
+    ]
+    sources = [dataclasses.replace(plain.sources[2], position=at) for at in places]
+    problem = dataclasses.replace(plain, sources=sources, receivers=places)
+    assert_right(problem, backend, "blocked")
+    assert nife.Simulation(problem, backend, variant="blocked").kernels[-1].name == "step"  # some of it is blocked
 
 
 @pytest.mark.parametrize("face", WALLS)
@@ -89,12 +114,12 @@ def test_hourglass_weights(hourglass):
 
 
 @pytest.mark.parametrize("faces", [("free",) * 3, ("pml",) * 3])
-def test_threads_and_tiles_do_not_change_a_bit(faces, monkeypatch):
+@pytest.mark.parametrize("variant", ["fused", "blocked"])
+def test_threads_and_tiles_do_not_change_a_bit(variant, faces, monkeypatch):
     problem = problem_of((23, 19, 43), high=faces, pml_nodes=4)
-    expected = outcome(problem, "numba", "fused", threads=1)
-    variants = ["fused"] if "pml" in faces else ["fused", "blocked"]
+    expected = outcome(problem, "numba", variant if "pml" in faces else "fused", threads=1)
     monkeypatch.setattr("nife.backends.simd._leaves_cache", lambda *_: True)
-    for variant, threads, area in itertools.product(variants, (2, 3, 7), (9999, 10)):
+    for threads, area in itertools.product((2, 3, 7), (9999, 10)):
         monkeypatch.setattr("nife.backends.simd.NumbaBackend._area", lambda *_, area=area: area)
         for values, same in zip(outcome(problem, "numba", variant, threads=threads), expected, strict=True):
             np.testing.assert_array_equal(values, same)
@@ -155,6 +180,32 @@ def test_reset_repeats_a_run_with_a_source_in_a_layer():
     for first, second in zip(*runs, strict=True):
         assert first.any()
         np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize("faces", [("free",) * 3, ("pml",) * 3])
+def test_nothing_of_a_blow_up_survives_a_reset(faces, monkeypatch):
+    monkeypatch.setattr("nife.backends.simd.NumbaBackend._area", lambda *_: 10)
+    problem = problem_of((23, 19, 43), high=faces, pml_nodes=4)
+    sim = nife.Simulation(problem, "numba", variant="blocked")
+    sim.set_state(*(np.sign(field) * 3e38 for field in start_of(problem)))
+    sim.advance(4)
+    with pytest.raises(FloatingPointError):
+        sim.state()
+    sim.reset()
+    sim.set_state(*start_of(problem))
+    sim.advance(7)
+    np.testing.assert_array_equal(sim.read("v"), outcome(problem, "numba", "blocked", batches=[7])[1])
+
+
+@pytest.mark.parametrize(
+    ("face", "size", "free", "chosen"),
+    [("mirror", 400, 99, "blocked"), ("pml", 200, 99, "fused"), ("pml", 900, 99, "blocked"), ("pml", 900, 70, "fused")],
+)
+def test_auto_blocks_around_a_crust_only_if_it_is_thin_and_fits(face, size, free, chosen, monkeypatch):
+    monkeypatch.setattr("nife.backends.simd.NumbaBackend.blocking_wins", lambda *_: True)
+    monkeypatch.setattr("roofline.device.cpu.Cpu.free_memory", lambda _: free * 1.5 * size**3)
+    problem = random_problem((size,) * 3, boundary_high=(face,) * 3)
+    assert variants.choose("auto", problem, Part(whole_box(problem.shape)), "numba", np.dtype("f4"), 2) == chosen
 
 
 def test_a_fluid_and_a_layered_material_equal_their_volumes():
