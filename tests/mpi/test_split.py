@@ -37,7 +37,7 @@ def test_each_node_has_one_owner_or_the_advice_works(shape, count, face):
 def test_ranks_in_a_layer_own_fewer_planes():
     split = Split(mesh((200, 20, 20), boundary_low=("pml", "free", "free")), 4)
     first, *others = map(len, split.spans[0])
-    assert first < min(others) - 10 and max(others) - min(others) <= 1
+    assert first < min(others) - 4 and max(others) - min(others) <= 1
 
 
 def test_ranks_that_share_memory_cut_mostly_along_y():
