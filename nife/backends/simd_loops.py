@@ -11,6 +11,7 @@ from roofline.graph.pipeline import HERE
 from roofline.graph.source import SIMD, indent
 
 X, Y, Z = range(3)
+AHEAD = 8  # vectors that prefetches run ahead
 VARIABLE = re.compile(r"\b(?!t\d|with\b)[a-z]\w*\b(?!\()")  # in a loop's body: no temporary, keyword or function
 
 
@@ -97,11 +98,11 @@ class Loops:
     def _prefetches(self) -> list[str]:
         """Ask early for the layers' memory, and for the rows in which interleaved fields are first read."""
         loads = [node.attr for node in self._nodes if node.op == "symbol" and isinstance(node.attr.array, Field)]
-        lines = [f"prefetch({self._kept(slot)} + kept_ahead)" for slot in range(0, self._memories, self._per_line)]
-        for field, (name, width, slot) in self._places.items():
+        lines = [f"prefetch({self._kept(AHEAD * self._memories + k)})" for k in range(0, self._memories, self._per_line)]
+        for field, (_, width, slot) in self._places.items():
             if width > 1 and slot % self._per_line == 0:
                 planes = sorted({offset[X] for array, offset in loads if array.volume == field.volume})
-                lines += [f"prefetch({self.field(field, (dx, 1, 1))} + {name}_ahead)" for dx in planes]
+                lines += [f"prefetch({self.field(field, (dx, 1, 1 + AHEAD))})" for dx in planes]
         return lines
 
     def _prime(self) -> list[str]:

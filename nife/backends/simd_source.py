@@ -19,7 +19,6 @@ from roofline.graph.pipeline import depth, pipelined
 from roofline.graph.source import SIMD, contract, indent
 
 LINE = 64  # bytes
-AHEAD = 8  # vectors that prefetches run ahead
 
 # The integers that a kernel is given, in the arrays `sizes` and `piece`.
 SIZES = (
@@ -155,9 +154,6 @@ def lower(stencil: Stencil, places: dict[Field, Place], real: str, lanes: int, r
     for plane, (name, dx) in sorted(loops.planes.items()):
         planes.append(f"{plane} = offset({name}, (origin + {dx} * x_stride) * {widths[name]} * LANES)")
     planes += RINGS.format(**slots).splitlines() * ringed
-    for name, width in (widths | {"kept": stencil.memories}).items():
-        rows = f"{AHEAD} // count * {name}_stride if count < {AHEAD} else " * (name != "kept")
-        planes += [f"{name}_ahead = {rows}{AHEAD * width} * LANES"] * (width > 1)
     source = SWEEP.format(
         header=HEADER.format(real=real, lanes=lanes),
         functions="".join(loops.functions),
