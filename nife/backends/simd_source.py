@@ -140,7 +140,7 @@ def reflect_source(real: str) -> str:
 def lower(stencil: Stencil, places: dict[Field, Place], real: str, lanes: int, registers: int) -> Lowered:
     outputs = dict(zip(stencil.outputs, contract(stencil.outputs.values()), strict=True))
     kept = [value for target, value in outputs.items() if isinstance(target, Memory)]
-    values = pipelined(outputs.values(), swept=(X, Y, Z), vector_axis=Z, anywhere=kept)
+    values = pipelined(outputs.values(), swept=(X, Y, Z), vector_axis=Z, anywhere=kept, longest=2)
     per_line = max(LINE // lanes // np.dtype(real).itemsize, 1)
     loops = Loops(dict(zip(outputs, values, strict=True)), places, lanes, registers, per_line)
     warm = depth(values, "delay", X), depth(values, "delay", Y), int(len(loops.primed) < len(loops.carried[Z]))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from roofline.graph.expr import Expr, ordered
 
-STAGGER = 7  # places that an operation moves back for each one that it waits for
+STAGGER = 5  # places that an operation moves back for each one that it waits for
 RELOAD = 2.5  # how much sooner a value gives up its register if it need not be stored first
 
 
@@ -23,7 +23,7 @@ class Step(NamedTuple):
 
 
 def _compact(results: Sequence[Expr], stored: Sequence[Expr], loaded: Mapping[Expr, str]) -> list[Expr]:
-    """An order that keeps few values alive: first what the results share, and at once whatever frees a register."""
+    """An order that keeps few values alive: first what all results share, and at once whatever takes no register."""
     nodes = [node for node in ordered([*results, *stored], loaded) if node.varies]
     users = defaultdict(list)
     for node in nodes:
@@ -31,17 +31,20 @@ def _compact(results: Sequence[Expr], stored: Sequence[Expr], loaded: Mapping[Ex
             users[arg].append(node)
     todo, homeless, done = set(nodes), set(nodes) - set(stored), []
 
+    def free(node: Expr, last: Expr) -> bool:
+        """Whether `node` is stored, is the last use of a value, or reads what `last` has just loaded."""
+        ends = any(arg in homeless and todo.intersection(users[arg]) == {node} for arg in node.args)
+        return node not in homeless or ends or len({*node.args} & {*last.args} & loaded.keys()) > 1
+
     def take(node: Expr) -> None:
         todo.remove(node)
         done.append(node)
         for user in (user for value in (node, *node.args) for user in users[value]):
-            ready = user in todo and todo.isdisjoint(user.args)
-            if ready and any(arg in homeless and todo.intersection(users[arg]) == {user} for arg in user.args):
+            if user in todo and todo.isdisjoint(user.args) and free(user, node):
                 take(user)
 
     served = Counter(node for result in results for node in ordered([result]))
-    every = ordered([*results, *stored])
-    for node in sorted(every, key=lambda node: (served[node] < len(results), 2 * served[node] < len(results))):
+    for node in sorted(ordered([*results, *stored]), key=lambda node: served[node] < len(results)):
         if node in todo:
             take(node)
     return done

@@ -1,5 +1,6 @@
 """Turning a stencil's shifts into values that a sweep carries from one iteration to the next."""
 
+import math
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterable, Mapping
 from typing import NamedTuple
@@ -30,13 +31,18 @@ def substitute(outputs: Iterable[Expr], values: Mapping[Expr, Expr]) -> list[Exp
 
 
 def pipelined(
-    outputs: Iterable[Expr], swept: Container[int], vector_axis: int | None = None, anywhere: Container[Expr] = ()
+    outputs: Iterable[Expr],
+    swept: Container[int],
+    vector_axis: int | None = None,
+    anywhere: Container[Expr] = (),
+    longest: float = math.inf,
 ) -> list[Expr]:
     """`outputs` as the body of loops that run upwards along the `swept` axes.
 
     Each value is computed at the furthest offset at which it is needed; "delay" nodes, whose `attr` is an axis, give
-    what their argument was an iteration earlier. A point-wise function of arrays is recomputed instead, and symbols
-    become `Load`s. Along `vector_axis` the loop advances a vector at a time, and a shift becomes a "slide" over two.
+    what their argument was an iteration earlier. A point-wise function of arrays is recomputed instead, up to the
+    `longest` chain of operations, and symbols become `Load`s.
+    Along `vector_axis` the loop advances a vector at a time, and a shift becomes a "slide" over two.
     Shifts along other axes stay, for threads to exchange.
     A "bundle" node is computed once, and what is taken from it counts as an array that cannot be reloaded.
     Outputs are at the loop's position, but those that may be `anywhere` are where the others need them, if they do.
@@ -44,8 +50,10 @@ def pipelined(
     outputs = list(outputs)
     nodes = ordered(outputs)
     cheap: dict[Expr, bool] = {}
+    chain: dict[Expr, int] = {}
     for node in nodes:
-        own = node.op not in ("shift", "bundle", "take")
+        chain[node] = max((chain[arg] + 1 for arg in node.args if arg.varies), default=0)
+        own = node.op not in ("shift", "bundle", "take") and chain[node] <= longest
         cheap[node] = own and all(cheap[arg] or arg.op == "take" for arg in node.args)
 
     def inputs(node: Expr, offset: Offset) -> list[tuple[Expr, Offset]]:
