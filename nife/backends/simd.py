@@ -38,7 +38,6 @@ def _leaves_cache(shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
 class NumbaBackend(Backend):
     order = (0, 2, 1)
     depth = 2
-    most_crust = 0.1
     deep_layers = True
 
     def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int) -> None:
@@ -49,11 +48,13 @@ class NumbaBackend(Backend):
         blocks = -(-shape[2] // lanes)
         self.layout = Layout(shape, lanes, (shape[1] * blocks, blocks, 1), (2 * shape[1] + 4) * blocks + 4)
         self.streaming = _leaves_cache(shape, dtype, threads)
+        # Blocking gains a few percent anywhere, but pays for a crust only where memory is the limit.
+        self.most_crust = 0.1 * (threads >= CROWD or _cache_per_thread(threads)[0] > SMALL_L2)
         self._tap_tables: tuple[NDArray[Any], ...] = ()  # the same for every kernel
 
     @classmethod
     def blocking_wins(cls, shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
-        return (threads >= CROWD or _cache_per_thread(threads)[0] > SMALL_L2) and _leaves_cache(shape, dtype, threads)
+        return _leaves_cache(shape, dtype, threads)
 
     def _area(self, steps: int) -> int:
         """The most rows times vectors that a tile may have, for what it reads again to be in cache still."""

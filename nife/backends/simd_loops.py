@@ -98,7 +98,9 @@ class Loops:
     def _prefetches(self) -> list[str]:
         """Ask early for the layers' memory, and for the rows in which interleaved fields are first read."""
         loads = [node.attr for node in self._nodes if node.op == "symbol" and isinstance(node.attr.array, Field)]
-        lines = [f"prefetch({self._kept(AHEAD * self._memories + k)})" for k in range(0, self._memories, self._per_line)]
+        lines = [
+            f"prefetch({self._kept(AHEAD * self._memories + k)})" for k in range(0, self._memories, self._per_line)
+        ]
         for field, (_, width, slot) in self._places.items():
             if width > 1 and slot % self._per_line == 0:
                 planes = sorted({offset[X] for array, offset in loads if array.volume == field.volume})

@@ -205,7 +205,7 @@ def test_auto_blocks_around_a_crust_only_if_it_is_thin_and_fits(face, size, free
     monkeypatch.setattr("nife.backends.simd.NumbaBackend.blocking_wins", lambda *_: True)
     monkeypatch.setattr("roofline.device.cpu.Cpu.free_memory", lambda _: free * 1.5 * size**3)
     problem = random_problem((size,) * 3, boundary_high=(face,) * 3)
-    assert variants.choose("auto", problem, Part(whole_box(problem.shape)), "numba", np.dtype("f4"), 2) == chosen
+    assert variants.choose("auto", problem, Part(whole_box(problem.shape)), "numba", np.dtype("f4"), 8) == chosen
 
 
 def test_a_fluid_and_a_layered_material_equal_their_volumes():
