@@ -87,7 +87,7 @@ class Simulation:
         def mobility(node: NDArray[Any]) -> NDArray[Any]:
             return self.device.to_host(medium.array(1)[self.device.xp.asarray(medium.offsets(1, node))])
 
-        self._taps = Taps(problem, self.stored, self.owned, profiles, mobility, self.device, self.dtype)
+        self._taps = Taps(problem, self.stored, self._part, profiles, mobility, self.device, self.dtype)
         setting = Setting(
             routes(self._states + spare, shared),
             constants,

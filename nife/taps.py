@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nife.box import Box, whole_box
+from nife.part import Part
 from nife.problem import Problem
 from nife.sources import forces, inside, node_positions, trilinear
 from roofline.device.base import Device
@@ -42,7 +43,7 @@ class Taps:
         self,
         problem: Problem,
         stored: Box,
-        owned: Box,
+        part: Part,
         profiles: list[NDArray[Any]],
         mobility: Callable[[NDArray[Any]], NDArray[Any]],
         device: Device,
@@ -51,7 +52,7 @@ class Taps:
         self._device, self._shape = device, problem.shape
         loads, self._pulses = forces(problem, stored, profiles)
         index, weight = trilinear(node_positions(problem, problem.receivers))
-        heard = inside(index, owned) & inside(index, whole_box(problem.shape)) & (weight > 0)
+        heard = inside(index, part.owned) & inside(index, whole_box(problem.shape)) & (weight > 0)
         self._recorded, slot = np.unique(self._flat(index[:, heard]), return_inverse=True)
         count = len(self._recorded)
         slots = np.full(weight.shape, count, np.int64)  # a last record stays zero
@@ -68,7 +69,9 @@ class Taps:
         self.record = np.concatenate([np.full(len(loads.pulse), -1), np.arange(count)])
 
         columns = max(len(self._pulses.columns), 1)
-        fitting = min(WINDOW_BYTES // (dtype.itemsize * (columns + 3 * count + 3)), 1 << 14)
+        # The end of a window cuts passes short and moves the looks at the energy, so all parts must share it.
+        width = int(part.maximum(np.array([columns + 3 * count + 3], float))[0])
+        fitting = min(WINDOW_BYTES // (dtype.itemsize * width), 1 << 14)
         self.rows = max(fitting // ROUND, 1) * ROUND
         self.pulses = device.zeros((self.rows, columns), dtype)
         self.records = device.zeros((self.rows, count + 1, 3), dtype)

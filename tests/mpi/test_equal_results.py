@@ -54,6 +54,13 @@ CASES["own material only"] = on((4, 2, 1), **exact(problem=crowded(*FACES["absor
 CASES["many batches and pieces"] = exact(
     problem=crowded(shape=(130, 65, 64)), dtype="float32", ranks=3, checkpoints=[9]
 )
+# So many receivers on one rank that its window of steps ends in the run, within a pass and between two looks.
+LOPSIDED = dataclasses.replace(crowded(shape=(16, 16, 17)), steps=800)
+LOPSIDED = dataclasses.replace(LOPSIDED, receivers=(2 * np.argwhere(np.ones((4, 8, 8))) + 0.5) * LOPSIDED.spacing)
+for variant in "fused", "blocked":
+    CASES[f"{variant} with receivers on one rank"] = on(
+        (2, 1, 1), problem=LOPSIDED, backend="numba", dtype="float64", variant=variant, checkpoints=[1, 800]
+    )
 
 
 @pytest.fixture(scope="module")
