@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from nife.taps import Taps
 
 NEVER = np.iinfo(np.int32).max
+SLACK = 32  # bytes past a `Tap` that a cursor reads to warm the cache
 
 
 class TapTable:
@@ -28,7 +29,7 @@ class TapTable:
         table["record"] = -1
         table["kick"][at, :, z % lanes] = taps.kick
         table["pulse"][at], table["record"][at, z % lanes] = taps.pulse, taps.record
-        self._keys, self._column, self.taps = keys, column, xp.asarray(table.view(np.uint8))
+        self._keys, self._column, self.taps = keys, column, xp.asarray(np.pad(table.view(np.uint8), (0, SLACK)))
 
     def starts(self, planes: NDArray[Any]) -> NDArray[Any]:
         """For each of `planes` and each column, its first `Tap` from there on, or -1."""

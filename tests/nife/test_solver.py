@@ -15,6 +15,7 @@ from oracle import evolve
 
 import nife
 from nife import taps, variants
+from nife.backends.cuda_taps import TapTable
 from nife.box import whole_box
 from nife.experiments import random_problem
 from nife.part import Part
@@ -157,6 +158,12 @@ def test_a_gpu_hears_many_receivers_window_by_window(monkeypatch):
         sim.advance(steps)
         pieces.append(sim.traces(sim.step - steps, keep=False))
     assert misfit(np.concatenate(pieces, axis=2), outcome(problem, "numba", "auto", batches=[156])[2]) < 1e-5
+
+
+def test_a_gpu_may_read_a_sector_past_its_last_tap():
+    problem = dataclasses.replace(problem_of((5, 6, 7)), sources=(), receivers=[(0, 0, 0)])
+    table = TapTable(nife.Simulation(problem, "numpy")._taps, problem.shape, lanes=1, groups=8, xp=np)
+    assert table.taps.nbytes == 32 + 32  # one tap, and what `Cursor::serve` fetches after it
 
 
 @pytest.mark.parametrize("nz", [16, 19])
