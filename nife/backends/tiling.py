@@ -41,8 +41,10 @@ def _cuts(span: range, parts: int, unit: int, loads: Iterable[tuple[range, float
         density[where.start + 1 : where.stop + 1] += load / len(where)
     ends = np.r_[span.start, np.arange(span.start // unit * unit + unit, span.stop, unit), span.stop]
     before = density.cumsum()[ends]
-    nearest = {int(ends[abs(before - share).argmin()]) for share in np.linspace(0, before[-1], parts + 1)}
-    return list(itertools.starmap(range, itertools.pairwise(sorted(nearest))))
+    shares = np.linspace(0, before[-1], parts + 1)
+    above = before.searchsorted(shares).clip(1)
+    nearest = above - (shares - before[above - 1] <= before[above] - shares)
+    return list(itertools.starmap(range, itertools.pairwise(np.unique(ends[nearest]).tolist())))
 
 
 def tiles(boxes: list[Box], tasks: Sequence[Task], layout: Layout, threads: int, area: int, steps: int) -> list[Box]:

@@ -15,6 +15,7 @@ from oracle import evolve
 
 import nife
 from nife import taps, variants
+from nife.backends import tiling
 from nife.backends.cuda_taps import TapTable
 from nife.box import whole_box
 from nife.experiments import random_problem
@@ -236,6 +237,12 @@ def test_one_kernel_serves_every_size_in_100_bytes_a_node():
     small, large = (nife.Simulation(problem_of(shape), "numba", threads=2) for shape in ((5, 6, 7), (100, 100, 100)))
     assert small.source() == large.source()
     assert large.memory < 100 * 100**3
+
+
+def test_a_long_mesh_is_cut_into_many_tiles_of_equal_work():
+    span = range(3, 10**6 + 3)
+    assert tiling._cuts(span, 10**5, 1, [(span, 1.0)]) == [range(x, x + 10) for x in span[::10]]
+    assert tiling._cuts(range(3, 30), 9, 8, [(range(3, 30), 1.0)])[:2] == [range(3, 8), range(8, 16)]
 
 
 def test_a_dropped_simulation_frees_its_memory_at_once():
