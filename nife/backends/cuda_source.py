@@ -90,6 +90,7 @@ extern "C" __global__ void __launch_bounds__(WIDTH * HEIGHT, {shape.resident}) s
     for (; x < patch.x1; x++, at += stride, kept += MEMORIES * WIDTH * HEIGHT) {{
 {body}
     }}
+    drain();
 }}
 """
 

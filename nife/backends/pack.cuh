@@ -64,6 +64,13 @@ INLINE void warm(const void* address) {
 #endif
 }
 
+// No such copy may land after the block has given up its shared memory.
+INLINE void drain() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;");
+#endif
+}
+
 INLINE void prefetch(const real* field, unsigned at, int stride) {
     EACH_ROW PREFETCH(L2, (const Row*)field + (at + r * stride));
 }
