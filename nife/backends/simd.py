@@ -13,7 +13,7 @@ from nife.backends.base import Backend, Call, Setting, Sweep, Task, TieTable, Vo
 from nife.backends.simd_plan import Plan
 from nife.backends.simd_source import SIZES, lower, reflect_source
 from nife.backends.volume import Layout
-from nife.box import Box
+from nife.box import Box, common
 from nife.stencils import STATE, WORDS
 from roofline.device.cpu import cpu
 
@@ -66,13 +66,12 @@ class NumbaBackend(Backend):
     def sweep(self, tasks: Sequence[Task], boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
         layout, taps, lanes = self.layout, setting.taps, self.layout.lanes
         places = [naming.places(task.stencil, setting.volumes[0]) for task in tasks]
-        registers = 16 if cpu().vector_bits == 256 else 32
-        codes = [
-            lower(task.stencil, at, self.dtype.name, lanes, registers) for task, at in zip(tasks, places, strict=True)
-        ]
-        plan = Plan(
-            tiling.tiles(boxes, tasks, layout, self.threads, self._area(steps), steps), tasks, codes, layout, steps
-        )
+        tiles = tiling.tiles(boxes, tasks, layout, self.threads, self._area(steps), steps)
+        registers, codes = 16 if cpu().vector_bits == 256 else 32, []
+        for (stencil, own), at in zip(tasks, places, strict=True):
+            whole = all(len(layout.block_range(z)) == layout.blocks for _, _, z in common(own, tiles))
+            codes.append(lower(stencil, at, self.dtype.name, lanes, registers, whole or not self.interleaved))
+        plan = Plan(tiles, tasks, codes, layout, steps)
         memory = self.device.zeros(plan.memory, self.dtype)
         scratch = self.device.zeros(self.threads * plan.scratch, self.dtype)
         profiles = padded_profiles(setting, lanes, max(self.shape) + 3 * lanes, self.dtype)

@@ -12,6 +12,11 @@ from roofline.graph.source import SIMD, indent
 
 X, Y, Z = range(3)
 AHEAD = 8  # vectors that prefetches run ahead
+# Where rows do not span the mesh, prefetches jump to the next, unless the gap is small. A ring has no gap.
+JUMP = f"""lead, gap = min({AHEAD}, count), y_stride - count if y_stride - count > {AHEAD // 2} else 0
+for i in range(count):
+    medium_ahead = i + lead + (gap if i + lead >= count else 0)
+    state_ahead = medium_ahead if step == 0 else i + lead"""
 VARIABLE = re.compile(r"\b(?!t\d|with\b)[a-z]\w*\b(?!\()")  # in a loop's body: no temporary, keyword or function
 
 
@@ -34,14 +39,14 @@ class Loops:
         self.setup = SIMD.statements(self.constants, names, "k")
         self.setup += [f"store({self._place(node)}, {names[node]})" for node in self.constants]
 
-    def field(self, field: Field, offset: Sequence[int] = HERE) -> str:
+    def field(self, field: Field, offset: Sequence[int] = HERE, index: str = "i") -> str:
         """The pointer and index of a field's vector."""
         name, width, slot = self._places[field]
         plane = f"{name}_{offset[X]}".replace("-", "m")
         pointer = f"{plane}_{offset[Y]}".replace("-", "m")
         self.planes[plane] = name, offset[X]
         self._pointers[pointer] = f"offset({plane}, (y + {offset[Y]}) * {name}_stride)"
-        return f"{pointer}, (i * {width} + {offset[Z] * width + slot}) * LANES"
+        return f"{pointer}, ({index} * {width} + {offset[Z] * width + slot}) * LANES"
 
     def with_pointers(self, lines: list[str]) -> list[str]:
         used = set(VARIABLE.findall("\n".join(lines)))
@@ -95,7 +100,7 @@ class Loops:
         self.functions.append(f"\n@traced\ndef {call}:\n{indent(lines)}\n\n")
         return call
 
-    def _prefetches(self) -> list[str]:
+    def _prefetches(self, whole: bool) -> list[str]:
         """Ask early for the layers' memory, and for the rows in which interleaved fields are first read."""
         loads = [node.attr for node in self._nodes if node.op == "symbol" and isinstance(node.attr.array, Field)]
         lines = [
@@ -104,7 +109,8 @@ class Loops:
         for field, (_, width, slot) in self._places.items():
             if width > 1 and slot % self._per_line == 0:
                 planes = sorted({offset[X] for array, offset in loads if array.volume == field.volume})
-                lines += [f"prefetch({self.field(field, (dx, 1, 1 + AHEAD))})" for dx in planes]
+                dz, index = (1 + AHEAD, "i") if whole else (1, f"{field.volume}_ahead")
+                lines += [f"prefetch({self.field(field, (dx, 1, dz), index)})" for dx in planes]
         return lines
 
     def _prime(self) -> list[str]:
@@ -113,14 +119,16 @@ class Loops:
         lines += [f"store({self._carry(node, 'those')}, zero)" for node in self.carried[Z] if node not in self.primed]
         return ["i = -1", self._call("prime", lines)] if lines else []
 
-    def row(self) -> list[str]:
+    def row(self, whole: bool) -> list[str]:
+        """Rows are `whole` if they span the mesh, so that one runs on into the next."""
         stores = {self._carry(node): node.args[0] for node in self._nodes if node.op == "delay"}
         stores |= {self._kept(key.slot): value for key, value in self._outputs.items() if isinstance(key, Memory)}
         fields = {self.field(key): value for key, value in self._outputs.items() if isinstance(key, Field)}
         lines, results = self._statements(stores, list(fields.values()))
-        lines += self._prefetches()
+        lines += self._prefetches(whole)
         for test, verb in ("i >= stream_from", "stream"), ("(i >= store_from) & (i < stream_from)", "store"):
             lines.append(f"with when({test}):")
             lines += [f"    {verb}({place}, {name})" for place, name in zip(fields, results, strict=True)]
-        loop = ["for i in range(count):", f"    {self._call('vector', lines)}", "    these, those = those, these"]
+        loop = ["for i in range(count):"] if whole else JUMP.splitlines()
+        loop += [f"    {self._call('vector', lines)}", "    these, those = those, these"]
         return self.with_pointers(self._prime() + loop)

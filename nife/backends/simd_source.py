@@ -137,7 +137,7 @@ def reflect_source(real: str) -> str:
     return REFLECT.format(header=header, arrays=arrays, body=body, u=names[outputs[0]], v=names[outputs[1]])
 
 
-def lower(stencil: Stencil, places: dict[Field, Place], real: str, lanes: int, registers: int) -> Lowered:
+def lower(stencil: Stencil, places: dict[Field, Place], real: str, lanes: int, registers: int, whole: bool) -> Lowered:
     outputs = dict(zip(stencil.outputs, contract(stencil.outputs.values()), strict=True))
     kept = [value for target, value in outputs.items() if isinstance(target, Memory)]
     values = pipelined(outputs.values(), swept=(X, Y, Z), vector_axis=Z, anywhere=kept, longest=2)
@@ -147,7 +147,7 @@ def lower(stencil: Stencil, places: dict[Field, Place], real: str, lanes: int, r
     x_slots, y_slots, z_slots = (len(loops.carried[axis]) for axis in (X, Y, Z))
     ringed = stencil.name == "step"
     slots = {"x_slots": x_slots, "z_slots": z_slots, "step_slots": x_slots + 2 * STATE * ringed}
-    row, taps = loops.row(), _taps(loops) if stencil.advances else []
+    row, taps = loops.row(whole), _taps(loops) if stencil.advances else []
 
     widths = {place.name: place.width for place in places.values()}
     planes = [f"{name}_stride = y_stride * {width} * LANES" for name, width in widths.items()]

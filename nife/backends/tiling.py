@@ -11,6 +11,7 @@ from nife.backends.volume import Layout
 from nife.box import Box, common
 
 MOST_VECTORS = 128  # of a tile's row, so that its row buffer stays in L2
+BREAK = 4  # vectors whose time is lost wherever a run of memory starts
 LEAST_PLANES = 128  # of a tile that is cut further along x, so that a thread that finishes early can take a piece
 
 
@@ -20,7 +21,7 @@ def _counts(x: int, y: int, z: int, threads: int, area: int, steps: int) -> tupl
     def cost(counts: tuple[int, int, int]) -> float:
         planes, rows, vectors = (-(-size // count) for size, count in zip((x, y, z), counts, strict=True))
         # Each tile also fills its carries, and recomputes the rim that its later steps need.
-        work = (planes + steps) * (rows + 2 + steps) * (vectors + (0.3 if counts[2] == 1 else steps + 0.3))
+        work = (planes + steps) * (rows + 2 + steps) * (vectors + 0.3 + (steps + BREAK) * (counts[2] > 1))
         return math.ceil(math.prod(counts) / threads) * work
 
     options = []
