@@ -1,5 +1,7 @@
 """The wave solver's benchmarks. Each times `Simulation.advance`, after checking the same kernel against NumPy."""
 
+import contextlib
+import dataclasses
 import math
 import weakref
 from functools import partial
@@ -7,6 +9,7 @@ from typing import Any
 
 from nife.backends import VARIANTS
 from nife.experiments import noise, paper_problem, random_problem, stirred
+from nife.growth import PATIENCE
 from nife.simulation import Simulation
 from nife.verify import check
 from roofline.device.cpu import cpu
@@ -67,6 +70,20 @@ def _advance(sim: Simulation) -> Job:
     return _job(sim, partial(sim.advance, steps), steps, *work, details=counts)
 
 
+def _restarting(sim: Simulation) -> Job:
+    """A random displacement loads absorbing layers until they grow, so it is set anew, untimed, well before then."""
+    job, steps = _advance(sim), _steps(sim)
+
+    def run() -> float:
+        if sim.step + steps >= PATIENCE:
+            sim.reset()
+            stirred(sim)
+        with cpu().pinned(sim.threads) if sim.device.kind == "cpu" else contextlib.nullcontext():
+            return sim.device.time(job.run)
+
+    return dataclasses.replace(job, run=run, self_timed=True)
+
+
 def solver(backend: str, variant: str, size: int) -> Job:
     if variant not in VARIANTS[backend]:
         raise Skip(f"{backend} has no {variant} variant")
@@ -93,7 +110,7 @@ def solver_cases(backend: str, problem: str, side: str) -> Job:
         return _advance(sim)
     else:
         sim = Simulation(random_problem(shape, **options), backend, "float64" if problem == "float64" else "float32")
-    return _advance(stirred(sim))
+    return (_restarting if "boundary_low" in options else _advance)(stirred(sim))
 
 
 def paper(backend: str, size: int) -> Job:

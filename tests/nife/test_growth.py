@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from mpi_cases import on_ranks
 
 import nife
+from nife.experiments import random_problem, stirred
 from nife.growth import Growth
 from nife.output_reader import open_output
 from nife.problem_file import read_plan
@@ -20,6 +21,7 @@ from nife.stability import survey
 from nife.verify.cases import rough_problem, rough_state
 from nife.verify.physics import node_mass
 from nife.wavelets import TIME_FUNCTIONS
+from nife.workloads import solver
 
 THIN_LAYERS = """
 shape = [12, 13, 11]
@@ -129,3 +131,12 @@ def test_the_sums_of_energy(backend, variant):
         kinetic = mass * v * v
         truth = kinetic[:, :-2, 2:-2, :-2].sum(), kinetic.sum(), (mass * u * (before - v)).sum()
         np.testing.assert_allclose(sim._meters[1 - parity]()().sum(axis=0), truth, 1e-5)
+
+
+def test_a_benchmark_with_layers_can_be_sampled_for_ever(monkeypatch):
+    shape, options = (16, 16, 16), solver.QUARTER | {"pml_nodes": 4}
+    monkeypatch.setitem(solver.PROBLEMS, "small", (shape, options))
+    with pytest.raises(FloatingPointError, match="unstable"):
+        stirred(nife.Simulation(random_problem(shape, **options), "numba")).advance(4000)
+    job = solver.solver_cases("numba", "small", "problem")
+    assert all(job.run() > 0 for _ in range(4000 // job.details["steps"]))
