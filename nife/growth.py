@@ -9,7 +9,6 @@ import math
 
 import numpy as np
 
-from nife.box import Box
 from nife.problem import Problem
 from nife.wavelets import TIME_FUNCTIONS
 
@@ -27,12 +26,6 @@ class Unstable(FloatingPointError):
     def __init__(self, message: str, since: int = 0) -> None:
         super().__init__(message)
         self.since = since
-
-
-def open_box(problem: Problem) -> Box:
-    """The nodes that are in no absorbing layer."""
-    widths = ([problem.pml_nodes * (face == "pml") for face in problem.faces(axis)] for axis in range(3))
-    return tuple(range(low, count - high) for count, (low, high) in zip(problem.shape, widths, strict=True))
 
 
 class Growth:

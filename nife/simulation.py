@@ -11,7 +11,7 @@ from nife.backends.base import Setting
 from nife.boundaries import has_faces
 from nife.box import Box, extents, grown, nodes, overlap, slices, whole_box, within
 from nife.checks import instance, one_of, whole
-from nife.growth import LOOK, Growth, open_box
+from nife.growth import LOOK, Growth
 from nife.part import Part
 from nife.problem import Problem
 from nife.regions import Regions
@@ -97,7 +97,7 @@ class Simulation:
         tied = reflection(problem, self.owned, self.stored, engine, setting)
         self._schedules = Planner(engine, setting, regions, operators, tied).schedules(self._part, depth)
         self._part.attach(self.stored, depth, self._states)
-        absorbs, counted = has_faces(problem, ["pml"]), within(open_box(problem), self.stored)
+        absorbs, counted = has_faces(problem, ["pml"]), boundaries.clear_of(problem, self.stored, ["pml"], (0, 0, 0))
         compiled = None if self.backend == "numpy" else self.threads
         summed = tuple(span[:: 1 if absorbs else SAMPLING] for span in regions.owned)
         self._meters = energy.meters(self._states, medium, summed, counted, compiled)
