@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from nife.workloads import discover
-from roofline import journal
+from roofline.runner import journal
 from roofline.workload import Parameter, Workload
 
 HOUR = 3600
@@ -30,14 +30,14 @@ UNITS = {
 
 def setup_cache() -> str:
     """Start the journal and measure the roofs, once for the whole run. The plugin says what is being run."""
-    from roofline import runner
+    from roofline.runner import suite
 
     run = json.loads(os.environ.get("NIFE_ASV_RUN", "{}"))
-    origin = journal.Origin(**run["origin"]) if run else runner.this_origin()
+    origin = journal.Origin(**run["origin"]) if run else suite.this_origin()
     devices = os.environ.get("NIFE_DEVICES", "").replace(",", " ").split()
     workloads = discover(run.get("workloads", ()))
-    path = runner.begin(workloads, Path(run.get("folder") or Path.cwd()), origin, devices, run.get("quick", False))
-    runner.measure_roofs(path)
+    path = suite.begin(workloads, Path(run.get("folder") or Path.cwd()), origin, devices, run.get("quick", False))
+    suite.measure_roofs(path)
     return str(path)
 
 

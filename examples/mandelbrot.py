@@ -11,7 +11,7 @@ import numpy as np
 import typer
 
 import roofline
-from nife import mandelbrot
+from nife.workloads.arrays import mandelbrot
 
 
 def main(

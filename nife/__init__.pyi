@@ -1,6 +1,6 @@
 from . import sem as sem
-from .dataset import simulate as simulate
-from .problem import Material as Material
-from .problem import Problem as Problem
-from .problem import Source as Source
-from .simulation import Simulation as Simulation
+from .physics.problem import Material as Material
+from .physics.problem import Problem as Problem
+from .physics.problem import Source as Source
+from .run import simulate as simulate
+from .solver.simulation import Simulation as Simulation

@@ -1,6 +1,6 @@
 """The `nife` command."""
 
-from roofline.console import run
+from roofline.commands.console import run
 
 
 def main() -> None:

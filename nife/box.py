@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 Box = tuple[range, ...]
+PIECE = 1 << 19  # nodes of a snapshot that are in hand at a time, unless one x plane has more
 
 
 def whole_box(shape: Sequence[int]) -> Box:
@@ -56,3 +57,15 @@ def around(box: Box, core: Box) -> list[Box]:
         for side in (range(box[axis].start, core[axis].start), range(core[axis].stop, box[axis].stop))
     ]
     return [side for side in sides if nodes([side])]
+
+
+def slab_planes(shape: Sequence[int]) -> int:
+    """How many x planes make a piece: as near to equal pieces as a fixed number allows."""
+    return math.ceil(shape[0] / math.ceil(math.prod(shape) / PIECE))
+
+
+def slabs(box: Box, shape: Sequence[int]) -> list[Box]:
+    """`box`, cut where the pieces of a mesh of `shape` meet."""
+    planes, span = slab_planes(shape), box[0]
+    starts = range(span.start - span.start % planes, span.stop, planes)
+    return [(range(max(start, span.start), min(start + planes, span.stop)), *box[1:]) for start in starts]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from nife.problem import Material, Problem, Source
-from nife.simulation import Simulation
+from nife.physics.problem import Material, Problem, Source
+from nife.solver.simulation import Simulation
 
 SPACING, DT = 100.0, 0.0075
 SLOWEST = {"rho": 2500.0, "vp": 5600.0, "vs": 3200.0, "gam": 0.28}  # a random material is up to a tenth above these
@@ -45,7 +45,7 @@ def random_state(shape: Sequence[int], dtype: DTypeLike) -> list[NDArray[Any]]:
     return [noise((3, *shape), -1, 1, seed, dtype) for seed in (4, 5)]
 
 
-def stirred(sim: Simulation) -> Simulation:
+def with_random_state(sim: Simulation) -> Simulation:
     """`sim`, with random displacement and velocity at every node."""
     sim.set_state(*random_state(sim.problem.shape, sim.dtype))
     return sim

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import xarray as xr
 
-from nife.layout import DATA, FORMAT
+from nife.files.layout import DATA, FORMAT
 
 NEEDED = {"nife_format", "status", "steps_done", "dt", "source_displacement"}
 

@@ -1,10 +1,10 @@
 from . import device as device
 from .counting import count as count
-from .device.memory import aligned_empty as aligned_empty
+from .hardware.memory import aligned_empty as aligned_empty
 from .measuring import measure as measure
 from .model import Point as Point
 from .model import Roof as Roof
-from .plots import plot as plot
 from .probes import probe as probe
-from .results import load as load
+from .report.rooflines import plot as plot
 from .roof_files import read_roof as read_roof
+from .runner.results import load as load

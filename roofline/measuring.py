@@ -12,11 +12,11 @@ import numpy as np
 
 from roofline.counting import check_kernel, count, name_of
 from roofline.counting.ledger import is_array, on_gpu, owner, stored_bytes
-from roofline.device import hardware
-from roofline.device.arrays.lazy import Lazy, data_of
-from roofline.device.cpu import cpu
-from roofline.device.gpu import missing
-from roofline.device.memory import address
+from roofline.device.lazy import Lazy, data_of
+from roofline.hardware.cpu import cpu
+from roofline.hardware.discovery import find
+from roofline.hardware.gpu import missing
+from roofline.hardware.memory import address
 from roofline.model import PRECISIONS, Point
 from roofline.timing import time_call
 
@@ -64,7 +64,7 @@ def measure(
         # Work may be launched out of sight. Then we wait for the GPU to be safe, but do not claim to know the device.
         maybe_gpu = bool(CUDA_USERS & sys.modules.keys()) and not missing()
         device = device or ("gpu" if seen_on_gpu else None if maybe_gpu else "cpu")
-        timing = time_call(timed, hardware.find(device or "gpu"), budget)
+        timing = time_call(timed, find(device or "gpu"), budget)
     return Point(name, flops, bytes, timing.median, working_set or touched, dtype, device, threads, timing.spread)
 
 
@@ -131,7 +131,7 @@ def _as_one_call(call: Callable[[], Any], arrays: list[Any]) -> Iterator[None]:
     arrays = [array for array in arrays if on_gpu(array) or array.flags.writeable]
     for kind in {"gpu" if on_gpu(array) else "cpu" for array in arrays}:
         size = sum(array.nbytes for array in arrays if on_gpu(array) == (kind == "gpu"))
-        hardware.find(kind).require(size, "a copy of the arguments, which restore=False does without,")
+        find(kind).require(size, "a copy of the arguments, which restore=False does without,")
     saved = [array.copy() for array in arrays]
     try:
         yield

@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from roofline.integers import ceil_div
+
 Grid = tuple[int, ...]  # devices along each axis
 # What a node on a cut costs, by the axis that is cut: planes are contiguous along x, and a cut along z splits vectors.
 CUT_COST = (1, 2, 12)
@@ -19,7 +21,7 @@ def best_grid(shape: Sequence[int], count: int, least: int = 2, costs: Sequence[
     """The cheapest way to cut `shape` into `count` boxes with `least` planes between cuts, if there is any."""
 
     def cost(grid: Grid) -> float:
-        sides = [-(-n // parts) for n, parts in zip(shape, grid, strict=True)]
+        sides = [ceil_div(n, parts) for n, parts in zip(shape, grid, strict=True)]
         faces = (weight * min(parts - 1, 2) / side for weight, parts, side in zip(costs, grid, sides, strict=True))
         return math.prod(sides) * (1 + sum(faces))
 
@@ -59,7 +61,7 @@ def model(shape: Sequence[int], count: int, rate: float, link: Link, node_bytes:
     """
     if (grid := best_grid(shape, count)) is None:
         raise ValueError(f"a mesh of {tuple(shape)} nodes cannot be cut among {count} devices")
-    owned = [-(-n // parts) for n, parts in zip(shape, grid, strict=True)]
+    owned = [ceil_div(n, parts) for n, parts in zip(shape, grid, strict=True)]
     cuts = [min(parts - 1, 2) for parts in grid]
     stored = math.prod(side + faces for side, faces in zip(owned, cuts, strict=True))
     messages = math.prod(faces + 1 for faces in cuts) - 1

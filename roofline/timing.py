@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from roofline.device.base import Device
+from roofline.hardware.device import Device
 
 Key = TypeVar("Key", bound=Hashable)
 SAMPLES = 20  # that a budget is divided into

@@ -8,6 +8,10 @@ from typing import Any
 Parameter = str | int
 
 
+class WrongResult(ValueError):
+    """A kernel failed its check, so its speed means nothing."""
+
+
 class Skip(Exception):
     """This case does not apply here; the message says why."""
 

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from roofline.device.gpu import missing
+from roofline.hardware.gpu import missing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -2,9 +2,9 @@
 
 import itertools
 
-from roofline import journal
 from roofline.model import Ceiling, Roof
 from roofline.roof_files import to_dict
+from roofline.runner import journal
 
 SIZES = (37, 61, 73, 85, 109, 133, 200)
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import nife
-from nife.mpi.starting import environment, python_on
 from nife.verify.cases import rough_problem
+from nife.workloads.mpi.starting import environment, python_on
 from roofline.workload import Skip
 
 PROGRAM = Path(__file__).parent / "mpi" / "ranks_program.py"

@@ -18,7 +18,7 @@ from asv.commands import compare, run
 from asv.machine import Machine
 from asv.results import Results
 
-HARDWARE = runpy.run_path(str(Path(__file__).parents[2] / "roofline" / "machine.py"))
+HARDWARE = runpy.run_path(str(Path(__file__).parents[2] / "roofline" / "hardware" / "machine.py"))
 get_environments, run_benchmarks, unroll_result = (
     environment.get_environments,
     run.run_benchmarks,

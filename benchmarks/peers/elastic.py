@@ -13,14 +13,14 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from nife import material, scheme
 from nife.box import whole_box
-from nife.experiments import noise, random_problem, stirred
-from nife.problem import Problem
-from nife.simulation import Simulation
-from roofline.device.base import Device
-from roofline.device.cpu import cpu
-from roofline.device.hardware import find
+from nife.experiments import noise, random_problem, with_random_state
+from nife.physics import material, scheme
+from nife.physics.problem import Problem
+from nife.solver.simulation import Simulation
+from roofline.hardware.cpu import cpu
+from roofline.hardware.device import Device
+from roofline.hardware.discovery import find
 from roofline.timing import interleave
 
 Timed = Callable[[], float]  # takes the steps, and returns their seconds
@@ -34,7 +34,7 @@ def moduli(problem: Problem) -> list[Any]:
 
 def nife_variant(variant: str) -> Callable[[Problem, Device, int], Timed]:
     def prepare(problem: Problem, device: Device, steps: int) -> Timed:
-        sim = stirred(Simulation(problem, "numba" if device.kind == "cpu" else "cupy", variant=variant))
+        sim = with_random_state(Simulation(problem, "numba" if device.kind == "cpu" else "cupy", variant=variant))
         return lambda: device.time(lambda: sim.advance(steps))
 
     return prepare

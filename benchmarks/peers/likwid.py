@@ -14,7 +14,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from roofline.device.cpu import cpu
+from roofline.hardware.cpu import cpu
 from roofline.probes.arena import memory_size
 from roofline.probes.peaks import chain_job
 from roofline.probes.streams import stream_job

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from nife.experiments import random_problem, stirred
-from nife.simulation import Simulation
+from nife.experiments import random_problem, with_random_state
+from nife.solver.simulation import Simulation
 
 STEPS = {"fused": 1, "blocked": 2}  # one launch each
 INSTRUCTIONS = "smsp__sass_thread_inst_executed_op_{}_pred_on.sum"
@@ -21,7 +21,7 @@ WEIGHTS = {
 
 def launch(size: int) -> None:
     for variant, steps in STEPS.items():
-        sim = stirred(Simulation(random_problem((size,) * 3), "cupy", variant=variant))
+        sim = with_random_state(Simulation(random_problem((size,) * 3), "cupy", variant=variant))
         sim.advance(steps)
         print(json.dumps(sim.work(steps)._asdict()))
 

@@ -14,9 +14,9 @@ import xarray as xr
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from nife.figures import save
+from nife.files.figures import save
 from nife.output_reader import open_output
-from roofline.plots.style import COLOURS, INK, RC
+from roofline.report.style import COLOURS, INK, RC
 from roofline.tables import read_table
 
 Array = NDArray[Any]

@@ -3,8 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from nife.checks import one_of
-from roofline.device.gpu import missing
+from roofline.hardware.gpu import missing
+from roofline.model import PRECISIONS
 
 if TYPE_CHECKING:
     from nife.backends.base import Backend
@@ -14,7 +18,7 @@ VARIANTS = {
     "numba": ("operators", "fused", "blocked"),
     "cupy": ("operators", "fused", "blocked"),
 }
-_MODULES = {"numpy": "arrays", "numba": "simd", "cupy": "cuda"}
+_MODULES = {"numpy": "numpy", "numba": "cpu.backend", "cupy": "cuda.backend"}
 
 
 def available() -> dict[str, tuple[str, ...]]:
@@ -25,6 +29,15 @@ def available() -> dict[str, tuple[str, ...]]:
 def resolve(name: str) -> str:
     """`name` checked, or for "auto" the fastest that can run here."""
     return list(available())[-1] if one_of("backend", name, ("auto", *VARIANTS)) == "auto" else name
+
+
+def precision(dtype: DTypeLike) -> np.dtype:
+    """`dtype` checked."""
+    try:
+        name = np.dtype(dtype).name
+    except (TypeError, ValueError, SyntaxError):  # NumPy parses a text with commas as Python
+        name = str(dtype)
+    return np.dtype(one_of("dtype", name, PRECISIONS))
 
 
 def backend_class(name: str) -> "type[Backend]":

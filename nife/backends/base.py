@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from nife.backends.volume import Layout, Volume
 from nife.box import Box
-from nife.scheme import Constants, Order
-from nife.stencils import Stencil
-from nife.taps import Taps
-from roofline.device.base import Device
+from nife.physics.scheme import Constants, Order
+from nife.physics.stencils import Stencil
+from nife.solver.points import SparsePoints
+from roofline.hardware.device import Device
 
-Call = Callable[[int], object]  # takes the row of the tap tables for its first step
+Call = Callable[[int], object]  # takes the row of the point tables for its first step
 Volumes = Mapping[str, Volume]
 
 
@@ -25,7 +25,7 @@ class Setting(NamedTuple):
     volumes: Sequence[Volumes]  # each choice of "state" and "next" that passes make
     constants: Constants
     profiles: Sequence[NDArray[Any]]  # for each axis, (PROFILES, stored nodes)
-    taps: Taps
+    points: SparsePoints
     clock: NDArray[Any]  # the steps done
 
 
@@ -68,7 +68,7 @@ class Backend(ABC):
     grain = 1  # zones are cut along z at multiples of this, which is a multiple of that
     deep_layers = False  # whether a kernel of their own pays for the nodes that have only layer cells around them
     depth = 1  # steps per pass of the blocked variant
-    most_crust = 0.0  # the share of a mesh that may have to take single steps, for blocking the rest to pay
+    most_unblocked = 0.0  # the share of a mesh that may have to take single steps, for blocking the rest to pay
 
     def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int) -> None:
         self.shape, self.dtype, self.threads = shape, dtype, threads

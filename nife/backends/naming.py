@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from nife.backends.base import Volumes
-from nife.scheme import Constants
-from nife.stencils import Field, Stencil
-from roofline.graph import Expr, ordered
+from nife.physics.scheme import Constants
+from nife.physics.stencils import Field, Stencil
+from roofline.codegen import Expr, ordered
 
 
 class Place(NamedTuple):

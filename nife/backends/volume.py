@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nife.box import Box, extents
-from roofline.device.base import Device
+from roofline.hardware.device import Device
+from roofline.integers import ceil_div
 
 _allocations = itertools.count()
 
@@ -31,14 +32,14 @@ class Layout:
     @property
     def blocks(self) -> int:
         """Vectors along z."""
-        return -(-self.shape[2] // self.lanes)
+        return ceil_div(self.shape[2], self.lanes)
 
     @property
     def vectors(self) -> int:
         return self.shape[0] * self.strides[0] + 2 * self.margin
 
     def block_range(self, span: range) -> range:
-        return range(span.start // self.lanes, -(-span.stop // self.lanes))
+        return range(span.start // self.lanes, ceil_div(span.stop, self.lanes))
 
 
 class Volume:

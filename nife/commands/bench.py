@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from roofline.options import OnlyDevice, check_folder
+from roofline.commands.options import OnlyDevice, check_folder
 
 
 def command(
@@ -18,7 +18,7 @@ def command(
 ) -> None:
     """Measure the roofs and the workloads, then draw them and write a report."""
     from nife.workloads import discover
-    from roofline import runner
+    from roofline.runner import suite
 
     workloads = discover(names or ())
     if listing:
@@ -26,12 +26,12 @@ def command(
             print(f"{workload.name:16}{len(list(workload.cases(quick))):5} cases   {' × '.join(workload.axes)}")
         return
     check_folder(output)
-    path = runner.run_suite(workloads, output, [device] if device else None, quick)
+    path = suite.run_suite(workloads, output, [device] if device else None, quick)
 
-    from roofline import export, summary
-    from roofline.plots.files import save_sheets
-    from roofline.report import write_report
-    from roofline.sheets import gather
+    from roofline.report import export, summary
+    from roofline.report.files import save_sheets
+    from roofline.report.page import write_report
+    from roofline.report.sheets import gather
 
     sheets, found = gather(path)
     summary.warn(sheets, found.notes)

@@ -15,8 +15,8 @@ def command(
     dtype: Dtype = "float32",
 ) -> None:
     """Print the generated source of the kernels of a step."""
-    from nife.problem_file import read_plan
-    from nife.simulation import Simulation
+    from nife.files.problem_file import read_plan
+    from nife.solver.simulation import Simulation
     from nife.verify.cases import rough_problem
 
     sim = Simulation(read_plan(problem).problem if problem else rough_problem(), backend, dtype, variant)

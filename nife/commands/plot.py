@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from roofline.options import check_folder
+from roofline.commands.options import check_folder
 
 
 def command(
@@ -22,7 +22,7 @@ def command(
     format: Annotated[str, typer.Option(help="png, svg or pdf.")] = "png",
 ) -> None:
     """Draw slices and seismograms from an output file."""
-    from nife.figures import is_figure, save, seismogram_figure, slice_figure
+    from nife.files.figures import is_figure, save, seismogram_figure, slice_figure
     from nife.output_reader import open_output
 
     named = output if output and is_figure(output) else None

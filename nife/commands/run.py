@@ -24,7 +24,8 @@ def command(
 ) -> None:
     """Run a problem file, streaming snapshots and seismograms to NetCDF. Under mpiexec, ranks share the mesh."""
     from nife.mpi.launch import launched
-    from nife.running import Stopped, run_file
+    from nife.run import run_file
+    from nife.solver.signals import Stopped
 
     target = output or Path(f"{problem.stem}.nc")
     try:

@@ -31,7 +31,7 @@ def command(
     from nife.verify import jobs
 
     if output:
-        from nife.figures import check_figure
+        from nife.files.figures import check_figure
 
         check_figure(output)
     match files or []:

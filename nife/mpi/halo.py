@@ -7,20 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nife.backends.copying import copier
+from nife.backends.cpu.copying import copier
 from nife.backends.volume import Volume
 from nife.box import Box, grown, nodes, overlap, within
-from nife.mpi import post
+from nife.mpi import exchange
+from nife.mpi.exchange import GpuExchange, Message
 from nife.mpi.group import Group
-from nife.mpi.post import GpuPost, Parcel
 from nife.mpi.split import Neighbour
-from nife.stencils import STATE
-from roofline.device.gpu import CUDA_TYPES, gpu
-from roofline.device.memory import address
+from nife.physics.stencils import STATE
+from roofline.codegen.source import with_real
+from roofline.hardware.gpu import gpu
+from roofline.hardware.memory import address
+from roofline.integers import ceil_div
 
 THREADS = 256
 MOVE = """
-extern "C" __global__ void move(REAL* buffer, REAL* const* places, long long count, int packing) {
+extern "C" __global__ void move(real* buffer, real* const* places, long long count, int packing) {
     long long i = blockIdx.x * (long long)blockDim.x + threadIdx.x;
     if (i >= count) return;
     if (packing) buffer[i] = *places[i];
@@ -87,14 +89,14 @@ class CpuHalo:
         peers: Mapping[int, Peer],
         threads: int,
     ) -> None:
-        self._group, self._parcels, self._requests = group, list[Parcel](), list[Any]()
+        self._group, self._messages, self._requests = group, list[Message](), list[Any]()
         self._before, self._after = list[Callable[[], None]](), list[Callable[[], None]]()
         for rank, direction, out, back in borders:
             planes, whole = alike and not any(direction[1:]), alike and not direction[2]
             find, vectors, lanes = (_vectors, state.width, state.layout.lanes) if whole else (_values, 1, 1)
             copy = partial(copier, vectors=vectors, lanes=lanes, threads=threads)
             if peer := peers.get(rank):
-                self._parcels.append(post.signal(rank))
+                self._messages.append(exchange.signal(rank))
                 if not planes:  # which are this rank's halo already
                     taken, placed = find(peer.state, within(back, peer.stored)), find(state, back)
                     pairs = zip(peer.state.arrays, state.arrays, strict=True)
@@ -103,20 +105,20 @@ class CpuHalo:
                 there, here = (
                     slice(*(state.offsets(0, (x, 0, 0)) for x in (box[0].start, box[0].stop))) for box in (out, back)
                 )
-                self._parcels += [Parcel(rank, array[there], array[here]) for array in state.arrays]
+                self._messages += [Message(rank, array[there], array[here]) for array in state.arrays]
             else:
                 taken, placed = find(state, out), find(state, back)
                 packed, shape = np.arange(len(taken)) * vectors * lanes, (len(state.arrays), len(taken), vectors, lanes)
-                parcel = Parcel(rank, *(state.device.zeros(shape, state.arrays[0].dtype) for _ in "io"))
-                self._parcels.append(parcel)
-                for array, sent, received in zip(state.arrays, parcel.out, parcel.back, strict=True):
+                message = Message(rank, *(state.device.zeros(shape, state.arrays[0].dtype) for _ in "io"))
+                self._messages.append(message)
+                for array, sent, received in zip(state.arrays, message.out, message.back, strict=True):
                     self._before.append(copy((array, taken), (sent, packed)))
                     self._after.append(copy((received, packed), (array, placed)))
 
     def send(self) -> None:
         for copy in self._before:
             copy()
-        self._requests = post.start(self._group, self._parcels)
+        self._requests = exchange.start(self._group, self._messages)
 
     def receive(self) -> None:
         self._group.wait(self._requests)
@@ -129,8 +131,10 @@ class GpuHalo:
 
     def __init__(self, group: Group, state: Volume, borders: Sequence[Border], near: Sequence[int]) -> None:
         device, dtype = gpu(), state.arrays[0].dtype
-        self._post = GpuPost(group, {border.rank: STATE * nodes([border.out]) for border in borders}, dtype, near)
-        self._kernel = device.kernel(MOVE.replace("REAL", CUDA_TYPES[dtype.name]), "move")
+        self._exchange = GpuExchange(
+            group, {border.rank: STATE * nodes([border.out]) for border in borders}, dtype, near
+        )
+        self._kernel = device.kernel(with_real(dtype, MOVE), "move")
         starts = np.array([[address(array)] for array in state.arrays])
 
         def places(boxes: list[Box]) -> Any:
@@ -140,13 +144,13 @@ class GpuHalo:
 
     def _move(self, buffer: Any, places: Any, packing: bool) -> None:
         self._kernel(
-            (-(-len(places) // THREADS),), (THREADS,), (buffer, places, np.int64(len(places)), np.int32(packing))
+            (ceil_div(len(places), THREADS),), (THREADS,), (buffer, places, np.int64(len(places)), np.int32(packing))
         )
 
     def send(self) -> None:
-        self._move(self._post.out, self._taken, True)
-        self._post.send()
+        self._move(self._exchange.out, self._taken, True)
+        self._exchange.send()
 
     def receive(self) -> None:
-        self._post.receive()
-        self._move(self._post.back, self._placed, False)
+        self._exchange.receive()
+        self._move(self._exchange.back, self._placed, False)

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nife.mpi.group import Group
-from roofline.device.memory import address
+from roofline.hardware.memory import address
 
 HUGE = 2 << 20  # bytes in a huge page
 MFD_CLOEXEC, MAP_FIXED, MADV_COLLAPSE = 1, 0x10, 25

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from mpi4py import MPI
 
 from nife.mpi.group import Group
-from roofline.device import topology
-from roofline.device.cpu import cpu
-from roofline.device.gpu import gpu
+from roofline.hardware import topology
+from roofline.hardware.cpu import cpu
+from roofline.hardware.gpu import gpu
 
 # Open MPI 4 sets the first if it bound the rank, and one of the others if the user said how.
 BOUND = "OMPI_MCA_orte_bound_at_launch"

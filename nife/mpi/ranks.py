@@ -1,4 +1,4 @@
-"""The ranks of a communicator as a crew."""
+"""The ranks of a communicator, as the processes of a run."""
 
 import contextlib
 import dataclasses
@@ -10,22 +10,23 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nife import backends
-from nife.crew import Crew
+from nife.backends import precision
+from nife.mpi.distributed import DistributedSimulation
 from nife.mpi.group import Group, joined
 from nife.mpi.placement import Seat, own_gpu, seated
-from nife.mpi.rank_part import RankPart
 from nife.mpi.split import LEAST, Split
-from nife.mpi.spread import Spread
-from nife.problem import Problem
-from nife.simulation import Simulation, precision
-from nife.stability import Survey, survey
+from nife.mpi.subdomain import RankSubdomain
+from nife.physics.problem import Problem
+from nife.physics.stability import Survey, survey
+from nife.solver.processes import Processes
+from nife.solver.simulation import Simulation
 from roofline.scaling import Grid
 
 
-class Ranks(Crew):
+class Ranks(Processes):
     def __init__(self, group: Group, seat: Seat, stack: contextlib.ExitStack) -> None:
         self.group, self.seat, self._stack = group, seat, stack
-        self.size, self.leads = group.size, group.rank == 0
+        self.size, self.is_root = group.size, group.rank == 0
 
     def maximum(self, value: int) -> int:
         return int(self.group.maximum([value])[0])
@@ -45,7 +46,7 @@ class Ranks(Crew):
         threads: int | None,
         grid: Grid | None = None,
         share: bool = True,
-    ) -> Spread:
+    ) -> DistributedSimulation:
         backend = backends.resolve(backend)
         terms = {field.name: getattr(problem, field.name) for field in dataclasses.fields(problem)}
         del terms["material"]  # of which a rank needs only its own part
@@ -56,11 +57,13 @@ class Ranks(Crew):
         split = Split(problem, self.size, least, grid, share and on_cpu and len(seat.host) == self.size)
         if variant == "auto" and split.thinnest < depth:
             variant = "fused"
-        part = RankPart(self.group, split, len(seat.host) if on_cpu else self.use_gpu(), seat, on_cpu, share)
-        return Spread(self.group, split, Simulation(problem, backend, dtype, variant, seat.threads, part))
+        part = RankSubdomain(self.group, split, len(seat.host) if on_cpu else self.use_gpu(), seat, on_cpu, share)
+        return DistributedSimulation(
+            self.group, split, Simulation(problem, backend, dtype, variant, seat.threads, part)
+        )
 
     def use_gpu(self) -> int:
-        """Make this rank's GPU the current one until the crew breaks up, and say how many ranks share it."""
+        """Make this rank's GPU the current one until the run ends, and say how many ranks share it."""
         self._stack.enter_context(device := own_gpu(self.seat, self.group.rank))
         own = zlib.crc32(str(getattr(device, "pci_bus_id", device.id)).encode())
         everyone = self.group.maximum(np.where(np.arange(self.size) == self.group.rank, own, 0))
@@ -74,6 +77,6 @@ class Ranks(Crew):
 
 
 @contextlib.contextmanager
-def assembled(comm: Any) -> Iterator[Ranks]:
+def ranks_of(comm: Any) -> Iterator[Ranks]:
     with joined(comm) as group, seated(group) as seat, contextlib.ExitStack() as stack:
         yield Ranks(group, seat, stack)

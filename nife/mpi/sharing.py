@@ -8,6 +8,7 @@ from nife.backends.volume import Layout, Volume
 from nife.mpi.group import Group
 from nife.mpi.host_memory import host_memory
 from nife.mpi.split import Split
+from roofline.integers import round_up
 
 SKEW = 768  # bytes between the places in a page at which arrays start, as in a volume of its own
 
@@ -33,7 +34,7 @@ def shared_states(
         end = starts[rank] + layouts[rank].vectors
     count, dtype = len(own[0].arrays), own[0].arrays[0].dtype
     run = own[0].width * own[0].layout.lanes
-    stride = -(-end * run * dtype.itemsize // mmap.PAGESIZE) * mmap.PAGESIZE + SKEW
+    stride = round_up(end * run * dtype.itemsize, mmap.PAGESIZE) + SKEW
     if (memory := host_memory(group, near, len(own) * count * stride)) is None:
         return [{} for _ in own]
     found = []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nife.box import Box
-from nife.problem import Problem
+from nife.physics.problem import Problem
 from roofline.scaling import CUT_COST, Grid, best_grid
 
 LEAST = 2  # planes between two cuts; a cell symmetry ties a face to the plane beside it

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from nife.sem.forces import InternalForces
 from nife.sem.mesh import Mesh
+from roofline.workload import WrongResult
 
 SAMPLES = 8
 TOLERANCE = 2e-5
@@ -30,4 +31,4 @@ class SpotCheck:
         error = np.abs(forces[:, self._points] - self._expected).max() / scale
         net = np.abs(forces.sum(axis=1, dtype=np.float64)).max() / scale / np.sqrt(forces.size)
         if not (error < TOLERANCE and net < TOLERANCE):
-            raise AssertionError(f"the forces are wrong: relative error {error:.1e}, net force {net:.1e}")
+            raise WrongResult(f"the forces are wrong: relative error {error:.1e}, net force {net:.1e}")

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from nife.sem import graphs
 from nife.sem.gll import checked_order
 from nife.sem.physics import TERMS
-from roofline.graph import flops
+from roofline.codegen import flops
 
 INDEX_BYTES = 4
 

@@ -10,20 +10,21 @@ from numpy.typing import NDArray
 
 from nife.sem import cpu_access, graphs
 from nife.sem.physics import TERMS
-from roofline.device.cpu import cpu
-from roofline.graph import Expr, gather
-from roofline.graph.source import SIMD, indent
+from roofline.codegen import Expr, gather
+from roofline.codegen.source import SIMD, indent
+from roofline.hardware.cpu import cpu
+from roofline.integers import round_up
 
 CACHE_LINE, PAGE = 64, 4096
 
 _KERNEL = """\
-# Internal forces, one element to a SIMD lane. Version of roofline.graph.gather: {digest}
+# Internal forces, one element to a SIMD lane. Version of roofline.codegen.gather: {digest}
 from numba import njit
 from numpy import {dtype} as real
 
-from roofline.device.native import exchange, flush_denormals, peek, relax, restore_denormals
-from roofline.graph.gather import gather, indices, keep_apart, opaque, scatter_add
-from roofline.graph.simd import fma, load, offset, prefetch, splat, store
+from roofline.codegen.native import exchange, flush_denormals, peek, relax, restore_denormals
+from roofline.codegen.gather import gather, indices, keep_apart, opaque, scatter_add
+from roofline.codegen.simd import fma, load, offset, prefetch, splat, store
 
 N, LANES, TERMS = {n}, {lanes}, {terms}
 X, Y, Z, FIELD = (3 * LANES * N**axis for axis in range(4))  # strides of a local field, [k, j, i, component, lane]
@@ -133,7 +134,7 @@ def forces(
 def scratch_size(order: int, lanes: int, dtype: np.dtype) -> int:
     """The values that a thread needs: two local fields, a plane and a row, in whole pages."""
     n, page = order + 1, PAGE // dtype.itemsize
-    return -(-3 * lanes * (2 * n**3 + n**2 + n) // page) * page
+    return round_up(3 * lanes * (2 * n**3 + n**2 + n), page)
 
 
 def _factors(order: int) -> list[Expr]:

@@ -7,13 +7,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from nife.backends import precision, resolve
 from nife.checks import instance
 from nife.sem import geometry
 from nife.sem.counts import is_indirect, kernel_counts
 from nife.sem.mesh import Mesh
-from roofline.device.base import Device
-from roofline.device.cpu import cpu
-from roofline.device.gpu import gpu, missing
+from roofline.hardware.cpu import cpu
+from roofline.hardware.device import Device
+from roofline.hardware.gpu import gpu
 
 WIDTHS = ("scalar", "128", "256", "512")
 
@@ -57,13 +58,8 @@ class InternalForces:
         threads: int | None = None,
     ) -> None:
         instance(Mesh, "mesh", mesh)
-        if backend not in ("auto", "numpy", "numba", "cupy"):
-            raise ValueError(f"backend must be 'auto', 'numpy', 'numba' or 'cupy', not {backend!r}")
-        if dtype not in ("float32", "float64", np.float32, np.float64, float):
-            raise ValueError(f"dtype must be 'float32' or 'float64', not {dtype!r}")
         tuned = width is not None or threads is not None
-        if backend == "auto":
-            backend = "numba" if tuned or missing() else "cupy"
+        backend, dtype = "numba" if backend == "auto" and tuned else resolve(backend), precision(dtype)
         if tuned and backend != "numba":
             raise ValueError(f"width and threads apply to the numba backend, not to {backend}")
         if not is_indirect(access) and mesh.block is None:
@@ -72,7 +68,7 @@ class InternalForces:
         geometry.require(mu >= 0, "mu is negative")
         geometry.require(lam > mu * (-2 / 3), "the bulk modulus, lam + 2 mu / 3, is not positive")
 
-        self.mesh, self.access, self.backend, self.dtype = mesh, access, backend, np.dtype(dtype)
+        self.mesh, self.access, self.backend, self.dtype = mesh, access, backend, dtype
         self.device: Device = gpu() if backend == "cupy" else cpu()
         self.counts = kernel_counts(mesh.order, access, dtype, mesh.size / mesh.elements)  # per element
         for device in {self.device, cpu()}:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nife.sem.gll import rule
-from roofline.device.cpu import cpu
+from roofline.hardware.cpu import cpu
 
 if TYPE_CHECKING:
     from nife.sem.mesh import Mesh
@@ -16,7 +16,7 @@ from math import isfinite, sqrt
 
 from numba.extending import register_jitable
 
-from roofline.graph.simd import fma, lane, load, offset, splat
+from roofline.codegen.simd import fma, lane, load, offset, splat
 
 
 @register_jitable

@@ -6,15 +6,14 @@ import numpy as np
 
 from nife.sem import graphs
 from nife.sem.physics import TERMS
-from roofline.device.gpu import CUDA_TYPES
-from roofline.graph.source import CUDA, indent
+from roofline.codegen.source import CUDA, indent, with_real
+from roofline.integers import round_up
 
 # A thread's role. Bit k says that it is the first to reach its k-th point. It may hand its sums to the next thread, or
 # take those of the previous one. The rest is its round.
 GIVES, TAKES, ROUND = 1 << 9, 1 << 10, 1 << 11
 
 _KERNEL = """\
-typedef {real} real;
 constexpr int N = {n}, SIZE = {size}, TERMS = {terms};
 constexpr int DEPTH = {depth};  // planes of terms read ahead into registers
 constexpr bool INDIRECT = {indirect};
@@ -141,7 +140,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, {blocks}) forces(
 
 def pitch(order: int, size: int) -> int:
     """The values from one term to the next: one for each thread, in whole warps."""
-    return -(-size * (order + 1) ** 2 // 32) * 32
+    return round_up(size * (order + 1) ** 2, 32)
 
 
 def _line(order: int, transposed: bool) -> str:
@@ -161,8 +160,7 @@ def _stress() -> str:
 @functools.cache
 def source(order: int, indirect: bool, dtype: np.dtype, size: int, blocks: int) -> str:
     """For groups of `size` elements, with registers for `blocks` blocks on a multiprocessor."""
-    return _KERNEL.format(
-        real=CUDA_TYPES[dtype.name],
+    code = _KERNEL.format(
         n=order + 1,
         size=size,
         terms=TERMS,
@@ -177,3 +175,4 @@ def source(order: int, indirect: bool, dtype: np.dtype, size: int, blocks: int) 
         transpose=_line(order, True),
         stress=_stress(),
     )
+    return with_real(dtype, code)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from nife.sem import physics
-from roofline.graph import Expr, ordered, symbol
-from roofline.graph.source import Dialect, contract
+from roofline.codegen import Expr, ordered, symbol
+from roofline.codegen.source import Dialect, contract
 
 Graph = tuple[list[Expr], list[Expr]]  # inputs and outputs
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from nife.sem.gll import checked_order, rule
 from nife.sem.mesh import MAX_POINTS, Mesh, block_connectivity, checked_indices, checked_points
-from roofline.device.cpu import cpu
+from roofline.hardware.cpu import cpu
 
 VTK_CORNERS = [0, 1, 3, 2, 4, 5, 7, 6]  # which corner in VTK's and Gmsh's order lies at [k, j, i]
 

@@ -13,7 +13,7 @@ from nife.sem.gpu_source import GIVES, ROUND, TAKES
 from nife.sem.mesh import Mesh
 from nife.sem.physics import TERMS
 from nife.sem.schedule import NEVER, Schedule, colours, conflicts, first_turns
-from roofline.device.gpu import gpu
+from roofline.hardware.gpu import gpu
 
 Array = NDArray[Any]
 USUAL_THREADS, LONG_ROW = 416, 8  # a block has more threads only to reach this many elements, for longer stores

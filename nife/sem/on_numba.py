@@ -12,7 +12,7 @@ from nife.sem.geometry import fill_terms
 from nife.sem.mesh import Mesh
 from nife.sem.physics import TERMS
 from nife.sem.schedule import Lists, Schedule, colours, conflicts, first_turns
-from roofline.device.cpu import cpu
+from roofline.hardware.cpu import cpu
 
 CHUNK_POINTS = 2**16  # a larger chunk finds more of its shared points still in cache
 CHUNKS_PER_COLOUR = 32  # but chunks shrink until this many can run at once

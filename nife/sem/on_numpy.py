@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nife.sem import physics
 from nife.sem.geometry import fill_terms
 from nife.sem.mesh import Mesh
+from roofline.integers import ceil_div
 
 BATCH_POINTS = 2**15  # few enough for the temporaries to stay in cache
 Array = NDArray[Any]
@@ -25,7 +26,7 @@ class Kernel:
 
     def __init__(self, mesh: Mesh, lam: Array, mu: Array, indirect: bool, dtype: np.dtype) -> None:
         n, self._mesh, self._indirect = mesh.order + 1, mesh, indirect
-        self._batches = np.array_split(np.arange(mesh.elements), -(-mesh.connectivity.size // BATCH_POINTS))
+        self._batches = np.array_split(np.arange(mesh.elements), ceil_div(mesh.connectivity.size, BATCH_POINTS))
         self._terms = [np.empty((physics.TERMS, n, n, n, len(batch)), dtype) for batch in self._batches]
         for batch, terms in zip(self._batches, self._terms, strict=True):
             fill_terms(mesh, batch, np.moveaxis(terms, -1, 0)[None], lam, mu)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from nife.sem.mesh import Mesh
+from roofline.integers import ceil_div
 
 Integers = NDArray[Any]
 NEVER = 2**31 - 1
@@ -31,7 +32,7 @@ class Lists(NamedTuple):
 
 def conflicts(mesh: Mesh, size: int) -> sparse.csr_array:
     """For each group of `size` elements, the groups before it with which it shares a point."""
-    pairs, count = mesh.neighbours.tocoo(), -(-mesh.elements // size)
+    pairs, count = mesh.neighbours.tocoo(), ceil_div(mesh.elements, size)
     later, earlier = pairs.row // size, pairs.col // size
     keep = earlier < later
     return sparse.csr_array((keep[keep], (later[keep], earlier[keep])), shape=(count, count))

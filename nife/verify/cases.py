@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nife.problem import Material, Problem, Source
+from nife.physics.problem import Material, Problem, Source
 
 FACES = {
     "free": (("free",) * 3, ("free",) * 3),

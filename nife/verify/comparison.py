@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from nife.layout import FIELDS
-from nife.problem import AXES
+from nife.physics.problem import AXES, FIELDS
 from nife.verify.verdict import Finding, Judge
 
 

@@ -3,11 +3,11 @@
 import matplotlib
 from matplotlib.figure import Figure
 
-from nife.figures import PLANES, cut, draw_plane, length_unit, limit, plane_name
-from nife.problem import AXES
+from nife.files.figures import PLANES, cut, draw_plane, length_unit, limit, plane_name
+from nife.physics.problem import AXES
 from nife.verify.comparison import Comparison
 from nife.verify.verdict import Finding
-from roofline.plots.style import COLOURS, INK, RC
+from roofline.report.style import COLOURS, INK, RC
 
 
 @matplotlib.rc_context(RC)

@@ -10,9 +10,9 @@ from rich.table import Column, Table
 
 from nife import backends
 from nife.checks import one_of
-from nife.dataset import simulate
+from nife.files.problem_file import read_plan
 from nife.output_reader import open_output
-from nife.problem_file import read_plan
+from nife.run import simulate
 from nife.verify import physics
 from nife.verify.cases import CHECKPOINTS, FACES, rough_problem
 from nife.verify.comparison import Comparison, compare
@@ -139,7 +139,7 @@ def _report(comparison: Comparison, names: tuple[str, str], figure: Path | None)
 
 
 def _draw(comparison: Comparison, names: tuple[str, str], path: Path) -> None:
-    from nife.figures import save
+    from nife.files.figures import save
     from nife.verify.figure import difference_figure
 
     console.print(f"Drew {save(difference_figure(comparison, names), path)}")

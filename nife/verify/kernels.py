@@ -5,17 +5,14 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from nife.layout import FIELDS
-from nife.simulation import Simulation
+from nife.physics.problem import FIELDS
+from nife.solver.simulation import Simulation
 from nife.verify.cases import rough_problem, rough_state
 from nife.verify.verdict import Judge
+from roofline.workload import WrongResult
 
 CUBIC = (100, 100, 100)  # as in the benchmarks, since cubic cells have kernels of their own
 STEPS = (1, 14)  # one step alone, then enough for several passes of a blocked kernel and a remainder
-
-
-class WrongResult(Exception):
-    """A kernel disagrees with float64 NumPy."""
 
 
 @functools.cache

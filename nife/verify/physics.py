@@ -1,4 +1,4 @@
-"""Checks against mechanics, which catch a fault that every back end shares. They take nothing from `nife.scheme`."""
+"""Checks against mechanics, which catch a fault that every back end shares. They take nothing from the scheme."""
 
 import dataclasses
 import itertools
@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nife.problem import Material, Problem, Source
-from nife.simulation import Simulation
+from nife.physics.problem import Material, Problem, Source
+from nife.physics.wavelets import gaussian
+from nife.solver.simulation import Simulation
 from nife.verify.cases import rough_problem, rough_state
 from nife.verify.verdict import TOLERANCE
-from nife.wavelets import gaussian
 
 Array = NDArray[Any]
 Kernel = tuple[str, str, str]  # back end, dtype and variant, as `Simulation` takes them

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nife.box import Box, nodes, overlap, slices, whole_box, within
+from nife.box import Box, nodes, overlap, slabs, slices, whole_box, within
 from nife.checks import positive
-from nife.layout import FIELDS, slabs
-from nife.problem import AXES
+from nife.physics.problem import AXES, FIELDS
 from nife.verify.metrics import ULPS, Errors, combined, errors, magnitudes, sum_of_squares
 
 TOLERANCE = {"float32": 2e-5, "float64": 1e-12}  # up to 100 steps; rounding error then grows with their number

@@ -10,7 +10,7 @@ from roofline.workload import Workload
 
 def discover(patterns: Sequence[str] = ()) -> list[Workload]:
     """Every workload, or those whose names match a shell pattern such as "solver*"."""
-    modules = [f"{__name__}.{found.name}" for found in pkgutil.iter_modules(__path__) if found.name[0] != "_"]
+    modules = [f"{__name__}.{found.name}.cases" for found in pkgutil.iter_modules(__path__) if found.ispkg]
     workloads = [
         workload
         for module in ("roofline.probes.workloads", *modules)

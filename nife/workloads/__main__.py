@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from nife.workloads import discover
-from roofline import journal
-from roofline.runner import measure_workload
+from roofline.runner import journal
+from roofline.runner.suite import measure_workload
 
 if __name__ == "__main__":
     path, name, copy = sys.argv[1:]

@@ -16,7 +16,8 @@ def command(
     everything: Annotated[bool, typer.Option("--all", help="List the cases that did not change too.")] = False,
 ) -> None:
     """Set two commits or machines side by side; exit with 1 for a slowdown."""
-    from roofline import compare, summary
+    from roofline.report import summary
+    from roofline.runner import compare
 
     if not 0 <= threshold < float("inf"):
         raise ValueError(f"the threshold must be a fraction that is not negative, such as 0.05, not {threshold}")

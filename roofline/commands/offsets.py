@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from roofline.options import OnlyDevice, check_folder
+from roofline.commands.options import OnlyDevice, check_folder
 
 
 def command(
@@ -12,11 +12,11 @@ def command(
     quick: Annotated[bool, typer.Option("--quick", help="Leave out the two remedies, and aliasing in DRAM.")] = False,
 ) -> None:
     """Measure what misaligned stores and loads cost, what two remedies gain, and 4K aliasing."""
-    from roofline import summary
-    from roofline.plots.files import save_sheets
     from roofline.probes.workloads import ALIASING, OFFSETS
-    from roofline.runner import run_suite
-    from roofline.sheets import gather
+    from roofline.report import summary
+    from roofline.report.files import save_sheets
+    from roofline.report.sheets import gather
+    from roofline.runner.suite import run_suite
     from roofline.studies.alignment import offsets
 
     check_folder(output)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from roofline.options import Commit, OnlyDevice, PointsFile, RoofFile, Source, beside, check_folder
+from roofline.commands.options import Commit, OnlyDevice, PointsFile, RoofFile, Source, beside, check_folder
 
 
 def command(
@@ -20,9 +20,9 @@ def command(
     ] = None,
 ) -> None:
     """Draw the rooflines and other figures of each machine and device."""
-    from roofline import summary
-    from roofline.plots.files import save_sheets
-    from roofline.sheets import gather
+    from roofline.report import summary
+    from roofline.report.files import save_sheets
+    from roofline.report.sheets import gather
 
     check_folder(output)
     sheets, found = gather(source, roof, points, device, commit)

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from roofline.options import check_folder
+from roofline.commands.options import check_folder
 
 if TYPE_CHECKING:
     from roofline.model import Roof
@@ -40,7 +40,7 @@ def command(
     save_roof(roof, path)
     print(f"Wrote {path}")
     if not alone:
-        from roofline.plots.files import save_roof_figures
+        from roofline.report.files import save_roof_figures
 
         print(f"Wrote {len(save_roof_figures([], roof, path.parent))} figure files to {path.parent}")
 

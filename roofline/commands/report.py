@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from roofline.options import Commit, OnlyDevice, PointsFile, RoofFile, Source, beside
+from roofline.commands.options import Commit, OnlyDevice, PointsFile, RoofFile, Source, beside
 
 
 def command(
@@ -23,8 +23,8 @@ def command(
     commit: Commit = "",
 ) -> None:
     """Write a self-contained HTML report, or export CSV or JSON."""
-    from roofline import export, summary
-    from roofline.sheets import gather
+    from roofline.report import export, summary
+    from roofline.report.sheets import gather
 
     output = output or beside(source, roof, "report.html")
     if output.is_dir() or not output.suffix:
@@ -40,7 +40,7 @@ def command(
         output.parent.mkdir(parents=True, exist_ok=True)
         writer(export.everything(sheets, found, device, commit), output)
     else:
-        from roofline.report import write_report
+        from roofline.report.page import write_report
 
         write_report(sheets, output, found.notes)
     summary.warn(sheets, found.notes)

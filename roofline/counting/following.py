@@ -128,7 +128,7 @@ class Follower:
         if is_array(value):
             self.ledger.adopt(value)
             return Traced(value, self.ledger)
-        if type(value).__module__ == "roofline.device.arrays.array":
+        if type(value).__module__ == "roofline.device.array":
             raise Uncountable("device arrays, which `with dev.record()` accounts for")
         if isinstance(value, tuple):
             return getattr(value, "_make", tuple)(map(self.stand_in, value))

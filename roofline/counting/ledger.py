@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from roofline.device.memory import address
+from roofline.hardware.memory import address
 
 READ, WRITTEN = np.uint8(1), np.uint8(2)
 MOST_OPERATIONS = 50_000

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from roofline.codegen.expr import FREE
 from roofline.counting.ledger import Uncountable
-from roofline.graph.expr import FREE
 
 MOVES = FREE | {"conjugate", "copysign", "fabs", "sign"}  # ufuncs that cost no flops
 COMPLEX = {"add": 2, "subtract": 2, "multiply": 6, "square": 6, "sum": 2, "cumsum": 2, "diff": 2}  # flops for each one

@@ -10,7 +10,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from roofline.counting.ledger import FEW, Ledger, Uncountable, is_array, owner, stored_bytes
 from roofline.counting.rules import flops, rule_for
-from roofline.device.memory import address
+from roofline.hardware.memory import address
 
 FACTS = frozenset({"shape", "ndim", "size", "dtype", "itemsize", "nbytes", "strides", "flags", "device"})
 VIEWS = frozenset({"T", "mT", "real", "imag"})

@@ -1,4 +1,4 @@
-"""CPU and GPU behind one interface. `open` gives arrays that live on either."""
+"""Arrays that stay on a CPU or GPU, with fused expressions, own kernels and accounting. `open` gives a device."""
 
 import lazy_loader
 

@@ -1,6 +1,6 @@
-from .arrays.array import Array as Array
-from .arrays.engine import OutOfMemoryError as OutOfMemoryError
-from .arrays.kernels import Kernel as Kernel
-from .arrays.record import Record as Record
-from .arrays.workspace import Workspace as Workspace
-from .arrays.workspace import open as open
+from .array import Array as Array
+from .engine import OutOfMemoryError as OutOfMemoryError
+from .kernels import Kernel as Kernel
+from .record import Record as Record
+from .workspace import Workspace as Workspace
+from .workspace import open as open

@@ -6,21 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from roofline.device.base import Device
-from roofline.device.gpu import Gpu
+from roofline.hardware.device import Device
+from roofline.hardware.gpu import Gpu
 from roofline.probes.kernels import BLOCK, GPU_PERIODIC
 
 WORD = 4  # bytes: streams are float32
 PAGE = 1024  # words
 PERIOD = 4099  # a prime, so that no stride of a kernel keeps meeting the same value
 _arenas: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
-
-
-class WrongResult(ValueError):
-    """A probe computed something else than it should, so its speed means nothing."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(f"the {name} probe failed validation")
 
 
 def memory_size(device: Device, threads: int | None = None) -> int:

@@ -10,10 +10,10 @@ from typing import Any
 
 import threadpoolctl
 
-from roofline.device import topology
-from roofline.device.base import Device
-from roofline.device.cpu import cpu
-from roofline.device.gpu import Gpu
+from roofline.hardware import topology
+from roofline.hardware.cpu import cpu
+from roofline.hardware.device import Device
+from roofline.hardware.gpu import Gpu
 from roofline.model import MEMORY, NOISY, Roof, quantity
 
 

@@ -12,7 +12,7 @@ GPU_TILE = 1024  # words of a block of 256 threads
 # `to` and `at` count words from the start of `data`, which is aligned to a page; `cursor` is added to both.
 CPU_SOURCE = """from numba.extending import register_jitable
 
-from roofline.graph.simd import load, offset, store
+from roofline.codegen.simd import load, offset, store
 
 LANES, TILE = {lanes}, 512
 

@@ -8,9 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from roofline.device.gpu import CUDA_TYPES
-from roofline.graph import Expr, flops, ordered, scalar, symbol
-from roofline.graph.source import CUDA, SIMD, contract, indent
+from roofline.codegen import Expr, flops, ordered, scalar, symbol
+from roofline.codegen.source import CUDA, SIMD, contract, indent, with_real
 
 S = 3.0  # the value of the scalar s
 BLOCK = 256  # GPU threads
@@ -63,7 +62,7 @@ CHAINS = {"FMA": Kernel(1, lambda x, s: x[0] * s + s), "add": KERNELS["update"]}
 
 _PYTHON_HEAD = """from numpy import {dtype} as real
 
-from roofline.graph.simd import fma, load, offset, prefetch, splat, store, stream
+from roofline.codegen.simd import fma, load, offset, prefetch, splat, store, stream
 
 LANES = {lanes}
 """
@@ -160,11 +159,10 @@ def iterate(thread, threads, start, end, number, iterations):
 
 def gpu_chains(name: str, dtype: str, chains: int) -> str:
     lines, result = CHAINS[name].lines(True, "x[u]")
-    real = CUDA_TYPES[dtype]
-    return f"""
-extern "C" __global__ void iterate(const {real}* start, {real}* end, {real} s, int iterations) {{
+    source = f"""
+extern "C" __global__ void iterate(const real* start, real* end, real s, int iterations) {{
     const int first = (blockIdx.x * blockDim.x + threadIdx.x) * {chains};
-    {real} x[{chains}];
+    real x[{chains}];
     for (int u = 0; u < {chains}; ++u) x[u] = start[first + u];
     #pragma unroll 32
     for (int i = 0; i < iterations; ++i)
@@ -172,3 +170,4 @@ extern "C" __global__ void iterate(const {real}* start, {real}* end, {real} s, i
     for (int u = 0; u < {chains}; ++u) end[first + u] = x[u];
 }}
 """
+    return with_real(dtype, source)

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from roofline.device.base import Device
-from roofline.device.cpu import cpu
-from roofline.device.gpu import Gpu
-from roofline.probes.arena import PAGE, PERIOD, WORD, WrongResult, arena, fill, memory_size
+from roofline.hardware.cpu import cpu
+from roofline.hardware.device import Device
+from roofline.hardware.gpu import Gpu
+from roofline.probes.arena import PAGE, PERIOD, WORD, arena, fill, memory_size
 from roofline.probes.copies import CPU_SOURCE, GPU_SOURCE, GPU_TILE, STAGE
 from roofline.probes.kernels import BLOCK
 from roofline.probes.streams import TRAFFIC, stream_job
-from roofline.workload import Job
+from roofline.workload import Job, WrongResult
 
 LARGEST_OFFSET = 32  # words
 BOUNDARIES = {"cpu": {"line": 64}, "gpu": {"line": 128, "sector": 32}}  # bytes
@@ -68,7 +68,7 @@ def offset_job(device: Device, memory: str, access: str, variant: str, offset: i
         guarded[...] = -1
         copy(start)
         if not ((guarded[1:-1] == source).all() and guarded[0] == guarded[-1] == -1):
-            raise WrongResult(f"{variant} copy at offset {offset}")
+            raise WrongResult(f"the {variant} copy at offset {offset} probe failed validation")
 
     details = {"word": WORD, **BOUNDARIES[device.kind]}
     moved, used = 2 * WORD * n * passes, None if on_gpu else threads

@@ -7,13 +7,13 @@ import platform
 import numpy as np
 import threadpoolctl
 
-from roofline.device.base import Device
-from roofline.device.cpu import cpu
-from roofline.device.gpu import Gpu
-from roofline.probes.arena import WrongResult, fill
+from roofline.hardware.cpu import cpu
+from roofline.hardware.device import Device
+from roofline.hardware.gpu import Gpu
+from roofline.probes.arena import fill
 from roofline.probes.kernels import BLOCK, CHAINS, WIDE, cpu_chains, gpu_chains
 from roofline.probes.streams import launcher, resident_blocks
-from roofline.workload import Job
+from roofline.workload import Job, WrongResult
 
 ITERATIONS = {"cpu": 1 << 17, "gpu": 1 << 13}  # a few tenths of a millisecond, and exact in float32
 
@@ -43,7 +43,7 @@ def chain_job(device: Device, name: str, dtype: str, threads: int | None = None)
     def check() -> None:
         run()
         if not np.array_equal(device.to_host(end), values + iterations):
-            raise WrongResult(f"{dtype} {name}")
+            raise WrongResult(f"the {dtype} {name} probe failed validation")
 
     flops, moved = start.size * iterations * CHAINS[name].flops, 2 * start.nbytes
     return Job(run, flops, moved, moved, device.kind, dtype, threads, check=check)
@@ -79,6 +79,6 @@ def gemm_job(device: Device, dtype: str, threads: int | None = None) -> Job:
         with _blas().limit(limits=threads):
             found, expected = device.to_host(c @ x), device.to_host(a @ (b @ x))
         if not np.linalg.norm(found - expected) <= 8 * math.sqrt(n) * np.finfo(dtype).eps * np.linalg.norm(expected):
-            raise WrongResult(f"{dtype} GEMM")
+            raise WrongResult(f"the {dtype} GEMM probe failed validation")
 
     return Job(run, 2 * n**3, 3 * a.nbytes, 3 * a.nbytes, device.kind, dtype, threads, check=check, details={"n": n})

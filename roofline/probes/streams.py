@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from roofline.device.base import Device
-from roofline.device.cpu import Cpu, cpu
-from roofline.device.gpu import Gpu
-from roofline.probes.arena import PAGE, PERIOD, WORD, WrongResult, arena, fill, patterns, repeats
+from roofline.hardware.cpu import Cpu, cpu
+from roofline.hardware.device import Device
+from roofline.hardware.gpu import Gpu
+from roofline.probes.arena import PAGE, PERIOD, WORD, arena, fill, patterns, repeats
 from roofline.probes.kernels import BLOCK, KERNELS, WIDE, S, cpu_stream, gpu_stream
-from roofline.workload import Job
+from roofline.workload import Job, WrongResult
 
 TRAFFIC = {"cpu": 32 << 20, "gpu": 1 << 30}  # bytes per CPU thread or GPU that make a launch's own cost negligible
 
@@ -85,7 +85,7 @@ def stream_job(
                 periods[0] = kernel.expression(periods, S)
             right = all(_on_each_slab(device, lambda thread: repeats(device, array(thread, 0), periods[0]), slabs))
         if not right:
-            raise WrongResult(name)
+            raise WrongResult(f"the {name} probe failed validation")
 
     elements = slabs * n * passes
     flops, moved, touched = elements * kernel.flops, elements * kernel.words * WORD, slabs * n * kernel.arrays * WORD

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from roofline.device import topology
-from roofline.device.base import Device
-from roofline.device.cpu import Cpu
-from roofline.device.hardware import find
+from roofline.hardware import topology
+from roofline.hardware.cpu import Cpu
+from roofline.hardware.device import Device
+from roofline.hardware.discovery import find
 from roofline.model import MEMORY, PRECISIONS, Ceiling, Roof
 from roofline.probes import circumstances, levels
 from roofline.probes.arena import arena, memory_size

@@ -1,6 +1,6 @@
 """The probes as benchmarks: STREAM, GEMM, the FMA peak, offsets and 4K aliasing."""
 
-from roofline.device.hardware import find
+from roofline.hardware.discovery import find
 from roofline.model import PRECISIONS
 from roofline.probes.arena import memory_size
 from roofline.probes.copies import VARIANTS

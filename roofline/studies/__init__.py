@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from roofline.plots.panels import Chart
-from roofline.sheets import Sheet
+from roofline.report.panels import Chart
+from roofline.report.sheets import Sheet
+from roofline.report.summary import Table
 from roofline.studies import alignment, arrays, mpi, paper, roofs, sem, solver
-from roofline.summary import Table
 
 Exhibit = Chart | Table
 Study = Callable[[Sheet], Iterator[Exhibit]]

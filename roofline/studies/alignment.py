@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from roofline.plots.panels import Chart, Lines
-from roofline.sheets import Sheet
-from roofline.studies.parts import GIGA, lines, names, split
-from roofline.summary import Table
+from roofline.report.panels import Chart, Lines
+from roofline.report.series import GIGA, lines, names, split
+from roofline.report.sheets import Sheet
+from roofline.report.summary import Table
 
 BOUNDARIES = {"line": "Cache-line boundary", "sector": "Sector boundary"}
 CURVE = "{access}, in {memory}"

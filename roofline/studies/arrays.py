@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from roofline.plots.panels import Bars, Chart
-from roofline.sheets import Sheet
-from roofline.studies.parts import GIGA, MILLI, bars, split
+from roofline.report.panels import Bars, Chart
+from roofline.report.series import GIGA, MILLI, bars, split
+from roofline.report.sheets import Sheet
 
 MICRO = 1e-6
 SMALL = 1e5  # values, below which the cost of a call hides the bandwidth

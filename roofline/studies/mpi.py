@@ -6,12 +6,12 @@ import pandas as pd
 
 from roofline import scaling
 from roofline.model import quantity
-from roofline.plots.panels import Chart, Lines, Series
+from roofline.report.panels import Chart, Lines, Series
+from roofline.report.series import GIGA, MEGA, lines, split, word
+from roofline.report.sheets import Sheet, duration
+from roofline.report.summary import Table
 from roofline.scaling import Link, Step
-from roofline.sheets import Sheet, duration
-from roofline.studies.parts import GIGA, MEGA, lines, split, word
 from roofline.studies.solver import RATE
-from roofline.summary import Table
 
 DEVICES = [2**k for k in range(11)]
 MICRO = 1e-6

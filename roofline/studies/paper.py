@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from roofline.plots.panels import Chart, Lines, Series
-from roofline.sheets import Sheet, duration
-from roofline.studies.parts import lines, split
+from roofline.report.panels import Chart, Lines, Series
+from roofline.report.series import lines, split
+from roofline.report.sheets import Sheet, duration
+from roofline.report.summary import Table
 from roofline.studies.solver import SIZE
-from roofline.summary import Table
 
 STEPS = 100
 PUBLISHED = pd.DataFrame(

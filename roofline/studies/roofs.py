@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from roofline.model import MEMORY, Point, Roof, quantity
-from roofline.plots.panels import Chart, Lines, Series
-from roofline.plots.rooflines import Roofline
-from roofline.sheets import Sheet
+from roofline.report.panels import Chart, Lines, Series
+from roofline.report.rooflines import Roofline
+from roofline.report.series import GIGA, largest, names, split
+from roofline.report.sheets import Sheet
 from roofline.studies import solver
-from roofline.studies.parts import GIGA, largest, names, split
 
 # Rows of other workloads that mark out the range of intensities.
 LANDMARKS: list[tuple[str, str, dict[str, list[object]]]] = [

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from roofline.plots.panels import Bars, Chart
-from roofline.plots.rooflines import Roofline
-from roofline.sheets import Sheet
-from roofline.studies.parts import GIGA, MEGA, bars, names, split, word
+from roofline.report.panels import Bars, Chart
+from roofline.report.rooflines import Roofline
+from roofline.report.series import GIGA, MEGA, bars, names, split, word
+from roofline.report.sheets import Sheet
+from roofline.report.summary import Table
 from roofline.studies.solver import scaling
-from roofline.summary import Table
 
 KERNEL, RATE = "Order {order}, {access}", "Million elements per second"
 

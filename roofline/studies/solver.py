@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from roofline.model import MEMORY, quantity
-from roofline.plots.panels import Bars, Chart, Lines, Series
-from roofline.sheets import Sheet
-from roofline.studies.parts import GIGA, MEGA, MILLI, bars, largest, lines, names, split, word
-from roofline.summary import Table
+from roofline.report.panels import Bars, Chart, Lines, Series
+from roofline.report.series import GIGA, MEGA, MILLI, bars, largest, lines, names, split, word
+from roofline.report.sheets import Sheet
+from roofline.report.summary import Table
 
 VARIANT = "{backend} {variant}"
 BACKEND = "{backend}, {size}³ nodes"

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import roofline
-from roofline.machine import machine_name
+from roofline.hardware.machine import machine_name
 
 pytest.importorskip("asv")
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="asv needs git")

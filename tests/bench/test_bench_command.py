@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import nife.workloads
 import roofline
-from roofline.console import application
+from roofline.commands.console import application
 from roofline.workload import Job, Workload
 
 
@@ -31,6 +31,6 @@ def test_one_command_measures_draws_and_reports(tmp_path, monkeypatch, wrong):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys; from roofline.console import application as a; a('nife'); a('roofline'); print(*sys.modules)"
+    code = "from roofline.commands.console import *; application('nife'); application('roofline'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "numba", "pandas", "matplotlib", "xarray", "cupy", "mpi4py"} & {*loaded}

@@ -5,10 +5,10 @@ import pytest
 
 import roofline
 from nife.workloads import discover
-from roofline.device.cpu import cpu
-from roofline.device.gpu import missing
-from roofline.runner import run_suite
-from roofline.sheets import gather
+from roofline.hardware.cpu import cpu
+from roofline.hardware.gpu import missing
+from roofline.report.sheets import gather
+from roofline.runner.suite import run_suite
 from roofline.workload import Job, Skip, Workload
 
 

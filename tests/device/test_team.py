@@ -4,12 +4,12 @@ import time
 import numpy as np
 import pytest
 
-from roofline.device.cpu import cpu
+from roofline.hardware.cpu import cpu
 
 SOURCE = """
-from roofline.device.native import barrier, flush_denormals, restore_denormals
-from roofline.graph.simd import fma, load, splat, store, where
-from roofline.graph.sweeping import slide
+from roofline.codegen.native import barrier, flush_denormals, restore_denormals
+from roofline.codegen.simd import fma, load, splat, store, where
+from roofline.codegen.sweeping import slide
 
 def relay(thread, threads, values, gate, rounds):
     for _ in range(rounds):

@@ -15,11 +15,11 @@ import numpy as np
 from mpi4py import MPI
 
 import nife
-from nife.mpi import placement, rank_part, split
+from nife.mpi import placement, split, subdomain
 from nife.mpi.group import Group
 from nife.mpi.placement import Seat
-from nife.mpi.ranks import assembled
-from roofline.device.cpu import cpu
+from nife.mpi.ranks import ranks_of
+from roofline.hardware.cpu import cpu
 
 WORLD = MPI.COMM_WORLD
 FIRST = {n: WORLD.Split(0 if WORLD.rank < n else MPI.UNDEFINED) for n in range(1, WORLD.size + 1)}
@@ -49,7 +49,7 @@ def seat_among(hosts, rank, host, threads):
 
 def sharing(comm, limited=None, **case):
     """A run, how many shared mappings it had, and how many are left. Rank 0 may be `limited` to small files."""
-    seen, attach = [], rank_part.RankPart.attach
+    seen, attach = [], subdomain.RankSubdomain.attach
 
     def mappings():
         return Path("/proc/self/maps").read_text().count("memfd:nife")
@@ -58,7 +58,7 @@ def sharing(comm, limited=None, **case):
         seen.append(mappings())
         attach(*args)
 
-    with contextlib.ExitStack() as stack, mock.patch.object(rank_part.RankPart, "attach", watched):
+    with contextlib.ExitStack() as stack, mock.patch.object(subdomain.RankSubdomain, "attach", watched):
         if limited and comm.rank == 0:
             stack.callback(
                 resource.setrlimit, resource.RLIMIT_FSIZE, before := resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -82,9 +82,9 @@ def without_others_material(problem, comm):
 
 def seat(comm):
     before = os.sched_getaffinity(0)
-    with assembled(comm) as crew:
+    with ranks_of(comm) as processes:
         within = os.sched_getaffinity(0)
-    return {"threads": crew.seat.threads, "within": within, "restored": os.sched_getaffinity(0) == before}
+    return {"threads": processes.seat.threads, "within": within, "restored": os.sched_getaffinity(0) == before}
 
 
 def outcome(call="simulate", env=(), **case):

@@ -8,7 +8,7 @@ import pytest
 from cases import misfit, reference
 from mpi_cases import alone, assert_as_alone, crowded, on_ranks
 
-from nife.problem import BOUNDARIES
+from nife.physics.problem import BOUNDARIES
 from nife.verify.cases import FACES
 
 PROBLEMS = {name: crowded(*faces) for name, faces in FACES.items()}

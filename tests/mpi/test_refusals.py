@@ -8,7 +8,7 @@ import pytest
 from mpi_cases import alone, assert_as_alone, crowded, on_ranks
 
 import nife
-from roofline.device import topology
+from roofline.hardware import topology
 
 GOOD = crowded()
 

@@ -15,7 +15,7 @@ import xarray as xr
 from mpi_cases import LIMIT, assert_close, finish, start
 
 import nife
-from nife.problem_file import read_plan
+from nife.files.problem_file import read_plan
 
 TEXT = """
 shape = [14, 11, 9]
@@ -95,9 +95,9 @@ def test_the_launcher_of_another_mpi_is_refused():
 
 
 def test_one_process_does_not_start_mpi():
-    program = "import sys, nife.workloads.mpi, nife.__main__ as m\ntry: m.main()\nfinally: print(*sys.modules)"
+    program = "import sys, nife.workloads.mpi.cases, nife.__main__ as m\ntry: m.main()\nfinally: print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", program, *RUN[2:]], capture_output=True, text=True, check=True)
-    assert "nife.running" in done.stdout and "mpi4py" not in done.stdout
+    assert "nife.run" in done.stdout and "mpi4py" not in done.stdout
 
 
 def under_way(job):

@@ -3,8 +3,8 @@
 import invented
 import pytest
 
-from nife.workloads import mpi
-from roofline import sheets
+from nife.workloads.mpi import cases as mpi
+from roofline.report import sheets
 from roofline.studies import mpi as study
 from roofline.workload import Skip
 

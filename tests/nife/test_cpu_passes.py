@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from solver_cases import assert_right, outcome, problem_of, start_of
 
 import nife
-from nife.backends import simd, simd_source
-from nife.growth import LOOK
-from roofline.device.team import Team
+from nife.backends.cpu import backend as simd
+from nife.backends.cpu import source as simd_source
+from nife.solver.growth import CHECK_INTERVAL
+from roofline.hardware.thread_pool import ThreadPool
 
 
 def force(patch, rows=1, in_place=True, area=9999):
@@ -76,14 +77,14 @@ def test_what_is_left_on_the_stack_does_no_harm(faces, monkeypatch):
 @pytest.mark.parametrize("launches", range(1, 8))
 def test_ctrl_c_straight_after_any_launch_loses_no_step(launches, monkeypatch):
     sim, problem = in_place_simulation(monkeypatch)
-    run, countdown = Team.run, iter(range(launches - 1, -99, -1))
+    run, countdown = ThreadPool.run, iter(range(launches - 1, -99, -1))
 
-    def interrupted(team, job):
-        run(team, job)
+    def interrupted(pool, job):
+        run(pool, job)
         if not next(countdown):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Team, "run", interrupted)
+    monkeypatch.setattr(ThreadPool, "run", interrupted)
     with pytest.raises(KeyboardInterrupt):
         sim.advance(7)
     sim.advance(7 - sim.step)
@@ -102,7 +103,7 @@ def test_what_is_left_in_the_other_state_does_no_harm(mishap, monkeypatch):
         sim.set_state(np.sign(u) * 3e38, v)
         sim.advance(4)
         sim.set_state(u, v)
-    sim.advance(LOOK)
+    sim.advance(CHECK_INTERVAL)
     assert np.isfinite(sim.state()).all()
 
 
@@ -110,7 +111,7 @@ def test_a_blow_up_in_place_is_noticed(monkeypatch):
     sim, problem = in_place_simulation(monkeypatch)
     sim.set_state(*(np.sign(field) * 3e38 for field in start_of(problem)))
     with pytest.raises(FloatingPointError, match="blew up"):
-        sim.advance(LOOK)
+        sim.advance(CHECK_INTERVAL)
 
 
 def test_without_room_for_the_rims_a_pass_is_not_in_place(monkeypatch):
@@ -118,6 +119,6 @@ def test_without_room_for_the_rims_a_pass_is_not_in_place(monkeypatch):
     problem = problem_of((20, 40, 6))
     roomy = nife.Simulation(problem, "numba", variant="blocked", threads=2)
     monkeypatch.setattr(nife.Simulation, "_require_memory", lambda *_: None)
-    monkeypatch.setattr("roofline.device.cpu.Cpu.free_memory", lambda _: 1000)
+    monkeypatch.setattr("roofline.hardware.cpu.Cpu.free_memory", lambda _: 1000)
     tight = nife.Simulation(problem, "numba", variant="blocked", threads=2)
     assert [sim.kernels[0].sweep.in_place for sim in (roomy, tight)] == [True, False]

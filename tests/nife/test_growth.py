@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 from mpi_cases import on_ranks
 
 import nife
-from nife.experiments import random_problem, stirred
-from nife.growth import Growth
+from nife.experiments import random_problem, with_random_state
+from nife.files.problem_file import read_plan
 from nife.output_reader import open_output
-from nife.problem_file import read_plan
-from nife.running import run_file
-from nife.stability import survey
+from nife.physics.stability import survey
+from nife.physics.wavelets import TIME_FUNCTIONS
+from nife.run import run_file
+from nife.solver.growth import Growth
 from nife.verify.cases import rough_problem, rough_state
 from nife.verify.physics import node_mass
-from nife.wavelets import TIME_FUNCTIONS
-from nife.workloads import solver
+from nife.workloads.solver import cases as solver
 
 THIN_LAYERS = """
 shape = [12, 13, 11]
@@ -107,7 +107,7 @@ def test_no_source_or_start_is_taken_for_growth(seed):
         if rng.random() < 0.4
     ]
     problem = dataclasses.replace(problem, dt=dt, sources=sources)
-    with mock.patch("nife.simulation.SAMPLING", 1):
+    with mock.patch("nife.solver.simulation.SAMPLING", 1):
         sim = nife.Simulation(problem, "numba", threads=1)
     sim._growth = Growth(problem, vp.min() / 2)
     if rng.random() < 0.4:
@@ -137,6 +137,6 @@ def test_a_benchmark_with_layers_can_be_sampled_for_ever(monkeypatch):
     shape, options = (16, 16, 16), solver.QUARTER | {"pml_nodes": 4}
     monkeypatch.setitem(solver.PROBLEMS, "small", (shape, options))
     with pytest.raises(FloatingPointError, match="unstable"):
-        stirred(nife.Simulation(random_problem(shape, **options), "numba")).advance(4000)
+        with_random_state(nife.Simulation(random_problem(shape, **options), "numba")).advance(4000)
     job = solver.solver_cases("numba", "small", "problem")
     assert all(job.run() > 0 for _ in range(4000 // job.details["steps"]))

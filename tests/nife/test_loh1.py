@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import nife
-from nife.problem_file import read_plan
-from nife.stability import survey
-from nife.wavelets import brune
+from nife.files.problem_file import read_plan
+from nife.physics.stability import survey
+from nife.physics.wavelets import brune
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE, REFERENCE = ROOT / "examples/loh1", ROOT.parent / "shared/loh1/receiver10.csv"

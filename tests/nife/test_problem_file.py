@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nife
-from nife.layer_table import read_layers
-from nife.problem_file import read_plan
-from nife.stability import survey
+from nife.files.layer_table import read_layers
+from nife.files.problem_file import read_plan
+from nife.physics.stability import survey
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MESH = "shape = [5, 6, 7]\nspacing = [100, 100, 100]\n"

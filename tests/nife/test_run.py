@@ -15,11 +15,12 @@ from cases import KERNELS
 from typer.testing import CliRunner
 
 import nife
-from nife import driver, figures, layout, taps
+from nife.files import figures
+from nife.files.problem_file import read_plan
 from nife.output_reader import open_output
-from nife.problem_file import read_plan
-from nife.running import Stopped, run_file
-from roofline.console import application
+from nife.run import Stopped, run_file
+from nife.solver import driver, points
+from roofline.commands.console import application
 
 TEXT = """
 shape = [13, 11, 9]
@@ -72,10 +73,10 @@ def test_simulate_gives_what_a_simulation_does_however_it_is_cut(backend, varian
     problem = read_plan(SOURCE).problem
     sim = nife.Simulation(problem, backend, variant=variant)
     sim.advance(problem.steps)
-    monkeypatch.setattr(layout, "PIECE", 300)
+    monkeypatch.setattr("nife.box.PIECE", 300)
     monkeypatch.setitem(driver.BATCH, "numpy", 3000)
-    monkeypatch.setattr(taps, "WINDOW_BYTES", 0)
-    monkeypatch.setattr(taps, "ROUND", 5)
+    monkeypatch.setattr(points, "WINDOW_BYTES", 0)
+    monkeypatch.setattr(points, "ROUND", 5)
     result = nife.simulate(problem, backend, checkpoints=np.array([12, 0, 7]), variant=variant)
     assert result["u"].dims == ("checkpoint", "component", "x", "y", "z")
     assert result["checkpoint"].values.tolist() == [0, 7, 12] and not result["u"][0].any()
@@ -95,7 +96,7 @@ def test_the_time_coordinates_are_those_of_the_scheme():
 @pytest.mark.parametrize("change", [("", ""), ("every = 4", "checkpoints = []"), ("rece", "#"), ("s = 12", "s = 0")])
 def test_the_file_holds_what_simulate_returns(change, monkeypatch):
     SOURCE.write_text(TEXT.replace(*change))
-    monkeypatch.setattr(layout, "PIECE", 300)
+    monkeypatch.setattr("nife.box.PIECE", 300)
     assert command("run p.toml --backend numpy").exit_code == 0
     with xr.open_dataset(TARGET) as data:
         xr.testing.assert_identical(data, expected())
@@ -122,8 +123,8 @@ def test_memory_does_not_grow_with_the_snapshots():
 
 def test_traces_that_were_handed_on_are_not_held(monkeypatch):
     whole = expected()["traces"].values
-    monkeypatch.setattr(taps, "WINDOW_BYTES", 0)
-    monkeypatch.setattr(taps, "ROUND", 2)
+    monkeypatch.setattr(points, "WINDOW_BYTES", 0)
+    monkeypatch.setattr(points, "ROUND", 2)
     sim = nife.Simulation(read_plan(SOURCE).problem, "numpy")
     for start in 0, 5:
         sim.advance(5)
@@ -175,9 +176,9 @@ def test_a_signal_during_a_snapshot_lets_it_finish(number, monkeypatch):
 
 def test_a_killed_run_leaves_a_readable_file():
     script = (
-        "import os, pathlib, nife, nife.running; read = nife.Simulation.read\n"
+        "import os, pathlib, nife, nife.run; read = nife.Simulation.read\n"
         "nife.Simulation.read = lambda s, f, b: os._exit(9) if (s.step, f) == (8, 'v') else read(s, f, b)\n"
-        "nife.running.run_file(pathlib.Path('p.toml'), pathlib.Path('p.nc'), 'numpy')"
+        "nife.run.run_file(pathlib.Path('p.toml'), pathlib.Path('p.nc'), 'numpy')"
     )
     assert process("-c", script).returncode == 9
     assert_finished_up_to(4)

@@ -15,13 +15,13 @@ from oracle import evolve
 from solver_cases import assert_right, outcome, problem_of, start_of
 
 import nife
-from nife import taps, variants
-from nife.backends import tiling
-from nife.backends.cuda_taps import TapTable
+from nife.backends.cpu import tiling
+from nife.backends.cuda.points import PointTable
 from nife.box import whole_box
 from nife.experiments import random_problem
-from nife.part import Part
-from nife.problem import BOUNDARIES
+from nife.physics.problem import BOUNDARIES
+from nife.solver import points, variants
+from nife.solver.subdomain import Subdomain
 
 WALLS = [kind for kind in BOUNDARIES if kind != "pml"]
 AWKWARD = [(2, 2, 2), (2, 31, 3), (37, 2, 7), (3, 5, 8), (5, 13, 9), (4, 7, 15), (3, 6, 17), (7, 3, 61), (34, 11, 57)]
@@ -58,7 +58,7 @@ def test_any_faces(backend, variant, data):
 @pytest.mark.parametrize("backend", ["numba", pytest.param("cupy", marks=pytest.mark.gpu)])
 def test_blocking_is_exact_where_it_meets_single_steps(backend, low, high):
     plain = problem_of((16, 17, 83), low, high, pml_nodes=3)
-    # Three lines of taps cross the mesh, one along each axis.
+    # Three lines of points cross the mesh, one along each axis.
     places = [
         np.where(np.arange(3) == axis, at, (7.3, 8.4, 40.5)) * plain.spacing
         for axis, count in enumerate(plain.shape)
@@ -86,16 +86,16 @@ def test_hourglass_weights(hourglass):
 def test_threads_and_tiles_do_not_change_a_bit(variant, faces, monkeypatch):
     problem = problem_of((23, 19, 43), high=faces, pml_nodes=4)
     expected = outcome(problem, "numba", variant if "pml" in faces else "fused", threads=1)
-    monkeypatch.setattr("nife.backends.simd._leaves_cache", lambda *_: True)
+    monkeypatch.setattr("nife.backends.cpu.backend._leaves_cache", lambda *_: True)
     for threads, area in itertools.product((2, 3, 7), (9999, 10)):
-        monkeypatch.setattr("nife.backends.simd.NumbaBackend._area", lambda *_, area=area: area)
+        monkeypatch.setattr("nife.backends.cpu.backend.NumbaBackend._area", lambda *_, area=area: area)
         for values, same in zip(outcome(problem, "numba", variant, threads=threads), expected, strict=True):
             np.testing.assert_array_equal(values, same)
 
 
 @pytest.mark.parametrize(("backend", "variant"), KERNELS)
 def test_long_runs_cross_the_windows_of_sources_and_receivers(backend, variant, monkeypatch):
-    monkeypatch.setattr(taps, "WINDOW_BYTES", 0)
+    monkeypatch.setattr(points, "WINDOW_BYTES", 0)
     problem = problem_of((5, 6, 7), ("rigid", "free", "free"))
     truths = evolve(problem, *start_of(problem), steps=150)
     for values, truth in zip(outcome(problem, backend, variant, "float64", (1, 62, 2, 85)), truths, strict=True):
@@ -103,12 +103,12 @@ def test_long_runs_cross_the_windows_of_sources_and_receivers(backend, variant, 
 
 
 def test_ctrl_c_between_windows_loses_no_pulse(monkeypatch):
-    monkeypatch.setattr(taps, "WINDOW_BYTES", 0)
+    monkeypatch.setattr(points, "WINDOW_BYTES", 0)
     problem = problem_of((5, 6, 7))
     sim = nife.Simulation(problem, "numba")
     sim.set_state(*start_of(problem))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("nife.sources.Pulses.rows", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr("nife.physics.sources.Pulses.rows", Mock(side_effect=KeyboardInterrupt))
         sim.advance(100)
     sim.advance(100 - sim.step)
     np.testing.assert_array_equal(sim.traces(), outcome(problem, "numba", "auto", batches=[100])[2])
@@ -116,7 +116,7 @@ def test_ctrl_c_between_windows_loses_no_pulse(monkeypatch):
 
 @pytest.mark.gpu
 def test_a_gpu_hears_many_receivers_window_by_window(monkeypatch):
-    monkeypatch.setattr(taps, "WINDOW_BYTES", 0)
+    monkeypatch.setattr(points, "WINDOW_BYTES", 0)
     places = np.random.default_rng(2).uniform(0, 400, (300, 3))
     problem = dataclasses.replace(problem_of((5, 6, 7)), receivers=places)
     sim, pieces = nife.Simulation(problem, "cupy"), []
@@ -127,16 +127,16 @@ def test_a_gpu_hears_many_receivers_window_by_window(monkeypatch):
     assert misfit(np.concatenate(pieces, axis=2), outcome(problem, "numba", "auto", batches=[156])[2]) < 1e-5
 
 
-def test_a_gpu_may_read_a_sector_past_its_last_tap():
+def test_a_gpu_may_read_a_sector_past_its_last_point():
     problem = dataclasses.replace(problem_of((5, 6, 7)), sources=(), receivers=[(0, 0, 0)])
-    table = TapTable(nife.Simulation(problem, "numpy")._taps, problem.shape, lanes=1, groups=8, xp=np)
-    assert table.taps.nbytes == 32 + 32  # one tap, and what `Cursor::serve` fetches after it
+    table = PointTable(nife.Simulation(problem, "numpy")._points, problem.shape, lanes=1, groups=8, xp=np)
+    assert table.points.nbytes == 32 + 32  # one point, and what `Cursor::serve` fetches after it
 
 
 @pytest.mark.parametrize("nz", [16, 19])
 @pytest.mark.parametrize(("backend", "variant"), KERNELS)
 def test_a_state_of_any_type_and_order_goes_up_and_down_in_slabs(backend, variant, nz, monkeypatch):
-    monkeypatch.setattr("nife.material.SLAB", 300)
+    monkeypatch.setattr("nife.physics.material.SLAB", 300)
     sim = nife.Simulation(problem_of((23, 7, nz)), backend, variant=variant, threads=3)
     u, v = np.random.default_rng(0).integers(-99, 99, (2, 3, 23, 7, nz))
     sim.set_state(np.asfortranarray(u, ">f8"), v[:, ::-1])
@@ -158,7 +158,7 @@ def test_reset_repeats_a_run_with_a_source_in_a_layer():
 
 @pytest.mark.parametrize("faces", [("free",) * 3, ("pml",) * 3])
 def test_nothing_of_a_blow_up_survives_a_reset(faces, monkeypatch):
-    monkeypatch.setattr("nife.backends.simd.NumbaBackend._area", lambda *_: 10)
+    monkeypatch.setattr("nife.backends.cpu.backend.NumbaBackend._area", lambda *_: 10)
     problem = problem_of((23, 19, 43), high=faces, pml_nodes=4)
     sim = nife.Simulation(problem, "numba", variant="blocked")
     sim.set_state(*(np.sign(field) * 3e38 for field in start_of(problem)))
@@ -176,10 +176,10 @@ def test_nothing_of_a_blow_up_survives_a_reset(faces, monkeypatch):
     [("mirror", 400, 99, "blocked"), ("pml", 200, 99, "fused"), ("pml", 900, 99, "blocked"), ("pml", 900, 70, "fused")],
 )
 def test_auto_blocks_around_a_crust_only_if_it_is_thin_and_fits(face, size, free, chosen, monkeypatch):
-    monkeypatch.setattr("nife.backends.simd.NumbaBackend.blocking_wins", lambda *_: True)
-    monkeypatch.setattr("roofline.device.cpu.Cpu.free_memory", lambda _: free * 1.5 * size**3)
+    monkeypatch.setattr("nife.backends.cpu.backend.NumbaBackend.blocking_wins", lambda *_: True)
+    monkeypatch.setattr("roofline.hardware.cpu.Cpu.free_memory", lambda _: free * 1.5 * size**3)
     problem = random_problem((size,) * 3, boundary_high=(face,) * 3)
-    assert variants.choose("auto", problem, Part(whole_box(problem.shape)), "numba", np.dtype("f4"), 8) == chosen
+    assert variants.choose("auto", problem, Subdomain(whole_box(problem.shape)), "numba", np.dtype("f4"), 8) == chosen
 
 
 def test_a_fluid_and_a_layered_material_equal_their_volumes():
@@ -204,7 +204,7 @@ def test_one_kernel_serves_many_sizes_in_100_bytes_a_node(monkeypatch):
     small, large = (nife.Simulation(problem, "numba", variant="fused", threads=2) for problem in problems)
     assert small.source() == large.source()
     assert nife.Simulation(problems[1], "numba", variant="blocked", threads=2).memory < 100 * 100**3
-    monkeypatch.setattr("nife.backends.simd.MOST_RIM", -1)  # only a pass in place needs a kernel of its own
+    monkeypatch.setattr("nife.backends.cpu.backend.MOST_RIM", -1)  # only a pass in place needs a kernel of its own
     assert nife.Simulation(problems[1], "numba", variant="blocked", threads=2).source() == small.source()
 
 
@@ -231,7 +231,7 @@ def test_an_interrupted_run_goes_on_exactly_or_refuses(face, monkeypatch):
     sim = nife.Simulation(problem, "numpy")
     sim.set_state(*start_of(problem))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(sim._taps, "pulses", MagicMock(__getitem__=Mock(side_effect=KeyboardInterrupt)))
+        patch.setattr(sim._points, "pulses", MagicMock(__getitem__=Mock(side_effect=KeyboardInterrupt)))
         sim.advance(7)
     if face == "pml":
         with pytest.raises(ValueError, match="interrupted"):

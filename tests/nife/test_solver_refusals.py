@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nife
-from nife.stability import survey
-from roofline.device.gpu import missing
+from nife.physics.stability import survey
+from roofline.hardware.gpu import missing
 
 ROCK = {"rho": 2670, "vp": 6000, "vs": 3464, "gam": 0.3}
 PUSH = {"kind": "force", "position": (100, 100, 100), "amplitude": (1, 0, 0), "period": 0.1}
@@ -130,7 +130,7 @@ def test_the_limit_is_stable(seed, hourglass):
 @pytest.mark.parametrize("hourglass", [(1, 1), (6, 9)])
 def test_the_limit_is_exact_for_one_cell(hourglass, monkeypatch):
     case = problem(shape=(2, 2, 2), hourglass=hourglass)
-    monkeypatch.setattr("nife.stability.Survey.admit", lambda *_: None)
+    monkeypatch.setattr("nife.physics.stability.Survey.admit", lambda *_: None)
     assert growth(dataclasses.replace(case, dt=1.01 * survey(case).limit)) > 1.01
 
 

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import nife
-from nife import layout, scheme, wavelets
+from nife.physics import scheme, wavelets
 from nife.verify import check, compare, jobs, kernels, metrics, physics, ulp_distance
 from nife.verify.cases import CHECKPOINTS, rough_problem
 from nife.verify.figure import difference_figure
 from nife.verify.metrics import errors
-from roofline.console import application
+from roofline.commands.console import application
 
 PROBLEM = rough_problem("walls", (12, 13, 14))
 NUMPY = ("numpy", "float64", "operators")
@@ -73,7 +73,7 @@ def test_the_metrics_of_a_worked_example():
 
 def test_honest_rounding_passes_however_the_mesh_is_cut(monkeypatch):
     whole = compare(honest(), truth())
-    monkeypatch.setattr(layout, "PIECE", 400)
+    monkeypatch.setattr("nife.box.PIECE", 400)
     monkeypatch.setattr(metrics, "BLOCK", 200)
     cut = compare(honest(), truth())
     assert whole.passed and not compare(honest(), truth(), tolerance=1e-9).passed

@@ -3,7 +3,7 @@ import pytest
 from invented import case
 from typer.testing import CliRunner
 
-from roofline.console import application
+from roofline.commands.console import application
 
 
 def compare(folder, *arguments):

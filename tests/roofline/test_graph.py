@@ -1,8 +1,8 @@
 import numpy as np
 
-from roofline.graph import flops, ordered, scalar, shift, symbol
-from roofline.graph.pipeline import depth, pipelined
-from roofline.graph.source import CUDA, contract
+from roofline.codegen import flops, ordered, scalar, shift, symbol
+from roofline.codegen.pipeline import depth, pipelined
+from roofline.codegen.source import CUDA, contract
 
 a, b, c = map(symbol, "abc")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import roofline
-from roofline.device.cpu import Cpu, cpu
+from roofline.hardware.cpu import Cpu, cpu
 from roofline.timing import Timing, interleave, time_call
 
 

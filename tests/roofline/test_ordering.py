@@ -6,9 +6,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roofline.device.cpu import cpu
-from roofline.graph import ordered, symbol
-from roofline.graph.ordering import program
+from roofline.codegen import ordered, symbol
+from roofline.codegen.ordering import program
+from roofline.hardware.cpu import cpu
 
 OPERATIONS = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
 
@@ -45,8 +45,8 @@ def test_a_program_reads_each_input_before_overwriting_it(seed, registers):
 
 def test_a_traced_function_stores_under_its_condition():
     source = """
-from roofline.graph.simd import fma, load, splat, store
-from roofline.graph.traced import traced, when
+from roofline.codegen.simd import fma, load, splat, store
+from roofline.codegen.traced import traced, when
 
 @traced
 def body(a, out, i, first):

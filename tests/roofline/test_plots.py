@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 from typer.testing import CliRunner
 
 import roofline
-from roofline import Point, Roof, sheets, studies
-from roofline.console import application
-from roofline.plots.rooflines import Limit
+from roofline import Point, Roof, studies
+from roofline.commands.console import application
+from roofline.report import sheets
+from roofline.report.rooflines import Limit
 from roofline.roof_files import save_roof
 
 HOSTILE = "<b>$x_1 and $\\frac{"

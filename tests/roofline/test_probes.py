@@ -7,15 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import roofline
-from roofline.console import run
-from roofline.device.cpu import Cpu, cpu
-from roofline.device.hardware import find
+from roofline.commands.console import run
+from roofline.hardware.cpu import Cpu, cpu
+from roofline.hardware.discovery import find
 from roofline.model import Ceiling, Roof
 from roofline.probes import circumstances, levels, offsets, peaks, streams, survey
-from roofline.probes.arena import WrongResult
 from roofline.probes.copies import VARIANTS
 from roofline.probes.workloads import ALIASING, OFFSETS
 from roofline.timing import Timing
+from roofline.workload import WrongResult
 
 KIB, MIB = 1 << 10, 1 << 20
 

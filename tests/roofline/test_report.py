@@ -6,7 +6,7 @@ import pytest
 from invented import case
 from typer.testing import CliRunner
 
-from roofline.console import application
+from roofline.commands.console import application
 from roofline.roof_files import save_roof
 
 HOSTILE = '<b>$x_1 "><script>alert(1)</script>'

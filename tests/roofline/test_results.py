@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from invented import case
 
 import roofline
-from roofline import export, results, sheets
+from roofline.report import export, sheets
+from roofline.runner import results
 
 CASES = [case("toy", seconds=n, n=n) for n in (1, 2, 4)]
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from roofline.device import topology
+from roofline.hardware import topology
 
 MIB = 1 << 20
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from sem_cases import BACKENDS, TOLERANCE, field, misfit, moduli, prism
 
 from nife import sem
-from roofline.device.cpu import cpu
-from roofline.device.gpu import gpu
+from roofline.hardware.cpu import cpu
+from roofline.hardware.gpu import gpu
 
 KERNELS = BACKENDS[1:]
 

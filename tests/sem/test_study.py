@@ -5,9 +5,9 @@ import pytest
 from sem_cases import field
 
 from nife import sem
-from nife.workloads import sem as study
-from roofline.device import topology
-from roofline.device.cpu import cpu
+from nife.workloads.sem import cases as study
+from roofline.hardware import topology
+from roofline.hardware.cpu import cpu
 from roofline.workload import Skip, device_of
 
 TABLE_I = [

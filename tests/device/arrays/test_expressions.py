@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from nife.workloads.arrays import figure7
+from nife.workloads.arrays.cases import figure7
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 UFUNCS = {
@@ -116,7 +116,7 @@ def test_slices_of_any_stride(dev, data):
 
 @pytest.mark.parametrize("offset", [0, 3])
 def test_large_arrays_on_all_threads_and_past_the_cache(dev, offset, monkeypatch):
-    monkeypatch.setattr("roofline.device.arrays.cpu_fusion._cache_size", lambda threads: 0)
+    monkeypatch.setattr("roofline.device.cpu_fusion._cache_size", lambda threads: 0)
     x = np.random.default_rng(2).random((301, 1031), np.float32)
     a, out = dev.put(x), dev.empty(x.shape, offset=offset)
     for formula in (lambda v: v * v + 1), (lambda v: v[0] * v + 1), (lambda v: np.fmax(v, 0.5) * v + 1):

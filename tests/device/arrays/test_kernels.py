@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import roofline
-from nife import mandelbrot
-from nife.workloads.arrays import expression, mandelbrot_set
-from roofline.device.arrays.signatures import declarations
+from nife.workloads.arrays import mandelbrot
+from nife.workloads.arrays.cases import expression, mandelbrot_set
+from roofline.device.signatures import declarations
 
 X = np.arange(1001, dtype="float32")
 SCALE = {

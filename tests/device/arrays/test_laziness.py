@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from roofline.device.arrays import engine
+from roofline.device import engine
 
 X = np.arange(24.0)
 STATEMENTS = [

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import roofline
-from roofline.device.gpu import missing
+from roofline.hardware.gpu import missing
 
 X = np.arange(35, dtype="float32").reshape(5, 7)
 

@@ -1,0 +1,194 @@
+"""The CuPy back end: patches for thread blocks, the arguments of the generated kernels, and graphs of launches."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nife.backends import naming
+from nife.backends.base import Backend, Call, Setting, Sweep, Task, TieTable, Volumes, joined, padded_profiles
+from nife.backends.cuda.points import PointTable
+from nife.backends.cuda.source import SIZES, Lowered, Shape, lower, reflect_source
+from nife.backends.volume import Layout
+from nife.box import Box, nodes, split
+from nife.physics.stencils import STATE, WORDS, Stencil
+from roofline.hardware.gpu import gpu
+from roofline.integers import ceil_div
+
+SECTOR = 32  # bytes
+OVERSHOOT = 72  # rows that a patch may reach past the mesh
+MOST_PLANES = 32  # blocks that march further drift apart, and no longer find their rims in L2
+LAYER_COST = 1.5  # of a node in an absorbing layer, in interior nodes
+GRAPH_CALLS = (12, 1)  # how many calls the graphs hold
+
+
+class CupyBackend(Backend):
+    depth = 2
+    most_unblocked = 0.23
+
+    def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int) -> None:
+        super().__init__(shape, dtype, variant, threads)
+        self.device = self.gpu = gpu()
+        self.xp = self.gpu.xp
+        lanes = SECTOR // dtype.itemsize
+        blocks = ceil_div(shape[2], lanes)
+        plane = shape[1] * blocks
+        self.layout = Layout(shape, lanes, (plane, blocks, 1), 5 * plane + OVERSHOOT * blocks)
+        self.pack, self.grain = 8 // dtype.itemsize, lanes
+        self._clock = self.xp.zeros(1, np.int32)  # added to the row of each launch, so that a graph can be replayed
+        for row in 1, 0:  # so that CuPy compiles its kernel now
+            self._clock.fill(row)
+        self._points: dict[int, PointTable] = {}  # by the lanes of a pack
+        self._graphs: dict[tuple[Call, int], Any] = {}
+
+    @classmethod
+    def blocking_wins(cls, shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
+        # Blocking trades flops for bytes, and most cards have few float64 flops to spare.
+        if dtype == np.float64 and gpu().xp.cuda.Device().attributes.get("SingleToDoublePrecisionPerfRatio", 2) > 4:
+            return False
+        return WORDS * math.prod(shape) * dtype.itemsize > 0.85 * gpu().caches()["L2"]
+
+    def _shape(self, stencil: Stencil, steps: int, whole: bool) -> Shape:
+        """The fastest found on an H100. Boxes are `whole` if they span the mesh along z."""
+        lanes = self.pack
+        if len(stencil.damped) > 1:
+            return Shape(1, 1, 16, 8, resident=2 * lanes, prefetch=True)
+        if stencil.damped == (0,) and lanes > 1:
+            return Shape(lanes, 1, 32, 7, resident=2, prefetch=True)
+        if stencil.damped == (2,) and lanes > 1:
+            return Shape(1, 1, 32, 14, ahead=True)
+        if stencil.damped:
+            return Shape(1, 1, 16, 14, resident=lanes, ahead=True)
+        if stencil.name != "step":
+            return Shape(2 * lanes, 1, 32, 8)
+        if steps == 1:
+            return Shape(lanes, 2, 32, 6, resident=2, ahead=True, align=1 + whole)
+        return Shape(lanes, 2, 32, 8 if self.gpu.properties["sharedMemPerBlockOptin"] >= 80 << 10 else 6, prefetch=True)
+
+    def _patches(self, boxes: list[Box], shape: Shape, code: Lowered, slots: float) -> NDArray[Any]:
+        """A row for each block. Boxes are cut along x into the chunks that finish soonest, `slots` blocks at a time."""
+        rim = sum(code.halo_z)
+        rows, columns = shape.height * shape.rows - sum(code.halo_y), shape.width - rim
+        flat = []
+        for x, y, z in boxes:
+            whole = len(z) == self.shape[2]
+            first, last = z.start // shape.lanes, self._groups(shape) if whole else ceil_div(z.stop, shape.lanes)
+            rims = rim * (last - first < self._groups(shape))
+            length = ceil_div(len(y), rows) * (last - first + rims) - rims
+            flat.append((x, [(y.start, y.stop, first, last, column) for column in range(0, length, columns)]))
+
+        def cost(planes: int) -> float:
+            blocks = sum(ceil_div(len(x), planes) * len(patches) for x, patches in flat)
+            return math.ceil(blocks / slots) * (planes + code.warm + 1)
+
+        planes = min(range(1, MOST_PLANES + 1), key=cost)
+        chunks = [(chunk, patches) for x, patches in flat for chunk in split(x, ceil_div(len(x), planes))]
+        table = np.array([(x.start, x.stop, *patch, 0, 0) for x, patches in chunks for patch in patches], np.int32)
+        table[:, 7] = np.unique(table[:, 0], return_inverse=True)[1]
+        table[1:, 8] = np.cumsum(table[:-1, 1] - table[:-1, 0] + code.warm)
+        return table
+
+    def _groups(self, shape: Shape) -> int:
+        """Threads to a row of the mesh."""
+        return self.layout.blocks * self.layout.lanes // shape.lanes
+
+    def sweep(self, tasks: Sequence[Task], boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
+        return joined([self._sweep(*task, setting, steps) for task in tasks], self._together)
+
+    def _sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int) -> Sweep:
+        whole = all(len(box[2]) == self.shape[2] for box in boxes)
+        xp, points, shape = self.xp, setting.points, self._shape(stencil, steps, whole)
+        places = naming.places(stencil, setting.volumes[0])
+        code = lower(stencil, places, self.dtype.name, shape, steps, whole)
+        kernel, threads = self.gpu.kernel(code.source, "sweep", "--fmad=false"), shape.width * shape.height
+        kernel.max_dynamic_shared_size_bytes = code.shared
+        resident = xp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(kernel.kernel.ptr, threads, code.shared)
+        # Absorbing layers run beside the interior, and long chunks on a part of the card waste least.
+        share = min(LAYER_COST * nodes(boxes) / math.prod(self.shape), 1) if stencil.memories else 1
+        patches = self._patches(boxes, shape, code, max(share * resident * self.gpu.multiprocessors, 1))
+        iterations = int((patches[:, 1] - patches[:, 0] + code.warm).sum())
+        memory = xp.zeros(max(iterations * stencil.memories * threads * shape.rows * shape.lanes, 1), self.dtype)
+        profiles = padded_profiles(setting, 2 * shape.lanes, max(self.shape) + 32, self.dtype)
+        per_block = self.layout.lanes // shape.lanes
+        values = {
+            "ny": self.shape[1],
+            "groups": self._groups(shape),
+            "margin": self.layout.margin * per_block,
+            "x_stride": self.layout.strides[0] * per_block,
+            "profile_stride": profiles.shape[2],
+            "pulse_count": points.pulses.shape[1],
+            "record_count": points.records.shape[1],
+        }
+        served = (np.unique(patches[:, 0]) - steps + 1).clip(0) if stencil.advances else np.empty(0, int)
+        if shape.lanes not in self._points:
+            self._points[shape.lanes] = PointTable(points, self.shape, shape.lanes, values["groups"], xp)
+        tables = xp.asarray(self._points[shape.lanes].starts(served)), self._points[shape.lanes].points
+        first = xp.asarray(patches), xp.asarray(profiles), memory, *tables, points.pulses, points.records, self._clock
+        last = *map(self.dtype.type, setting.constants), *(np.int32(values[name]) for name in SIZES[:-1])
+
+        def bound(volumes: Volumes) -> Call:
+            args = *first, *naming.arguments(places, volumes), *last
+            return lambda row: kernel((len(patches),), (threads,), (*args, np.int32(row)), shared_mem=code.shared)
+
+        return Sweep([bound(volumes) for volumes in setting.volumes], code.source, [memory] * bool(stencil.memories))
+
+    def reflect(self, ties: TieTable, setting: Setting) -> Sweep:
+        source, records, count = reflect_source(self.dtype.name), setting.points.records, len(ties.node)
+        kernel = self.gpu.kernel(source, "reflect", "--fmad=false")
+        kernel.compile()
+        table = np.rec.fromarrays([ties.node, ties.image, ties.component, ties.record], formats="i8,i8,i4,i4")
+        first = self.xp.asarray(np.asarray(table).view(np.uint8)), self.xp.asarray(ties.sign), records, self._clock
+        last = self.dtype.type(setting.constants.dt), np.int32(count), np.int32(records.shape[1])
+
+        def bound(volumes: Volumes) -> Call:
+            args = *first, *(volumes[name].array(slot) for name in ("state", "next") for slot in range(STATE)), *last
+            return lambda row: kernel((ceil_div(count, 128),), (128,), (*args, np.int32(row)))
+
+        return Sweep([bound(volumes) for volumes in setting.volumes], source)
+
+    def _together(self, calls: Sequence[Call]) -> Call:
+        cuda = self.xp.cuda
+        streams = [cuda.Stream(non_blocking=True) for _ in calls[1:]]
+        fork, *joins = (cuda.Event(disable_timing=True) for _ in calls)
+
+        def run(row: int) -> None:
+            main = cuda.get_current_stream()
+            fork.record(main)
+            for stream, join, call in zip(streams, joins, calls, strict=False):
+                stream.wait_event(fork)
+                with stream:
+                    call(row)
+                join.record(stream)
+            calls[-1](row)
+            for join in joins:
+                main.wait_event(join)
+
+        return run if streams else calls[0]
+
+    def replay(self, call: Call, rows: range, steps: int) -> Iterator[int]:
+        if len(rows) < steps:
+            return
+        try:
+            for count in GRAPH_CALLS:
+                while len(rows) >= count * steps:
+                    graph = self._graph(call, count, steps)
+                    self._clock.fill(rows.start)
+                    graph.launch()
+                    rows = rows[count * steps :]
+                    yield count * steps
+        finally:
+            self._clock.fill(0)
+
+    def _graph(self, call: Call, count: int, steps: int) -> Any:
+        if (call, count) not in self._graphs:
+            with self.xp.cuda.Stream(non_blocking=True) as stream:
+                stream.begin_capture()
+                try:
+                    for k in range(count):
+                        call(k * steps)
+                finally:
+                    graph = stream.end_capture()
+            self._graphs[call, count] = graph
+        return self._graphs[call, count]

@@ -1,0 +1,139 @@
+// A pack is the ROWS × LANES nodes of one thread. Offsets into fields count rows of LANES nodes.
+#define EACH_ROW _Pragma("unroll") for (int r = 0; r < ROWS; r++)
+#define EACH_LANE _Pragma("unroll") for (int l = 0; l < LANES; l++)
+#define EACH EACH_ROW EACH_LANE
+#define INLINE __device__ __forceinline__
+
+struct alignas(sizeof(real) * LANES) Row { real at[LANES]; };
+struct Patch { int x0, x1, y0, y1, group0, group1, column, chunk, memory; };
+struct alignas(16) Point { Row injection[3]; int x, next_x, pulse, record[LANES]; };
+
+struct Pack {
+    Row row[ROWS];
+    INLINE Pack() {}
+    INLINE Pack(real value) { EACH row[r].at[l] = value; }
+    INLINE real& operator()(int r, int l) { return row[r].at[l]; }
+    INLINE real operator()(int r, int l) const { return row[r].at[l]; }
+};
+
+#define PACK_OF(value) { Pack p; EACH p(r, l) = value; return p; }
+INLINE Pack operator+(const Pack& a, const Pack& b) PACK_OF(a(r, l) + b(r, l))
+INLINE Pack operator-(const Pack& a, const Pack& b) PACK_OF(a(r, l) - b(r, l))
+INLINE Pack operator*(const Pack& a, const Pack& b) PACK_OF(a(r, l) * b(r, l))
+INLINE Pack operator-(const Pack& a) PACK_OF(-a(r, l))
+INLINE Pack fma(const Pack& a, const Pack& b, const Pack& c) PACK_OF(fma(a(r, l), b(r, l), c(r, l)))
+INLINE Pack along_y(const real* profile) PACK_OF(profile[r])
+INLINE Pack along_z(const real* profile) PACK_OF(profile[l])
+
+INLINE bool nonzero(const Pack& a) {
+    bool any = false;
+    EACH any |= a(r, l) != 0;
+    return any;
+}
+
+INLINE Pack load(const real* __restrict__ field, unsigned at, int stride) {
+    Pack p;
+    EACH_ROW p.row[r] = ((const Row*)field)[at + r * stride];
+    return p;
+}
+
+INLINE Pack recall(const Pack* kept, int slot, bool wanted) { return wanted ? kept[slot * WIDTH * HEIGHT] : Pack(0); }
+
+// Results are not read again in this pass, so they are the first to leave the cache.
+INLINE void store(real* __restrict__ field, unsigned at, int stride, const Pack& p, bool due, const bool* owns) {
+    EACH_ROW if (due && owns[r]) {
+        if constexpr (sizeof(Row) == 16) __stcs((float4*)field + (at + r * stride), *(const float4*)&p.row[r]);
+        else if constexpr (sizeof(Row) == 8) __stcs((float2*)field + (at + r * stride), *(const float2*)&p.row[r]);
+        else __stcs((float*)field + (at + r * stride), *(const float*)&p.row[r]);
+    }
+}
+
+#ifdef __CUDA_ARCH__
+#define PREFETCH(level, address) asm volatile("prefetch.global." #level " [%0];" ::"l"(address))
+#else
+#define PREFETCH(level, address)
+#endif
+
+// An asynchronous copy that nobody reads brings a sector into L1 and holds no register.
+INLINE void warm(const void* address) {
+#if __CUDA_ARCH__ >= 800
+    __shared__ int sink;
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"((unsigned)__cvta_generic_to_shared(&sink)), "l"(address));
+#else
+    PREFETCH(L1, address);
+#endif
+}
+
+// No such copy may land after the block has given up its shared memory.
+INLINE void drain() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;");
+#endif
+}
+
+INLINE void prefetch(const real* field, unsigned at, int stride) {
+    EACH_ROW PREFETCH(L2, (const Row*)field + (at + r * stride));
+}
+
+template <int BY> INLINE Pack shift_z(const Pack& a) PACK_OF(
+    l + BY < 0 ? __shfl_up_sync(~0u, a(r, LANES - 1), 1)
+    : l + BY >= LANES ? __shfl_down_sync(~0u, a(r, 0), 1)
+    : a(r, l + BY))
+
+// A shift along y is an offer of the row that the next thread needs, a barrier, and then shift_y.
+template <int BY> INLINE void offer(Row* mine, int slot, const Pack& a) {
+    mine[slot * WIDTH * HEIGHT] = a.row[BY > 0 ? 0 : ROWS - 1];
+}
+
+template <int BY> INLINE Pack shift_y(const Row* mine, int slot, const Pack& a) {
+    Pack p;
+    EACH_ROW p.row[r] = r + BY < 0 || r + BY >= ROWS ? mine[slot * WIDTH * HEIGHT + BY * WIDTH] : a.row[r + BY];
+    return p;
+}
+
+struct Tables { const Point* points; const real* pulses; real* records; int pulse_count, record_count; };
+
+// What is derived from the result is computed here, and does not occupy registers throughout the loop.
+INLINE size_t here(int value) {
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
+// Each row of a pack walks the points of its column, which are sorted by x. A point holds up the whole block, so it is
+// fetched early and serves all lanes at once.
+struct Cursor {
+    int next[ROWS], due[ROWS];
+
+    INLINE Cursor(const int* starts, const Point* points, int y, int ny, int group, int groups, int x) {
+        EACH_ROW {
+            const bool in_mesh = y + r >= 0 && y + r < ny && group >= 0 && group < groups;
+            next[r] = in_mesh ? starts[(y + r) * groups + group] : -1;
+            due[r] = next[r] < 0 ? 0x7fffffff : points[next[r]].x;
+            while (due[r] < x) due[r] = points[next[r]++].next_x;
+        }
+    }
+
+    INLINE void serve(Pack* state, int x, const Tables& tables, int row, const Patch& patch, const bool* owns, real dt) {
+        EACH_ROW while (__builtin_expect(due[r] == x, 0)) {
+            const Point& point = tables.points[next[r]++];
+            const real pulse = tables.pulses[here(row) * tables.pulse_count + point.pulse];
+            due[r] = point.next_x;
+            _Pragma("unroll") for (int c = 0; c < 3; c++) {
+                const Row injection = point.injection[c];
+                EACH_LANE {
+                    state[2 * c](r, l) += dt * (injection.at[l] * pulse);
+                    state[2 * c + 1](r, l) += injection.at[l] * pulse;
+                }
+            }
+            EACH_LANE if (point.record[l] >= 0 && owns[r] && x >= patch.x0 && x < patch.x1) {
+                real* record = tables.records + (here(row) * tables.record_count + point.record[l]) * 3;
+                _Pragma("unroll") for (int c = 0; c < 3; c++) record[c] = state[2 * c + 1](r, l);
+            }
+        }
+        EACH_ROW if (__builtin_expect(due[r] == x + 1, 0)) {
+            const char* first = (const char*)(tables.points + next[r]);
+            _Pragma("unroll") for (int at = 0; at < sizeof(Point) + 32; at += 32) warm(first + at);
+            warm(tables.pulses + here(row) * tables.pulse_count);
+        }
+    }
+};

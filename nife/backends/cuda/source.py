@@ -1,0 +1,302 @@
+"""A stencil as a CUDA kernel.
+
+A block covers a patch of the y-z plane and marches along x. Each thread holds a pack of nodes. A value carried along
+x stays in a register, one along y crosses through shared memory, and one along z by a warp shuffle. Threads at a
+patch's rim only feed their neighbours.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import NamedTuple
+
+from nife.backends.naming import SCALARS, Place, invariants
+from nife.physics.stencils import LAYER_MEMORIES, PROFILES, STATE, Field, Memory, Profile, Stencil, reflection
+from roofline.codegen import Expr, ordered, symbol
+from roofline.codegen.pipeline import depth, pipelined, substitute
+from roofline.codegen.source import CUDA, contract, indent, with_real
+from roofline.integers import round_up
+
+X, Y, Z = range(3)
+
+# The integers that a kernel is given, as arguments.
+SIZES = ("ny", "groups", "margin", "x_stride", "profile_stride", "pulse_count", "record_count", "row")
+
+
+class Shape(NamedTuple):
+    """How a kernel is laid over threads."""
+
+    lanes: int  # nodes per thread along z
+    rows: int  # nodes per thread along y
+    width: int  # threads along z, a divisor of 32
+    height: int  # threads along y
+    resident: int = 1  # blocks that must fit on a multiprocessor
+    ahead: bool = False  # load the next plane into registers a turn early
+    prefetch: bool = False  # or only into L2
+    align: int = 1  # the rim along z is a multiple of this many threads, so that stores fill whole sectors
+
+
+class Lowered(NamedTuple):
+    source: str
+    warm: int  # planes before the first output
+    halo_y: tuple[int, int]  # rows at each side of a patch that give no output
+    halo_z: tuple[int, int]  # likewise, threads
+    shared: int  # bytes
+
+
+SWEEP = """// {name}
+constexpr int LANES = {shape.lanes}, ROWS = {shape.rows}, WIDTH = {shape.width}, HEIGHT = {shape.height};
+constexpr int MEMORIES = {memories};
+{prelude}
+extern "C" __global__ void __launch_bounds__(WIDTH * HEIGHT, {shape.resident}) sweep(
+    const Patch* __restrict__ patches, const real* __restrict__ profiles, Pack* __restrict__ memory,
+    const int* __restrict__ point_starts, const Point* __restrict__ points, const real* __restrict__ pulses,
+    real* __restrict__ records, const int* __restrict__ clock,
+{parameters}
+) {{
+    extern __shared__ Row shared[];
+    Row* const mine = shared + WIDTH + threadIdx.x;
+    const Patch patch = patches[blockIdx.x];
+
+    // A box's bands of rows lie end to end along z, so that no width wastes threads. Bands that span the mesh need no
+    // rim between them, since the cell that ends one has no stiffness.
+    const int lane = threadIdx.x % WIDTH, line = threadIdx.x / WIDTH * ROWS;
+    const int rims = patch.group1 - patch.group0 < groups;
+    const int band_width = patch.group1 - patch.group0 + rims * ({halo_z[0]} + {halo_z[1]});
+    const int column = patch.column + lane + (rims - 1) * {halo_z[0]} + {halo_z[0]} * band_width;
+    const int band = column / band_width - {halo_z[0]}, group = patch.group0 - rims * {halo_z[0]} + column % band_width;
+    const int y = min(patch.y0 + band * (HEIGHT * ROWS - {halo_y[0]} - {halo_y[1]}) - {halo_y[0]} + line, ny + 1);
+    const bool inside = group >= patch.group0 && group < patch.group1
+        && lane >= {halo_z[0]} && lane < WIDTH - {halo_z[1]};
+    bool owns[ROWS];
+    EACH_ROW owns[r] = inside && line + r >= {halo_y[0]} && line + r < HEIGHT * ROWS - {halo_y[1]} && y + r < patch.y1;
+
+    const bool feeds_y = y < patch.y1 && line < HEIGHT * ROWS - {halo_y[1]};
+    const bool feeds_z = group < patch.group1 && lane < WIDTH - {halo_z[1]};
+    const Tables tables{{points, pulses, records, pulse_count, record_count}};
+    const int* const my_starts = point_starts + (size_t)patch.chunk * ny * groups;
+    const int first_row = *clock + row;
+
+    int x = patch.x0 - {warm};
+    // Threads whose values nobody needs read the zeros before the mesh, which stay in cache.
+    const bool idle = {idle};
+    const unsigned stride = idle ? 0 : x_stride;
+    unsigned at = idle ? groups : margin + x * stride + y * groups + group;
+    Pack* kept = memory + (size_t)patch.memory * MEMORIES * WIDTH * HEIGHT + threadIdx.x;
+{before}
+#pragma unroll 1
+    for (; x < patch.x1; x++, at += stride, kept += MEMORIES * WIDTH * HEIGHT) {{
+{body}
+    }}
+    drain();
+}}
+"""
+
+REFLECT = """struct Tie {{ long long node, image; int component, record; }};
+
+extern "C" __global__ void reflect(
+    const Tie* ties, const real* signs, real* records, const int* clock, {arrays},
+    real dt, int count, int record_count, int row
+) {{
+    const int k = blockIdx.x * blockDim.x + threadIdx.x;
+    if (k >= count) return;
+    const Tie tie = ties[k];
+    const int c = tie.component;
+#define PICK(name) (c == 0 ? name##0 : c == 1 ? name##1 : name##2)
+    const real u = PICK(u)[tie.node], v = PICK(v)[tie.node], sign = signs[k];
+    const real image_before = PICK(v)[tie.image], image_after = PICK(next_v)[tie.image];
+{body}
+    PICK(next_u)[tie.node] = {u};
+    PICK(next_v)[tie.node] = {v};
+    if (tie.record >= 0) records[((size_t)(*clock + row) * record_count + tie.record) * 3 + c] = {v};
+}}
+"""
+
+
+def reflect_source(dtype: str) -> str:
+    outputs = contract(reflection())
+    names = {node: node.attr for node in ordered(outputs) if not node.args}
+    body = indent(CUDA.statements(outputs, names))
+    arrays = ", ".join(f"real* {prefix}{field}{c}" for prefix in ("", "next_") for c in range(3) for field in "uv")
+    return with_real(dtype, REFLECT.format(arrays=arrays, body=body, u=names[outputs[0]], v=names[outputs[1]]))
+
+
+def _composed(stencil: Stencil, steps: int) -> dict[Field | Memory, Expr]:
+    """The outputs after `steps` steps. Each step's state passes through a "bundle", where the points act."""
+    outputs = dict(zip(stencil.outputs, contract(stencil.outputs.values()), strict=True))
+    if not stencil.advances:
+        return outputs
+    moved = [outputs[Field("next", slot)] for slot in range(STATE)]
+    state = start = [symbol(Field("state", slot)) for slot in range(STATE)]
+    for step in range(steps):
+        bundle = Expr(
+            "bundle", tuple(substitute(moved, dict(zip(start, state, strict=True)))), (step, steps - 1 - step)
+        )
+        state = [Expr("take", (bundle,), slot) for slot in range(STATE)]
+    return outputs | {Field("next", slot): value for slot, value in enumerate(state)}
+
+
+def lower(
+    stencil: Stencil, places: dict[Field, Place], dtype: str, shape: Shape, steps: int = 1, whole: bool = True
+) -> Lowered:
+    """The kernel for boxes that are `whole`, spanning the mesh along z, or for any."""
+    composed = _composed(stencil, steps)
+    kept = [value for target, value in composed.items() if isinstance(target, Memory)]
+    values = pipelined(composed.values(), swept=[X], anywhere=kept)
+    halo_y, halo_z = (tuple(depth(values, "shift", (axis, by)) for by in (-1, 1)) for axis in (Y, Z))
+    halo_z = tuple(round_up(nodes, shape.lanes * shape.align) // shape.lanes for nodes in halo_z)
+    writer = _Writer(places, shape, values)
+    writer.store(dict(zip(composed, values, strict=True)))
+    warm = depth(values, "delay", X)
+    parameters = [
+        *(f"{'' if field in composed else 'const '}real* __restrict__ {place.name}" for field, place in places.items()),
+        *(f"real {name}" for name in SCALARS),
+        *(f"int {name}" for name in SIZES),
+    ]
+    source = SWEEP.format(
+        name=f"{stencil.name}, {steps} per pass",
+        shape=shape,
+        prelude=files(__package__).joinpath("pack.cuh").read_text(encoding="utf-8"),
+        parameters=indent(", ".join(parameters[k : k + 4]) + "," for k in range(0, len(parameters), 4))[:-1],
+        halo_y=halo_y,
+        halo_z=halo_z,
+        warm=warm,
+        idle="false" if whole else f"group < 0 || group >= groups || y >= patch.y1 + {halo_y[1]}",
+        memories=stencil.memories,
+        before=indent(writer.before),
+        body=indent([*writer.top, *writer.body, *writer.bottom], 2),
+    )
+    rows = len(writer.slots) * shape.width * shape.height + 2 * shape.width
+    size = rows * shape.lanes * (4 if dtype == "float32" else 8) * bool(writer.slots)
+    return Lowered(with_real(dtype, source), warm, (halo_y[0], halo_y[1]), (halo_z[0], halo_z[1]), size)
+
+
+def _profile(profile: Profile) -> str:
+    start = f"profiles + {profile.axis * PROFILES + profile.slot} * profile_stride + 2 * LANES"
+    return (f"Pack(*({start} + x))", f"along_y({start} + y)", f"along_z({start} + group * LANES)")[profile.axis]
+
+
+def _crosses_rows(node: Expr) -> bool:
+    return node.op == "shift" and node.attr[0] == Y
+
+
+class _Writer:
+    """The statements before the loop along x, and at its top, middle and bottom."""
+
+    def __init__(self, places: dict[Field, Place], shape: Shape, outputs: Sequence[Expr]) -> None:
+        self.places, self.shape = places, shape
+        self.before: list[str] = []
+        self.top = ["const unsigned early = x + 1 < patch.x1 ? at + stride : at;"] * shape.ahead
+        self.body: list[str] = []
+        self.bottom: list[str] = []
+        self.slots: dict[Expr, int] = {}  # of shared memory, for each exchange along y
+        self.numbers = itertools.count()
+        self.names, fixed = invariants(outputs)
+        self.before += CUDA.statements(fixed, self.names, "k")
+        nodes = ordered(outputs)
+        self._windows([node for node in nodes if node.op == "symbol" and isinstance(node.attr.array, Field)])
+        self._layers(nodes)
+
+        # Exchanges along y that do not depend on one another share a barrier.
+        rounds: dict[Expr, int] = {}
+        for node in nodes:
+            rounds[node] = max((rounds[arg] for arg in node.args), default=0) + _crosses_rows(node)
+        last = max(rounds.values())
+        for k in range(1, last + 1):
+            crossing = [node for node in nodes if _crosses_rows(node) and rounds[node] == k]
+            for node in crossing:
+                self._compute(node.args[0])
+                self.slots[node] = slot = len(self.slots)
+                self.body.append(f"offer<{node.attr[1]}>(mine, {slot}, {self.names[node.args[0]]});")
+            self.body.append("__syncthreads();")
+        self.bottom += ["__syncthreads();"] * (last == 1)  # with more, each barrier guards the other rounds' slots
+
+    def _address(self, field: Field, dx: int, dy: int, at: str = "at") -> str:
+        terms = [f" + {d} * {stride}" for d, stride in ((dx, "x_stride"), (dy, "groups")) if d]
+        return f"{self.places[field].name}, {at}{''.join(terms)}, groups"
+
+    def _windows(self, nodes: list[Expr]) -> None:
+        """A field's planes pass through a window of registers, so that each is read once, and early."""
+        windows: defaultdict[tuple[Field, int], dict[int, Expr]] = defaultdict(dict)
+        for node in nodes:
+            field, (dx, dy, _) = node.attr
+            windows[field, dy][dx] = node
+        for (field, dy), planes in windows.items():
+            front = max(planes)
+            if self.shape.prefetch:
+                self.top.append(f"if (x + 1 < patch.x1) prefetch({self._address(field, front + 1, dy)});")
+            held = {dx: f"w{next(self.numbers)}" for dx in range(min(planes), front + self.shape.ahead + 1)}
+            *older, newest = held
+            self.before += [f"Pack {held[dx]} = load({self._address(field, dx, dy)});" for dx in older]
+            address = self._address(field, front, dy, "early" if self.shape.ahead else "at")
+            self.top.append(f"const Pack {held[newest]} = load({address});")
+            self.bottom += [f"{held[dx]} = {held[dx + 1]};" for dx in older]
+            self.names |= {node: held[dx] for dx, node in planes.items()}
+
+    def _layers(self, nodes: list[Expr]) -> None:
+        """Profiles and memory are read before any barrier, which a load could not be moved across."""
+        fresh = [node for node in nodes if node.op == "symbol" and node not in self.names]
+        self.names |= {node: f"w{next(self.numbers)}" for node in fresh}
+        memories = [node for node in fresh if isinstance(node.attr.array, Memory)]
+        for node in (node for node in fresh if node not in memories):
+            lines = self.top if node.attr.array.axis == X else self.before
+            lines.append(f"const Pack {self.names[node]} = {_profile(node.attr.array)};")
+        for node in memories:
+            name, slot, keeps = self.names[node], node.attr.array.slot, self._keeps(node, nodes)
+            if self.shape.prefetch and len(memories) == LAYER_MEMORIES:  # for more, it costs what it saves
+                place = f"kept + (2 * MEMORIES + {slot}) * WIDTH * HEIGHT"
+                self.top.append(f"if (x + 2 < patch.x1 && {keeps}(x + 2)) PREFETCH(L2, {place});")
+            if self.shape.ahead:
+                self.before.append(f"Pack {name} = recall(kept, {slot}, {keeps}(x));")
+                value = f"recall(kept, MEMORIES + {slot}, x + 1 < patch.x1 && {keeps}(x + 1))"
+                self.top.append(f"const Pack {name}_next = {value};")
+                self.bottom.append(f"{name} = {name}_next;")
+            else:
+                self.top.append(f"const Pack {name} = recall(kept, {slot}, {keeps}(x));")
+
+    def _keeps(self, node: Expr, nodes: list[Expr]) -> str:
+        """A function of x that tells whether a thread holds this memory.
+
+        It does only in the layer, and past a patch's end only if a shift brings the value back.
+        """
+        memory, tests = node.attr.array, []
+        for axis, within, past in (Y, "feeds_y", "y <= patch.y1"), (Z, "feeds_z", "group <= patch.group1"):
+            brought = ordered(shift for shift in nodes if shift.op == "shift" and shift.attr == (axis, 1))
+            tests.append(past if node in brought else within)
+        test = " && ".join([*tests, f"nonzero({_profile(memory.gate)})"])
+        varying, fixed = f"[&](int x) {{ return {test}; }}", f"[wanted = {test}](int) {{ return wanted; }}"
+        self.before.append(f"const auto keeps{memory.slot} = {varying if memory.gate.axis == X else fixed};")
+        return f"keeps{memory.slot}"
+
+    def _compute(self, output: Expr) -> None:
+        for node in ordered([output], self.names):
+            name, args = f"t{next(self.numbers)}", [self.names[arg] for arg in node.args]
+            self.names[node] = f"{args[0]}[{node.attr}]" if node.op == "take" else name
+            if node.op == "delay":
+                self.before.append(f"Pack {name}(0);")
+                self.bottom.insert(0, f"{name} = {args[0]};")
+            elif _crosses_rows(node):
+                self.body.append(f"const Pack {name} = shift_y<{node.attr[1]}>(mine, {self.slots[node]}, {args[0]});")
+            elif node.op == "shift":
+                self.body.append(f"const Pack {name} = shift_z<{node.attr[1]}>({args[0]});")
+            elif node.op == "bundle":
+                step, lead = node.attr
+                self.before.append(f"Cursor {name}_points(my_starts, points, y, ny, group, groups, patch.x0 - {lead});")
+                self.body += [
+                    f"Pack {name}[] = {{{', '.join(args)}}};",
+                    f"{name}_points.serve({name}, x + {lead}, tables, first_row + {step}, patch, owns, dt);",
+                ]
+            elif node.op != "take":
+                self.body.append(CUDA.assignment.format(name, CUDA.spell(node, args)))
+
+    def store(self, outputs: dict[Field | Memory, Expr]) -> None:
+        for value in outputs.values():
+            self._compute(value)
+        for target, value in outputs.items():
+            if isinstance(target, Memory):
+                self.body.append(
+                    f"if (keeps{target.slot}(x)) kept[{target.slot} * WIDTH * HEIGHT] = {self.names[value]};"
+                )
+            else:
+                self.body.append(f"store({self._address(target, 0, 0)}, {self.names[value]}, x >= patch.x0, owns);")

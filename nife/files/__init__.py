@@ -1,0 +1,1 @@
+"""Problem files, layer tables, NetCDF output and pictures."""

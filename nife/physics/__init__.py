@@ -1,0 +1,1 @@
+"""What is simulated: the problem, the scheme, material, sources, boundaries and stability."""

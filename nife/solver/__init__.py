@@ -1,0 +1,1 @@
+"""A simulation: its set-up, its schedule of kernels, stepping and monitoring."""

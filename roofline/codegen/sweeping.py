@@ -1,0 +1,59 @@
+"""Intrinsics for kernels that sweep a stencil, where LLVM's own choices cost speed."""
+
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from roofline.codegen.simd import _pick, literal_intrinsic
+
+llvm.initialize_native_asmparser()
+
+
+@literal_intrinsic
+def slide(_: Any, low: Any, high: Any, by: Any) -> Any:
+    """One vector's worth of `low` followed by `high`, starting at lane `by`."""
+    count, size = by.literal_value, low.dtype.bitwidth // 8
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        a, b = args[:2]
+        if low.lanes * size != 32 or count * size % 16 == 0 or "+avx2" not in context.codegen().magic_tuple()[2]:
+            return _pick(builder, a, b, range(count, count + low.lanes))
+        # LLVM takes three shuffles for this on AVX2, where two do.
+        middle = _pick(builder, a, b, range(low.lanes // 2, low.lanes * 3 // 2))
+        pair = [middle, a] if count * size < 16 else [b, middle]
+        prototype = ir.FunctionType(a.type, [a.type] * 2)
+        return builder.asm(prototype, f"vpalignr $${count * size % 16}, $2, $1, $0", "=x,x,x", pair, False)
+
+    return low(low, low, by), emit
+
+
+@literal_intrinsic
+def on_stack(_: Any, vector: Any, count: Any) -> Any:
+    """Room for `count` vectors like this one, beside the spilled registers, and like them within cache lines.
+
+    Busy values belong there. AMD's L1 cannot hold two lines whose pages hash alike, which one pair in 256 do.
+    """
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        builder.function.attributes.alignstack = 64
+        builder.function.attributes.add("noinline")
+        room = cgutils.alloca_once(builder, args[0].type.element, vector.lanes * count.literal_value)
+        room.align = 64
+        return room
+
+    return types.CPointer(vector.dtype)(vector, count), emit
+
+
+@intrinsic
+def look_up(_: Any, table: Any, index: Any) -> Any:
+    """`table[index]`, of a table that no store changes, so that the load can leave a loop."""
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        value = builder.load(builder.gep(args[0], [args[1]]))
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return value
+
+    return table.dtype(table, types.intp), emit

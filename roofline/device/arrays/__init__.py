@@ -1,1 +1,0 @@
-"""Arrays that stay on a device, with fused expressions, own kernels and accounting."""

@@ -1,0 +1,146 @@
+"""The steps of a fused CPU kernel. Each is a C function with the signature of NumPy's inner loops.
+
+A run of plain arithmetic becomes one generated SIMD loop. Any other ufunc is NumPy's own loop, so it gives NumPy's very
+bits at NumPy's speed; what it reads and writes stays in the first cache level.
+"""
+
+import ctypes
+import functools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from roofline.codegen import Expr, ordered
+from roofline.codegen.source import SIMD, indent
+from roofline.codegen.typed import SIGNS, TypedDialect, type_of
+from roofline.hardware.cpu import LINE, cpu
+from roofline.hardware.kernel_cache import compiled
+
+AHEAD = 1024  # bytes by which an array is prefetched; with three or more streams the hardware alone falls behind
+_PLAIN = {op: SIMD.operations[op] for op in ("add", "subtract", "multiply", "negative")}
+VECTOR = TypedDialect.of(
+    {
+        "biuf": {op: f'compare({{}}, "{sign}", {{}})' for op, sign in SIGNS.items()}
+        | {
+            "cast": "convert({}, {type})",
+            "nonzero": 'compare({0}, "!=", zero({0}))',
+            "where": "choose({}, {}, {})",
+            "maximum": 'choose(bit_or(compare({0}, ">", {1}), compare({0}, "!=", {0})), {0}, {1})',
+            "minimum": 'choose(bit_or(compare({0}, "<", {1}), compare({0}, "!=", {0})), {0}, {1})',
+            "isnan": 'compare({0}, "!=", {0})',
+        },
+        "biu": {"bitwise_and": "{} & {}", "bitwise_or": "bit_or({}, {})", "bitwise_xor": "bit_xor({}, {})"},
+        "b": {"invert": 'compare({0}, "==", zero({0}))'},
+        "iuf": _PLAIN | {"square": "{0} * {0}"},
+        "f": {op: op + "({})" for op in ("sqrt", "fabs", "floor", "ceil", "trunc", "rint")}
+        | {"divide": "{} / {}", "absolute": "fabs({})"},
+    },
+    "{} = {}",
+    {"bool": "uint8"},
+)
+# Complex numbers are converted and chosen one at a time; NumPy has no inner loop that does so.
+SINGLE = TypedDialect.of(
+    {"biufc": {"cast": "{type}({})"}, "c": {"nonzero": "{} != 0", "where": "{1} if {0} else {2}"}},
+    "{} = {}",
+    VECTOR.types,
+)
+_HEAD = """from numpy import complex64, complex128, float32, float64
+from numpy import int8, int16, int32, int64, uint8, uint16, uint32, uint64
+
+from roofline.codegen.lanes import bit_or, bit_xor, ceil, choose, compare, convert, fabs, floor, gather, pointer, rint
+from roofline.codegen.lanes import scatter, sqrt, trunc, zero
+from roofline.codegen.simd import load, prefetch, splat, store, stream
+
+
+def step(args, count, gaps, streaming):
+    size = count[0]
+"""
+
+
+class Step(NamedTuple):
+    """`function(addresses, count, gaps, data)` reads and then writes `operands`."""
+
+    function: int
+    data: int
+    operands: list[Expr]
+
+
+class _Ufunc(ctypes.Structure):
+    """The start of PyUFuncObject, from NumPy's C API."""
+
+    _fields_ = (
+        ("head", ctypes.c_char * object.__basicsize__),
+        ("counts", ctypes.c_int * 4),
+        ("functions", ctypes.POINTER(ctypes.c_void_p)),
+        ("data", ctypes.POINTER(ctypes.c_void_p)),
+    )
+
+
+@functools.cache
+def numpy_loop(op: str, *dtypes: np.dtype) -> tuple[int, int] | None:
+    """The address and the data of NumPy's inner loop for these input and output types."""
+    ufunc = getattr(np, op)
+    table = _Ufunc.from_address(id(ufunc))
+    for index, codes in enumerate(ufunc.types):
+        if tuple(map(np.dtype, codes.replace("->", ""))) == dtypes and table.functions[index]:
+            return table.functions[index], (table.data[index] if table.data else None) or 0
+    return None
+
+
+def in_vectors(node: Expr) -> bool:
+    dtypes = {type_of(arg) for arg in node.args[node.op == "where" :]}
+    return len(dtypes) == 1 and VECTOR.knows(node.op, *dtypes) and type_of(node).kind != "c"
+
+
+def _compile(lines: list[str], operands: list[Expr], data: int = 0) -> Step:
+    pointers = [f"p{k} = pointer(args[{k}], {VECTOR.name(node)})" for k, node in enumerate(operands)]
+    words = np.dtype(np.int64)
+    function = compiled(_HEAD + indent(pointers + lines) + "\n", "step", (words, words, words, None))
+    return Step(function.address, data, operands)
+
+
+def lone_step(node: Expr) -> Step:
+    """The step for a node that is not computed in vectors."""
+    operands = [*node.args, node]
+    if node.op not in ("cast", "nonzero", "where"):
+        loop = numpy_loop(node.op, *map(type_of, operands))
+        assert loop
+        return Step(*loop, operands)
+    *values, result = (f"p{k}[i * gaps[{k}] // {type_of(one).itemsize}]" for k, one in enumerate(operands))
+    if node.op == "cast" and type_of(node).kind != "c":
+        values[0] += ".real"
+    return _compile(["for i in range(size):", f"    {result} = {SINGLE.spell(node, values)}"], operands)
+
+
+def vector_step(inputs: Sequence[Expr], outputs: Sequence[Expr], gaps: Mapping[Expr, int], streaming: bool) -> Step:
+    """One loop from `inputs` to `outputs`. If `streaming`, the last output passes the caches wherever it is aligned."""
+    operands = [*inputs, *outputs]
+    widest = max(type_of(node).itemsize for node in (*inputs, *ordered(outputs, inputs)))
+    lanes = min(LINE, cpu().vector_bits // 4) // widest
+    lines = [f"s{k} = p{k}[0]" for k, node in enumerate(inputs) if not gaps[node]]
+    lines += [f"whole = size - size % {lanes}", f"passing = streaming != 0 and args[{len(operands) - 1}] % {LINE} == 0"]
+    for width, span in (lanes, f"0, whole, {lanes}"), (1, "whole, size"):
+        names = {node: f"x{k}" for k, node in enumerate(inputs)}
+        body = []
+        for k, node in enumerate(inputs):
+            dense = gaps[node] == type_of(node).itemsize
+            read = f"load(p{k}, i" if dense else f"gather(p{k}, i, gaps[{k}]" if gaps[node] else f"splat(s{k}"
+            body.append(f"x{k} = {read}, {width})")
+            if dense and width > 1 and node.op == "symbol":
+                body.append(f"prefetch(p{k}, i + {AHEAD // gaps[node]})")
+        body += VECTOR.statements(outputs, names)
+        for k, node in enumerate(outputs, len(inputs)):
+            if gaps[node] != type_of(node).itemsize:
+                body.append(f"scatter(p{k}, i, gaps[{k}], {names[node]})")
+            elif width > 1 and node is outputs[-1]:
+                body += [
+                    "if passing:",
+                    f"    stream(p{k}, i, {names[node]})",
+                    "else:",
+                    f"    store(p{k}, i, {names[node]})",
+                ]
+            else:
+                body.append(f"store(p{k}, i, {names[node]})")
+        lines += [f"for i in range({span}):", *("    " + line for line in body)]
+    return _compile(lines, operands, int(streaming))

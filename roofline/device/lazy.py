@@ -1,0 +1,132 @@
+"""Arrays whose value is computed when it is first needed, and always before what it reads is changed."""
+
+import contextlib
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from roofline.device.engine import Engine
+from roofline.device.rules import Rule, conversion
+from roofline.device.storage import Memory, Stored
+from roofline.device.terms import Term, parts
+
+MOST_NODES = 64  # operations in a kernel
+MOST_MEMORIES = 12  # allocations that a term may keep alive
+MOST_WAITING = 256  # arrays that are still terms; the oldest are computed beyond it
+_pruning = threading.RLock()
+
+
+def waiting(engine: Engine) -> list["Lazy"]:
+    """The arrays that are still terms."""
+    with _pruning:
+        references = engine.waiting[:]
+        arrays = [array for ref in references if (array := ref()) is not None and type(array._term) is Term]
+        engine.waiting[: len(references)] = map(weakref.ref, arrays)
+    return arrays
+
+
+def settle(engine: Engine, memory: Memory, but: object = None) -> None:
+    """Compute every array that still needs to read `memory`."""
+    for array in waiting(engine) if engine.waiting else ():
+        if array is not but and memory in array._term.memories:
+            array._stored()
+
+
+def warn_of_loss(value: Any, dtype: np.dtype) -> None:
+    """Warn, as NumPy does, if converting `value` loses an imaginary part."""
+    if value.dtype.kind == "c" and dtype.kind != "c":
+        np.empty(0, value.dtype).astype(dtype)
+
+
+class Lazy:
+    """Holds a term until it holds memory. Terms never change, so each keeps the value that it had when written."""
+
+    __slots__ = ("__weakref__", "_engine", "_loan", "_term")
+
+    def __init__(self, engine: Engine, term: Term | Stored) -> None:
+        self._engine, self._term = engine, term
+        if type(term) is Term:
+            engine.waiting.append(weakref.ref(self))
+            if len(engine.waiting) > 2 * MOST_WAITING:
+                for array in waiting(engine)[:-MOST_WAITING]:
+                    array._stored()
+
+    def _stored(self) -> Stored:
+        """The value in memory."""
+        self._engine.check_open()
+        term = self._term
+        if isinstance(term, Term):
+            term = self._term = self._engine.evaluate(term)
+        elif term.spent:
+            raise ValueError(f"this {term.dtype} array of shape {term.shape} has been freed")
+        return term
+
+    def _operand(self, engine: Engine) -> Term | Stored:
+        """The value for use in a term on `engine`. One that a kernel has computed before is now kept."""
+        if engine is not self._engine:
+            which = "two separately opened devices" if engine.kind == self._engine.kind else "the CPU and the GPU"
+            raise ValueError(f"arrays of {which} cannot be mixed; copy one with put(array.get())")
+        return self._stored() if self._term.spent or engine.closed else self._term
+
+    def _writable(self, but: object = None) -> Stored:
+        """The value in memory, which nothing but `but` still needs to read."""
+        stored = self._stored()
+        if (stored.key.repeats or not getattr(stored.data.flags, "writeable", True)) and stored.key.size:
+            raise ValueError("this array is read-only")
+        settle(self._engine, stored.memory, but)
+        return stored
+
+    def _term_of(self, rule: Rule, operands: Sequence[Any]) -> Term:
+        """`rule` applied to arrays and NumPy scalars. Arrays are computed first where it would grow too large."""
+        while True:
+            term = Term.of(rule, [one._term if isinstance(one, Lazy) else one for one in operands])
+            if term.nodes > MOST_NODES:
+                term.nodes = len(parts(term))
+            if term.nodes <= MOST_NODES and len(term.memories) <= MOST_MEMORIES:
+                return term
+            max((one for one in operands if isinstance(one, Lazy)), key=lambda one: one._term.nodes)._stored()
+
+    def _result(self, term: Term) -> Self:
+        """An array for `term`. Memory on loan may change unseen, so a term that reads some is computed at once."""
+        for memory in term.memories:
+            if memory.loans:
+                return type(self)(self._engine, self._engine.evaluate(term))
+        return type(self)(self._engine, term)
+
+    def _assign(self, value: Any) -> None:
+        """Overwrite this array with another, a term or a NumPy scalar."""
+        own = self._term
+        alike = type(own) is type(value) is Term and (value.shape, value.dtype) == (own.shape, own.dtype)
+        if alike and not any(memory.loans for memory in value.memories):
+            value.order, self._term = own.order, value  # with no memory yet, it has no views to update
+            return
+        engine, target = self._engine, self._stored()
+        term = value._operand(engine) if isinstance(value, Lazy) else value
+        if type(term) is Stored and term.coincides(target):
+            return
+        if term.shape not in (target.shape, ()):
+            _check_fit(term.shape, target.shape)
+        warn_of_loss(term, target.dtype)
+        # An array that reads the target need not be computed apart: its value is about to be in the target.
+        follows = isinstance(value, Lazy) and type(term) is Term and target.memory in term.memories
+        follows = follows and (term.shape, term.dtype) == (target.shape, target.dtype)
+        self._writable(but=value if follows else None)
+        engine.write(value._term if isinstance(value, Lazy) else term, target)
+        if follows and value._term is term:
+            value._term = Term(conversion(target.dtype), [target], term.shape, term.order, target.memories, 1)
+            value._term.spent = True
+
+
+def data_of(array: Lazy) -> Any:
+    """The NumPy or CuPy array that holds its value, which is computed now if need be."""
+    return array._stored().data
+
+
+def _check_fit(shape: tuple[int, ...], target: tuple[int, ...]) -> None:
+    with contextlib.suppress(ValueError):
+        if np.broadcast_shapes(shape, target) == (1,) * (len(shape) - len(target)) + target:
+            return
+    raise ValueError(f"an array of shape {shape} cannot be written into one of shape {target}")

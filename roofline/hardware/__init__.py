@@ -1,0 +1,1 @@
+"""The CPU and the GPU: topology, threads, memory, clocks and the kernel cache."""

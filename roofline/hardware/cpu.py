@@ -1,0 +1,83 @@
+"""The host processor, and kernels that run on its threads."""
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from roofline.hardware import topology
+from roofline.hardware.device import Device
+
+LINE = 64  # bytes of a cache line
+
+
+class Cpu(Device):
+    kind = "cpu"
+    xp = np
+
+    def __init__(self) -> None:
+        self.name = topology.cpu_name()
+        self.cores = topology.cores()
+        self.threads = topology.default_threads()
+
+    @functools.cached_property
+    def vector_bits(self) -> int:
+        from llvmlite.binding import get_host_cpu_features
+
+        features = get_host_cpu_features()
+        return 512 if features.get("avx512f") else 256 if features.get("avx") else 128
+
+    def lanes(self, dtype: DTypeLike) -> int:
+        return self.vector_bits // 8 // np.dtype(dtype).itemsize
+
+    def thread_count(self, threads: int | None) -> int:
+        """`threads` checked, or by default one for each core that this process may use."""
+        if threads is None:
+            return self.threads
+        if not isinstance(threads, int | np.integer) or threads < 1:
+            raise ValueError(f"threads must be a whole number of at least 1, not {threads!r}")
+        if threads > topology.MAX_THREADS:
+            raise ValueError(f"threads must be at most {topology.MAX_THREADS}, not {threads}")
+        return int(threads)
+
+    def pinned(self, threads: int | None = None) -> contextlib.AbstractContextManager[None]:
+        """Within the block, each of the first `threads` threads keeps to a physical core of its own."""
+        from roofline.hardware.thread_pool import thread_pool
+
+        return thread_pool().pinned(self.cores[: self.thread_count(threads)])
+
+    def bind(self, source: str, name: str, *args: Any, threads: int | None = None) -> Callable[[], None]:
+        """A call that runs `name(thread, threads, *args)` of the Python module `source` on each thread, and waits.
+
+        NumPy arrays arrive as pointers and integers as themselves; pass floats in an array. The function is compiled
+        by Numba on first use and cached on disk.
+        """
+        from roofline.hardware.kernel_cache import compiled
+        from roofline.hardware.thread_pool import Job, thread_pool
+
+        parameters = tuple(arg.dtype if isinstance(arg, np.ndarray) else None for arg in args)
+        words = (arg.ctypes.data if isinstance(arg, np.ndarray) else operator.index(arg) for arg in args)
+        job = Job(compiled(source, name, (None, None, *parameters)).address, self.thread_count(threads), *words)
+        job.arrays = args  # type: ignore[attr-defined]  # they must outlive their addresses
+        return lambda: thread_pool().run(job)
+
+    def to_host(self, array: Any) -> NDArray[Any]:
+        return array
+
+    def synchronize(self) -> None:
+        pass
+
+    def free_memory(self) -> int:
+        return topology.free_memory()
+
+    def caches(self, threads: int | None = None) -> dict[str, int]:
+        return topology.caches(self.cores[: self.thread_count(threads)])
+
+
+@functools.cache
+def cpu() -> Cpu:
+    return Cpu()

@@ -1,0 +1,60 @@
+"""Writing a table of results as CSV or JSON."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from roofline.report.sheets import Sheet, judge
+from roofline.runner.results import EXPORT, Results, table
+
+VERSION = 1
+
+
+def everything(sheets: Sequence[Sheet], found: Results, device: str | None = None, commit: str = "") -> pd.DataFrame:
+    """The rows of all runs, or of one device or commit, and then the user's points with their verdicts."""
+    frame = table(run for run in found.runs if run.header["commit"].startswith(commit))
+    frame = frame[frame.device == device] if device else frame
+    figures = ("seconds", "flops", "bytes", "bandwidth", "performance", "intensity")
+    own = [
+        {"workload": point.name, "status": "ok"}
+        | {name: getattr(point, name) for name in figures}
+        | {name: getattr(judge(sheet.roof, point), name, None) for name in ("roof", "share", "gain")}
+        for sheet in sheets
+        for point in sheet.points
+    ]
+    return pd.concat([part for part in (frame, pd.DataFrame(own)) if len(part)] or [frame], ignore_index=True)
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    formula = isinstance(cell, str) and (cell[:1] in ("\t", "\r") or cell.lstrip()[:1] in ("=", "+", "-", "@"))
+    return f"'{cell}" if formula else cell
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    safe = frame.copy()
+    for column in frame.select_dtypes(exclude="number"):
+        risky = {cell: inert for cell in frame[column].unique() if (inert := _inert(cell)) is not cell}
+        safe[column] = frame[column].replace(risky) if risky else frame[column]
+    safe.rename(columns=_inert).to_csv(path, index=False, float_format="%.15g")
+
+
+def write_json(frame: pd.DataFrame, path: Path) -> None:
+    """A versioned object whose `rows` leave out the columns that do not apply to them."""
+    rows = [
+        {column: cell for column, cell in zip(frame.columns, row, strict=True) if cell == cell and cell is not None}
+        for row in frame.replace(float("inf"), float("nan")).to_numpy(object).tolist()
+    ]
+    path.write_text(json.dumps({"format": EXPORT, "version": VERSION, "rows": rows}) + "\n", encoding="utf-8")
+
+
+def is_export(path: Path) -> bool:
+    """Whether a JSON file is empty or from `write_json`, and so no roof or result."""
+    with path.open("rb") as file:
+        head = file.read(100)
+    return not head or f'"{EXPORT}"'.encode() in head
+
+
+WRITERS = {".csv": write_csv, ".json": write_json}

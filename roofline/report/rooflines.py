@@ -1,0 +1,175 @@
+"""The roofline itself: the original one, against memory alone, and the cache-aware one."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+
+from roofline.model import MEMORY, Point, Roof, quantity
+from roofline.report.labels import Labels, in_margin, make_margin
+from roofline.report.panels import Series, add_tips
+from roofline.report.sheets import judge, tip
+from roofline.report.style import GREY, INK, RC, Style, log_ticks, styles
+
+GIGA = 1e9
+GEMM = {"float32": "SGEMM", "float64": "DGEMM"}
+MOST_LABELS = 60
+
+
+@dataclass(frozen=True)
+class Limit:
+    name: str
+    rate: float
+    sloped: bool
+    main: bool  # part of the roof, not a lower ceiling
+
+    @property
+    def label(self) -> str:
+        gap = ", " if self.name[-1:].isdigit() else " "
+        return self.name + gap + quantity(self.rate, "B/s" if self.sloped else "FLOP/s")
+
+    @property
+    def colour(self) -> str:
+        return INK if self.main else GREY
+
+
+@dataclass
+class Roofline:
+    roof: Roof
+    groups: Mapping[str, Sequence[Point]]  # each has a marker of its own; "" stays out of the legend
+    labels: Mapping[Point, str] = field(default_factory=dict)
+    cache_aware: bool = False
+    ceilings: Mapping[str, float] = field(default_factory=dict)  # more peaks, in flop/s
+    ladder: Sequence[Point] = ()  # joined by arrows
+    title: str = ""
+
+    @property
+    def series(self) -> list[Series]:
+        return [Series(name, [], []) for name in self.groups]
+
+    def room(self) -> tuple[float, float]:
+        return 0.85, 4.2
+
+    def limits(self) -> list[Limit]:
+        roof, found = self.roof, []
+        outermost = list(roof.bandwidth)[-1]
+        used = {point.dtype for points in self.groups.values() for point in points}
+        precisions = [name for name in roof.peak if name in used or None in used or self.cache_aware] or list(roof.peak)
+        rates = {level: rate for level, rate in roof.bandwidth.items() if self.cache_aware or level == outermost}
+        for level, rate in (rates | {name: roof.peak[name] for name in precisions}).items():
+            sloped, best = level in rates, roof.best(level)
+            place = "HBM" if level == MEMORY and "HBM" in roof.name else level
+            named = {"triad": "STREAM triad"} if level == outermost else {"GEMM": GEMM.get(level, "GEMM")}
+            own = next((label for name, label in named.items() if best is roof.best(level, name)), None)
+            kernel = (own or best.kernel) if best else "" if sloped else "peak"
+            found.append(Limit(own if own and not sloped else f"{place} {kernel}".strip(), rate, sloped, True))
+            for name, label in (named | ({"add": f"{level} add"} if self.cache_aware and not sloped else {})).items():
+                if (ceiling := roof.best(level, name)) and ceiling is not best:
+                    found.append(Limit(label, ceiling.rate, sloped, False))
+        return found + [Limit(name, rate, False, False) for name, rate in self.ceilings.items()]
+
+    def draw(self, ax: Axes, look: Mapping[str, Style], hover: bool) -> None:
+        points = [point for group in self.groups.values() for point in group]
+        limits = self.limits()
+        self._frame(ax, limits, [_place(point) for point in points if _drawable(point)])
+        make_margin(ax, [limit.label for limit in limits if not limit.sloped])
+        labels, (left, right), (bottom, top) = Labels(ax), ax.get_xlim(), ax.get_ylim()
+        steepest = max(limit.rate for limit in limits if limit.sloped) / GIGA
+        highest = max((limit.rate / GIGA for limit in limits if not limit.sloped), default=top)
+        ends = {}
+        for limit in limits:
+            rate = limit.rate / GIGA
+            start, end = max(left, bottom / rate), min(right, highest / rate)
+            sloped = (start, start * rate), (end, end * rate)
+            ends[limit] = sloped if limit.sloped else ((right, rate), (max(left, rate / steepest), rate))
+            weight, dashes = (1.2, "-") if limit.main else (0.8, "--")
+            ax.plot(*zip(*ends[limit], strict=True), color=limit.colour, linewidth=weight, linestyle=dashes)
+            labels.avoid_line(*ends[limit])
+        for name, group in self.groups.items():
+            self._mark(ax, [point for point in group if _drawable(point)], look[name], labels, hover)
+        for low, high in zip(self.ladder, self.ladder[1:], strict=False):
+            arrow = {"arrowstyle": "-|>", "color": INK, "linewidth": 0.8, "shrinkA": 5, "shrinkB": 5}
+            ax.annotate("", _place(high), _place(low), arrowprops=arrow)
+            labels.avoid_line(_place(low), _place(high))
+        for limit in sorted(limits, key=lambda limit: not limit.main):
+            if limit.sloped:
+                labels.along(limit.label, *ends[limit], above=limit.main, colour=limit.colour)
+        in_margin(ax, [(limit.rate / GIGA, limit.label, limit.colour) for limit in limits if not limit.sloped])
+        self._name_points(ax, labels, points)
+
+    def _frame(self, ax: Axes, limits: list[Limit], places: list[tuple[float, float]]) -> None:
+        slopes = [limit.rate / GIGA for limit in limits if limit.sloped]
+        peaks = [limit.rate / GIGA for limit in limits if not limit.sloped]
+        xs, ys = [x for x, _ in places], [y for _, y in places]
+        ridge = max(peaks) / min(slopes) if peaks else max(xs, default=4)
+        left = min(min(xs, default=math.inf) / 2.5, (max(peaks) / max(slopes) if peaks else ridge) / 20)
+        right = max(max(xs, default=0) * 3, ridge * 5)
+        bottom = min(min(ys + peaks, default=math.inf) / 2.5, left * min(slopes))
+        top = max([*ys, *(peaks or [right * max(slopes) / 2])]) * 2
+        ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, top))
+        ax.set(xlabel="Operational intensity (FLOP/byte)", ylabel="Performance (GFLOP/s)")
+        if self.title:
+            ax.set_title(self.title)
+        log_ticks(ax.xaxis)
+        log_ticks(ax.yaxis)
+        ax.grid(True)
+
+    def _mark(self, ax: Axes, points: list[Point], look: Style, labels: Labels, hover: bool) -> None:
+        if not points:
+            return
+        places, outermost = np.array([_place(point) for point in points]), list(self.roof.bandwidth)[-1]
+        cached = np.array([self.roof.level(point.working_set) != outermost for point in points])
+        for chosen, face in (cached, "white"), (~cached, look["color"]):
+            if chosen.any():
+                ax.plot(*places[chosen].T, linestyle="none", markersize=5.5, markerfacecolor=face, zorder=4, **look)
+        labels.avoid_markers(places)
+        if hover:
+            add_tips(ax, places[:, 0], places[:, 1], [tip(point, judge(self.roof, point)) for point in points])
+
+    def _name_points(self, ax: Axes, labels: Labels, points: list[Point]) -> None:
+        """Label what there is room for, and own up to the rest in a corner."""
+        outermost = list(self.roof.bandwidth)[-1]
+        if hidden := [point.name for point in points if not _drawable(point)]:
+            labels.note(f"Not shown, having no flops or no bytes: {_short(', '.join(hidden))}")
+        if any(self.roof.level(point.working_set) != outermost for point in points):
+            labels.note("Hollow: the data fits in cache")
+        if not self.roof.peak:
+            labels.note("This roof gives bandwidth only, and no peak")
+        wanted = [(point, text) for point, text in self.labels.items() if _drawable(point)]
+        placed = sum(labels.beside(_short(text), _place(point)) for point, text in wanted[:MOST_LABELS])
+        if placed < len(wanted):
+            labels.note(f"No room for {len(wanted) - placed} of the labels")
+
+
+def _drawable(point: Point) -> bool:
+    return bool(point.flops and point.bytes)
+
+
+def _place(point: Point) -> tuple[float, float]:
+    return point.intensity, point.performance / GIGA
+
+
+def _short(text: str) -> str:
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if len(text) <= 40 else text[:39] + "…"
+
+
+def plot(points: Iterable[Point] | Point, roof: Roof, ax: Axes | None = None, cache_aware: bool = False) -> Axes:
+    """Draw `points` under `roof`, on `ax` or in a new figure. `cache_aware` adds the slope of each cache level."""
+    points = list(points) if isinstance(points, Iterable) else [points]
+    if not isinstance(roof, Roof) or not all(isinstance(point, Point) for point in points):
+        raise ValueError("plot takes points from `measure`, and then a roof from `probe` or `read_roof`")
+    for point in points:
+        judge(roof, point)  # refuses a point of another device
+    with matplotlib.rc_context(RC):
+        panel = Roofline(roof, {"": points}, {point: point.name for point in points}, cache_aware)
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.subplots(figsize=(7.2, 4.8), gridspec_kw={"left": 0.12, "right": 0.97, "top": 0.93})[1]
+            panel.title = roof.name
+        panel.draw(ax, styles([""]), False)
+    return ax

@@ -1,0 +1,144 @@
+"""Results in words and tables, for the report and the terminal alike."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from roofline.model import NOISY, Point, Verdict, quantity
+from roofline.report.sheets import Sheet, duration, judge
+
+COLUMNS = ["Case", "Time", "GB/s", "GFLOP/s", "FLOP/byte", "Roof", "Share", "Gain", "Remarks"]
+BRIEF = ["Case", "Speed", "GB/s", "GFLOP/s", "FLOP/B", "Roof", "Share", "Note"]  # fits 80 columns
+SWEEPS = ("offsets", "aliasing")  # whose best case says nothing
+MOST_NAMED = 2  # of the cases that were skipped for one reason
+
+
+@dataclass
+class Table:
+    heading: str
+    caption: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    def show(self) -> None:
+        if not self.rows:  # Rich would print nothing at all
+            Console().print(Text(": ".join(filter(None, (self.heading, self.caption)))), soft_wrap=True)
+            return
+        table = RichTable(
+            title=Text(self.heading),
+            caption=Text(self.caption),
+            box=box.SIMPLE_HEAD,
+            pad_edge=False,
+            show_edge=False,
+            collapse_padding=True,
+        )
+        used = [index for index in range(len(self.columns)) if any(row[index] for row in self.rows)]
+        for index in used:
+            prose = index == 0 or max(len(row[index]) for row in self.rows) > 16
+            table.add_column(
+                Text(self.columns[index]), justify="left" if prose else "right", no_wrap=not prose, overflow="fold"
+            )
+        for row in self.rows:
+            table.add_row(*(Text(row[index]) for index in used))
+        console = Console()
+        Console(width=console.width if console.is_terminal else 160).print(table)
+
+
+def facts(sheet: Sheet) -> dict[str, str]:
+    """What was measured, where and when."""
+    found, versions = {"Machine": sheet.machine}, {}
+    if sheet.runs:
+        header = sheet.runs[-1].header
+        quick = ", a quick run" if header.get("quick") else ""
+        found |= {"Commit": header["commit"][:8], "Measured": header["started"][:16].replace("T", " ") + " UTC" + quick}
+        versions = header["versions"]
+    if roof := sheet.roof:
+        plain = {key: value for key, value in roof.hardware.items() if isinstance(value, str | int | float)}
+        found |= {
+            "Hardware": ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in plain.items()),
+            "Caches": ", ".join(f"{level} {size / 2**10:,.0f} KiB" for level, size in roof.capacity.items()),
+            "Bandwidth": ", ".join(f"{level} {quantity(rate, 'B/s')}" for level, rate in roof.bandwidth.items()),
+            "Peak": ", ".join(f"{dtype} {quantity(rate, 'FLOP/s')}" for dtype, rate in roof.peak.items()),
+            "Roof from": ", ".join(filter(None, (roof.source, roof.date))),
+        }
+        versions = {name.lower(): version for name, version in (roof.versions | versions).items()}
+    found["Versions"] = ", ".join(f"{name} {version}" for name, version in versions.items())
+    return {name: value for name, value in found.items() if value}
+
+
+def _cells(name: str, point: Point, verdict: Verdict | None, brief: bool = False) -> list[str]:
+    rates = f"{point.bandwidth / 1e9:,.1f}", f"{point.performance / 1e9:,.1f}", f"{float(f'{point.intensity:.3g}'):,g}"
+    if verdict is None:
+        return [name, duration(point.seconds), *rates, *[""] * (3 if brief else 4)]
+    cells = [name, duration(point.seconds), *rates, verdict.roof, f"{verdict.share:.{int(verdict.share < 0.1)}%}"]
+    if brief:
+        return [*cells, "above roof" if verdict.fault else "noisy" if point.spread > NOISY else ""]
+    gain = "" if verdict.fault else f"{verdict.gain:,.{2 * (verdict.gain < 10)}f}×"
+    return [*cells, gain, "; ".join(filter(None, (verdict.fault, *verdict.remarks)))]
+
+
+def verdicts(sheet: Sheet) -> list[Table]:
+    """Every case, in a table for each workload."""
+    own = [(point.name, point, judge(sheet.roof, point)) for point in sheet.points]
+    groups = {"Your kernels": own} if own else {}
+    for workload, rows in sheet.measured.items():
+        groups[workload] = list(zip(rows["parameters"], rows["point"], rows["verdict"], strict=True))
+    tables = []
+    for name, cases in groups.items():
+        faults = sum(bool(verdict and verdict.fault) for _, _, verdict in cases)
+        heading = f"{name}: {_count(len(cases))}" + f", {faults} above the roof" * bool(faults)
+        tables.append(Table(heading, "", COLUMNS, [_cells(*case) for case in cases]))
+    return tables
+
+
+def highlights(sheet: Sheet) -> Table:
+    """The user's points, each variant of the solver on its largest mesh, and the best case of every other workload."""
+    cells = [_cells(point.name, point, judge(sheet.roof, point), brief=True) for point in sheet.points]
+    for workload, rows in sorted(sheet.measured.items(), key=lambda pair: pair[0] != "solver"):
+        if workload in SWEEPS:
+            continue
+        rows = rows[rows["size"] == rows["size"].max()] if "size" in rows and workload != "solver" else rows
+        if workload == "solver" and {"backend", "variant", "size"} <= {*rows}:
+            rows = rows.sort_values("size").drop_duplicates(["backend", "variant"], keep="last").sort_index()
+        else:
+            rows = rows.loc[[rows["performance" if rows["flops"].any() else "bandwidth"].idxmax()]]
+        for _, row in rows.iterrows():
+            name = re.sub(r"(^|, )(device=\w+|\w+=)", " ", row["parameters"])
+            cells.append(_cells(" ".join([workload, *name.split()]), row["point"], row["verdict"], brief=True))
+            if row.get("rate", 0) > 0:
+                cells[-1][1] = quantity(row["rate"], "/s")
+    caption = (
+        "The best case of each workload, at its largest size. A speed is a time, or else node updates, elements or "
+        "values a second."
+    )
+    return Table(sheet.title, caption if sheet.measured else "", BRIEF, cells)
+
+
+def unmeasured(sheets: Iterable[Sheet]) -> Table:
+    """The cases that failed, each by name, and those that were skipped, by reason."""
+    cells = []
+    for sheet in sheets:
+        rows = sheet.cases[sheet.cases.status != "ok"].fillna({"reason": ""})
+        for (status, reason), part in rows.groupby(["status", "reason"]):
+            named = [f"{row.workload} ({row.parameters})" for row in part.itertuples()]
+            if status == "skipped" and len(named) > MOST_NAMED:
+                named = [f"{name} ({_count(n)})" for name, n in part.workload.value_counts(sort=False).items()]
+            cells.append(["; ".join(named), sheet.machine, str(status), str(reason)])
+    cells.sort(key=lambda row: row[2])
+    return Table("Not measured", "These appear in no figure.", ["Cases", "Machine", "Status", "Reason"], cells)
+
+
+def warn(sheets: Iterable[Sheet], notes: Iterable[str]) -> None:
+    """Name on standard error whatever the figures leave out."""
+    gaps = unmeasured(sheets).rows
+    for line in (*notes, *(f"{status} on {machine}: {cases}: {reason}" for cases, machine, status, reason in gaps)):
+        Console(stderr=True).print(Text(line), soft_wrap=True)
+
+
+def _count(cases: int) -> str:
+    return f"{cases} case{'s' * (cases != 1)}"

@@ -1,0 +1,1 @@
+from .suite import run_suite as run_suite

@@ -1,0 +1,122 @@
+"""Reading a folder of benchmark results into a tidy table."""
+
+import json
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from roofline.model import Roof
+from roofline.roof_files import from_dict
+from roofline.runner import journal
+from roofline.runner.journal import RATIOS, Journal
+
+EXPORT = "roofline-table"
+KEY = ["workload", "parameters"]
+LABELS = ["machine", "commit", "committed", "run", *KEY, "status", "reason", "device", "dtype", "unit"]
+MEASURED = ["threads", "seconds", "best", "q25", "q75", "spread", "samples", "flops", "bytes", "working_set", "items"]
+
+
+@dataclass
+class Results:
+    """Runs in the order of their commits, and a note on each file that could not be used in full."""
+
+    runs: list[Journal] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def roofs(self, run: Journal) -> dict[str, Roof]:
+        """The roofs that were measured in `run`, by device."""
+        found = {}
+        for device, stored in run.roofs.items():
+            try:
+                found[device] = from_dict(stored)
+            except (ValueError, TypeError, KeyError) as error:
+                self.notes.append(f"{run.path.name}: its {device} roof was left out: {error}")
+        return found
+
+
+def read(path: str | Path) -> Results:
+    """The runs in a folder and below it, or the one in a file. Raises ValueError if there is none."""
+    path, results = Path(path), Results()
+    if not path.exists():
+        raise ValueError(f"{path} does not exist; `asv run` and `nife bench -o FOLDER` make results")
+    files = sorted(file for file in path.rglob("*.json*") if file.is_file()) if path.is_dir() else [path]
+    for file in sorted(files, key=lambda file: file.suffix == ".json"):  # journals first: asv's files refer to them
+        name = file.relative_to(path) if path.is_dir() else file.name
+        try:
+            if file.suffix == ".json":
+                _check_companion(file, results.runs)
+            else:
+                results.runs.append(journal.read(file))
+                results.notes += [f"{name}: {fault}" for fault in results.runs[-1].faults]
+        except (ValueError, OSError) as error:
+            results.notes.append(f"{name} was left out: {error}")
+    if not results.runs:
+        raise ValueError("; ".join([f"{path} holds no benchmark results", *results.notes]))
+    results.runs.sort(key=lambda run: (run.header["committed"], run.header["started"]))
+    return results
+
+
+def _check_companion(file: Path, runs: list[Journal]) -> None:
+    """Raise unless a JSON file is one that asv or an export leaves beside the journals."""
+    try:
+        content = json.loads(file.read_text(encoding="utf-8-sig"))
+    except ValueError:
+        raise ValueError("it is cut short, or not JSON") from None
+    content = content if isinstance(content, dict) else {}
+    if "commit_hash" in content:
+        if not any(run.header["commit"] == content["commit_hash"] and run.path.parent == file.parent for run in runs):
+            raise ValueError(f"it holds asv's figures alone, and the {journal.SUFFIX} file of its run was not read")
+    elif file.name not in ("machine.json", "benchmarks.json") and content.get("format") != EXPORT:
+        raise ValueError("it is not a benchmark result (a roof goes after --roof)")
+
+
+def table(runs: Iterable[Journal], workload: str | None = None) -> pd.DataFrame:
+    """A row for each case, of one workload or of all. A case that was skipped or failed has no figures."""
+    rows = [
+        _row(case, run.header, name)
+        for run in runs
+        for name in [run.path.stem]
+        for case in run.cases
+        if workload in (None, case["workload"])
+    ]
+    frame = pd.DataFrame(rows)
+    own = [column for column in frame if column not in (*LABELS, *MEASURED, *RATIOS, "axes", "details")]
+    frame = frame.reindex(columns=[*LABELS, *MEASURED, *RATIOS, *own]).astype({"reason": object})
+    frame[MEASURED] = frame[MEASURED].apply(pd.to_numeric, errors="coerce").astype(float)
+    work = frame[["seconds", "flops", "bytes"]]
+    sound = np.isfinite(work).all(axis=1) & (work >= 0).all(axis=1) & (work.seconds * (work.flops + work.bytes) > 0)
+    frame.loc[(frame.status == "ok") & ~sound, ["status", "reason"]] = "failed", "its stored figures are damaged"
+    frame.loc[frame.status != "ok", MEASURED] = np.nan
+    frame["items"] = frame["items"].where(frame["items"] > 0)
+    return frame.assign(**{name: frame[above] / frame[below] for name, (above, below) in RATIOS.items()})
+
+
+def _row(record: dict[str, Any], header: dict[str, Any], run: str) -> dict[str, Any]:
+    row = {**record.get("details", {}), **record["axes"], **record}
+    row.update(machine=header["machine"], commit=header["commit"], committed=header["committed"], run=run)
+    row["parameters"] = ", ".join([f"{axis}={value}" for axis, value in record["axes"].items()])
+    return row
+
+
+def latest(frame: pd.DataFrame) -> pd.DataFrame:
+    """The newest row of each case. Skipping a case does not hide an earlier measurement of it."""
+    ranked = frame.iloc[np.argsort((frame.status != "skipped").to_numpy(), kind="stable")]
+    return ranked.drop_duplicates(KEY, keep="last").sort_index()
+
+
+def load(path: str | Path = "results") -> pd.DataFrame:
+    """Every case of every run under `path`, one to a row, in bytes, flops and seconds.
+
+    Each file that is foreign, cut short or too new is named in a warning, and in the table's `attrs["notes"]`.
+    """
+    results = read(path)
+    for note in results.notes:
+        warnings.warn(note, stacklevel=2)
+    frame = table(results.runs)
+    frame.attrs["notes"] = results.notes
+    return frame

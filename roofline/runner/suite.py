@@ -1,0 +1,181 @@
+"""Running declared workloads into a journal, for asv and for the commands alike."""
+
+import gc
+import importlib.metadata
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+import roofline
+from roofline.hardware.cpu import cpu
+from roofline.hardware.device import TooLarge
+from roofline.hardware.discovery import find, present
+from roofline.hardware.gpu import missing
+from roofline.hardware.machine import machine_name
+from roofline.hardware.topology import cpu_name
+from roofline.model import MEMORY, Point, Roof
+from roofline.roof_files import from_dict, to_dict
+from roofline.runner import journal
+from roofline.timing import Timing, interleave
+from roofline.workload import Job, Skip, Workload, device_of
+
+Record = dict[str, Any]
+FOLDERS = re.compile(r"(?<![\w.])/(?:[^/\s'\"]+/)+")
+DRIFT = 1.05
+REPROBED = "A case beat the first probe, so the device was probed again. This roof is the better of the probes."
+LARGE = 10**8  # bytes worth a garbage collection
+
+
+def this_origin() -> journal.Origin:
+    """This machine, and the commit of the checkout that is running, or else the installed release."""
+    machine, root = machine_name(cpu_name()), Path(__file__).parents[2]
+    if (root / ".git").exists() and shutil.which("git"):
+        log = subprocess.run(["git", "log", "-1", "--format=%H %at"], cwd=root, capture_output=True, text=True)
+        if not log.returncode:
+            commit, date = log.stdout.split()
+            return journal.Origin(machine, commit, int(date))
+    try:
+        return journal.Origin(machine, f"v{importlib.metadata.version('nife')}")
+    except importlib.metadata.PackageNotFoundError:
+        return journal.Origin(machine, "unknown")
+
+
+def begin(
+    workloads: Sequence[Workload], folder: Path, origin: journal.Origin, devices: Sequence[str] | None, quick: bool
+) -> Path:
+    """Start the journal of a run on `devices`, by default all that are present."""
+    kinds = [find(kind).kind for kind in devices] if devices else present()
+    planned = {workload.name: count for workload in workloads if (count := len(list(workload.cases(quick))))}
+    return journal.start(folder, origin, planned, devices=kinds, quick=quick)
+
+
+def measure_roofs(path: Path) -> None:
+    header = journal.read(path).header
+    for kind in header["devices"]:
+        journal.append(path, {"device": kind, "roof": to_dict(roofline.probe(kind, quick=header["quick"]))})
+
+
+def measure_workload(workload: Workload, path: Path) -> Iterator[tuple[Record, Timing | None]]:
+    """Run each case as the journal's header asks, and append its record there."""
+    run = journal.read(path)
+    roofs = {kind: from_dict(stored) for kind, stored in run.roofs.items()}
+    if run.header["quick"]:  # has time for one more probe at most
+        roofs = {kind: roof for kind, roof in roofs.items() if REPROBED not in roof.remarks}
+    for group in workload.groups(run.header["quick"]):
+        outcomes = _measure_rivals(workload, group, run.header["devices"])
+        for record, _ in outcomes:
+            journal.append(path, record)
+        if any(record.get("working_set", 0) > LARGE for record, _ in outcomes):
+            gc.collect()
+        for kind in [kind for kind, roof in roofs.items() if any(_outruns(record, roof) for record, _ in outcomes)]:
+            journal.append(path, {"device": kind, "roof": to_dict(_probed_again(roofs.pop(kind), kind))})
+        yield from outcomes
+
+
+def _outruns(record: Record, roof: Roof) -> bool:
+    """Whether a case far too large for the caches beat the memory roof, as it can when a shared machine drifts."""
+    if record["status"] != "ok" or record["device"] != roof.device:
+        return False
+    uncached = record["working_set"] > 4 * max(roof.capacity.values(), default=0)
+    return uncached and record["bytes"] / record["seconds"] > DRIFT * roof.bandwidth[MEMORY]
+
+
+def _probed_again(roof: Roof, kind: str) -> Roof:
+    """The better of `roof` and a new probe, for each kernel. A case that is still above it is reported as a fault."""
+    both = sorted(roof.ceilings + roofline.probe(kind, quick=True).ceilings, key=lambda ceiling: ceiling.rate)
+    top = Roof.over({(ceiling.name, ceiling.level, ceiling.threads): ceiling for ceiling in both}.values())
+    remarks = tuple(dict.fromkeys((*roof.remarks, REPROBED)))
+    return replace(roof, bandwidth=top.bandwidth, peak=top.peak, ceilings=top.ceilings, remarks=remarks)
+
+
+def _measure_rivals(
+    workload: Workload, group: list[dict[str, Any]], devices: Sequence[str]
+) -> list[tuple[Record, Timing | None]]:
+    records: list[Record] = [{"workload": workload.name, "axes": case, "device": device_of(case)} for case in group]
+    ready: dict[tuple[str, bool], dict[int, Job]] = {}
+    for index, case in enumerate(group):
+        try:
+            job = _checked(workload, case, devices)
+            ready.setdefault((job.device, job.self_timed), {})[index] = job
+        except Exception as error:
+            records[index] |= _trouble(error)
+    timings: dict[int, Timing] = {}
+    for (kind, self_timed), jobs in ready.items():
+        try:
+            timed = _time(workload, jobs, kind, self_timed)
+            figures = {index: _figures(workload.name, job, timed[index]) for index, job in jobs.items()}
+            timings |= timed
+        except Exception as error:
+            figures = dict.fromkeys(jobs, _trouble(error))
+        for index, found in figures.items():
+            records[index] |= found
+    return [(record, timings.get(index)) for index, record in enumerate(records)]
+
+
+def _time(workload: Workload, jobs: dict[int, Job], kind: str, self_timed: bool) -> dict[int, Timing]:
+    calls = {index: job.run for index, job in jobs.items()}
+    pin = kind == "cpu" and not self_timed  # a job that times itself may start processes, which inherit a pin
+    with cpu().pinned(max(job.threads or cpu().threads for job in jobs.values())) if pin else nullcontext():
+        return interleave(calls, find(kind), workload.budget * len(jobs), workload.samples, self_timed)
+
+
+def _checked(workload: Workload, case: dict[str, Any], devices: Sequence[str]) -> Job:
+    if (kind := device_of(case)) not in devices:
+        raise Skip((kind == "gpu" and missing()) or f"the {kind.upper()} was not selected")
+    job = workload.prepare(**case)
+    if job.check:
+        job.check()
+    return job
+
+
+def _trouble(error: Exception) -> Record:
+    reason = FOLDERS.sub("", " ".join(str(error).split()))[:400]  # results get published, so folders stay out
+    if isinstance(error, Skip | TooLarge):
+        return {"status": "skipped", "reason": reason}
+    return {"status": "failed", "reason": f"{type(error).__name__}: {reason}"}
+
+
+def _figures(name: str, job: Job, timing: Timing) -> Record:
+    Point(name, job.flops, job.bytes, timing.median)  # refuses impossible figures
+    low, high = np.quantile(timing.samples, [0.25, 0.75])
+    times = {"seconds": timing.median, "best": timing.best, "q25": low, "q75": high, "spread": timing.spread}
+    counts = ("flops", "bytes", "working_set", "device", "dtype", "threads", "items", "unit")
+    return {
+        "status": "ok",
+        **{key: float(f"{value:.6g}") for key, value in times.items()},
+        "samples": len(timing.samples),
+        **{key: getattr(job, key) for key in counts},
+        "details": dict(job.details),
+    }
+
+
+def run_suite(
+    workloads: Sequence[Workload],
+    folder: str | Path,
+    devices: Sequence[str] | None = None,
+    quick: bool = False,
+    roofs: bool = True,
+) -> Path:
+    """Measure the roofs and then every case, with a progress bar. Returns the new journal, which is under `folder`."""
+    path = begin(workloads, Path(folder), this_origin(), devices, quick)
+    columns = TextColumn("{task.description:16}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    # A thread that redraws the bar would disturb the timings.
+    with Progress(*columns, console=Console(stderr=True), auto_refresh=False) as progress:
+        task = progress.add_task("roofs", total=sum(journal.read(path).header["planned"].values()))
+        if roofs:
+            measure_roofs(path)
+        for workload in workloads:
+            progress.update(task, description=workload.name, refresh=True)
+            for _, timing in measure_workload(workload, path):
+                progress.update(task, advance=1, refresh=timing is not None)
+        progress.update(task, description="measured")
+    return path
