@@ -1,5 +1,6 @@
 """Problems with every kind of source, and their check against the oracle."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -7,6 +8,14 @@ from cases import misfit
 from oracle import evolve
 
 import nife
+from nife.backends.cpu.backend import REUSED_WORDS
+from nife.backends.tuning import cpu_tuning
+
+
+def tuned(area=9999, **changes):
+    """This processor's tuning, with room for `area` rows times vectors in the tiles of a blocked pass."""
+    usual = cpu_tuning(1)
+    return dataclasses.replace(usual, tile_bytes=area * REUSED_WORDS * 2 * usual.vector_bits // 8, **changes)
 
 
 def problem_of(shape, low=("free",) * 3, high=("free",) * 3, seed=0, **options):

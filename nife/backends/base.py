@@ -3,20 +3,35 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nife.backends.tuning import Tuning
 from nife.backends.volume import Layout, Volume
 from nife.box import Box
-from nife.physics.scheme import Constants, Order
+from nife.physics.scheme import Constants
 from nife.physics.stencils import Stencil
-from nife.solver.points import SparsePoints
 from roofline.hardware.device import Device
 
 Call = Callable[[int], object]  # takes the row of the point tables for its first step
 Volumes = Mapping[str, Volume]
+
+
+class Points(Protocol):
+    """The source and receiver points, as kernels read them.
+
+    Point i adds `injection[i] * pulses[row, pulse[i]]` to the velocity of `node[:, i]`, and dt times that to the
+    displacement. Then, unless `record[i]` is -1, it writes the velocity to `records[row, record[i]]`.
+    """
+
+    node: NDArray[Any]  # (3, points), from the corner of the stored box
+    injection: NDArray[Any]  # (points, 3)
+    pulse: NDArray[Any]
+    record: NDArray[Any]
+    pulses: Any  # (rows, pulses), on the device
+    records: Any  # (rows, records, 3), on the device
 
 
 class Setting(NamedTuple):
@@ -25,7 +40,7 @@ class Setting(NamedTuple):
     volumes: Sequence[Volumes]  # each choice of "state" and "next" that passes make
     constants: Constants
     profiles: Sequence[NDArray[Any]]  # for each axis, (PROFILES, stored nodes)
-    points: SparsePoints
+    points: Points
     clock: NDArray[Any]  # the steps done
 
 
@@ -62,16 +77,11 @@ class Backend(ABC):
 
     device: Device
     layout: Layout
-    order: Order = (0, 1, 2)
     interleaved = False
-    pack = 1  # nodes along z that a kernel stores together, even at the end of a box
-    grain = 1  # zones are cut along z at multiples of this, which is a multiple of that
-    deep_layers = False  # whether a kernel of their own pays for the nodes that have only layer cells around them
     depth = 1  # steps per pass of the blocked variant
-    most_unblocked = 0.0  # the share of a mesh that may have to take single steps, for blocking the rest to pay
 
-    def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int) -> None:
-        self.shape, self.dtype, self.threads = shape, dtype, threads
+    def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int, tuning: Tuning) -> None:
+        self.shape, self.dtype, self.threads, self.tuning = shape, dtype, threads, tuning
 
     def volume(self, count: int) -> Volume:
         return Volume(self.layout, count, self.interleaved, self.device, self.dtype)
@@ -91,10 +101,6 @@ class Backend(ABC):
         """
         return iter(())
 
-    @classmethod
-    def blocking_wins(cls, shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
-        return False
-
 
 def in_turn(calls: Sequence[Call]) -> Call:
     def run(row: int) -> None:
@@ -111,6 +117,6 @@ def joined(sweeps: Sequence[Sweep], together: Callable[[Sequence[Call]], Call] =
 
 
 def padded_profiles(setting: Setting, before: int, length: int, dtype: np.dtype) -> NDArray[Any]:
-    """The layers' profiles as one array, with zeros for the rims of tiles to read."""
+    """The layers' profiles as one array, with zeros for kernels to read past the mesh."""
     widths = (((0, 0), (before, length - before - profile.shape[1])) for profile in setting.profiles)
     return np.array(list(map(np.pad, setting.profiles, widths)), dtype)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nife.backends.base import Backend, Setting, Sweep, Task, TieTable, Volumes, joined
+from nife.backends.tuning import NumpyTuning
 from nife.backends.volume import Layout
 from nife.box import Box, extents, grown, nodes, slices, split, within
 from nife.physics import scheme
@@ -17,14 +18,14 @@ from roofline.codegen import Expr, ordered, symbol
 from roofline.hardware.cpu import cpu
 from roofline.integers import ceil_div
 
-TILE = 1 << 16  # nodes
-TILE_PLANES = 12
 Reach = tuple[tuple[int, int], ...]  # for each axis, how far before and after a tile a value is needed
 
 
 class NumpyBackend(Backend):
-    def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int) -> None:
-        super().__init__(shape, dtype, variant, 1)
+    tuning: NumpyTuning
+
+    def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int, tuning: NumpyTuning) -> None:
+        super().__init__(shape, dtype, variant, 1, tuning)
         plane = shape[1] * shape[2]
         self.device, self.layout = cpu(), Layout(shape, 1, (plane, shape[2], 1), 2 * plane)
 
@@ -33,7 +34,7 @@ class NumpyBackend(Backend):
 
     def _sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting) -> Sweep:
         program = _Program(stencil, setting, self.dtype)
-        tiles = [tile for box in boxes for tile in _tiles(box)]
+        tiles = [tile for box in boxes for tile in _tiles(box, self.tuning)]
         memory = [np.zeros((stencil.memories, *extents(grown(tile, 1, 1))), self.dtype) for tile in tiles]
         serve = _points(setting, boxes) if stencil.advances else None
 
@@ -60,9 +61,9 @@ class NumpyBackend(Backend):
         return Sweep([partial(run, volumes) for volumes in setting.volumes])
 
 
-def _tiles(box: Box) -> list[Box]:
-    count = ceil_div(nodes([box]), TILE)
-    along_x = min(count, ceil_div(len(box[0]), TILE_PLANES))
+def _tiles(box: Box, tuning: NumpyTuning) -> list[Box]:
+    count = ceil_div(nodes([box]), tuning.tile_nodes)
+    along_x = min(count, ceil_div(len(box[0]), tuning.tile_planes))
     return list(itertools.product(split(box[0], along_x), split(box[1], ceil_div(count, along_x)), [box[2]]))
 
 

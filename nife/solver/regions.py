@@ -18,12 +18,12 @@ class Regions:
 
     def __init__(self, problem: Problem, part: Subdomain, stored: Box, backend: Backend, depth: int) -> None:
         self._backend = backend
-        overlaps = [(depth - 1) * unit for unit in (1, 1, backend.pack)]
+        overlaps = [(depth - 1) * unit for unit in (1, 1, backend.tuning.pack(backend.dtype))]
         rims = [depth + count for count in overlaps]
-        interior = boundaries.clear_of(problem, stored, ["pml"], rims, backend.grain)
-        self.zones = boundaries.zones(problem, stored, interior, backend.deep_layers)
+        interior = boundaries.clear_of(problem, stored, ["pml"], rims, backend.layout.lanes)
+        self.zones = boundaries.zones(problem, stored, interior, backend.tuning.deep_layers)
         self.owned = within(part.owned, stored)
-        inner = boundaries.clear_of(problem, stored, boundaries.UNBLOCKED, rims, backend.grain)
+        inner = boundaries.clear_of(problem, stored, boundaries.UNBLOCKED, rims, backend.layout.lanes)
         self.unblocked = around(self.owned, overlap(inner, self.owned)) if depth > 1 else []
         wider = (range(span.start - count, span.stop + count) for span, count in zip(inner, overlaps, strict=True))
         self.blocked = overlap(tuple(wider), self.owned) if nodes([inner]) else inner

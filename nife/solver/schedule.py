@@ -87,7 +87,7 @@ class Planner:
     def _stencil(self, zone: Zone) -> Stencil:
         if self._operators and not zone.damped:
             return self._operators[-1]
-        return stencils.fused(self._setting.constants, self._backend.order, *zone)
+        return stencils.fused(self._setting.constants, self._backend.tuning.order, *zone)
 
     def _update(self, boxes: list[Box], steps: int = 1, counted: list[Box] | None = None) -> list[Kernel]:
         zones = sorted(self._regions.zones.items(), reverse=True)  # the interior comes last

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from nife import backends
 from nife.backends import precision
 from nife.backends.base import Setting
+from nife.backends.tuning import Tuning, tuning_for
 from nife.box import Box, extents, grown, nodes, overlap, slices, whole_box, within
 from nife.checks import instance, one_of, whole
 from nife.physics import boundaries, material, stencils
@@ -49,6 +50,7 @@ class Simulation:
         variant: str = "auto",
         threads: int | None = None,
         part: Subdomain | None = None,
+        tuning: Tuning | None = None,
     ) -> None:
         self.problem, self.dtype = instance(Problem, "problem", problem), precision(dtype)
         self.backend = backends.resolve(backend)
@@ -57,14 +59,15 @@ class Simulation:
         self._part = part or Subdomain(mesh)
         self.owned = self._part.owned
         kind = backends.backend_class(self.backend)
-        self.variant = variants.choose(variant, problem, self._part, self.backend, self.dtype, self._helpers)
+        self.tuning = tuning = tuning_for(self.backend, self._helpers, self._part.sharers, tuning)
+        self.variant = variants.choose(variant, problem, self._part, self.backend, self.dtype, self._helpers, tuning)
         depth = kind.depth if self.variant == "blocked" else 1
         self.stored = overlap(grown(self.owned, depth, depth), mesh)
-        self._engine = engine = kind(extents(self.stored), self.dtype, self.variant, self._helpers)
+        self._engine = engine = kind(extents(self.stored), self.dtype, self.variant, self._helpers, tuning)
         self.device, self.threads = engine.device, engine.threads
 
         constants = material.constants(problem)
-        operators = stencils.operators(constants, engine.order) if self.variant == "operators" else []
+        operators = stencils.operators(constants, tuning.order) if self.variant == "operators" else []
         work = len({field for stencil in operators for field in stencil.fields if field.volume == "work"})
         regions = Regions(problem, self._part, self.stored, engine, depth)
         self._require_memory(regions.size(WORDS + work))

@@ -6,6 +6,7 @@ import numpy as np
 
 from nife import backends
 from nife.backends.base import Backend
+from nife.backends.tuning import Tuning
 from nife.box import extents, nodes, whole_box
 from nife.checks import one_of
 from nife.physics import boundaries
@@ -17,7 +18,9 @@ from nife.solver.subdomain import Subdomain
 MARGIN = 8  # how many times larger a mesh must be for blocking to pay for a crust's launches too
 
 
-def choose(variant: str, problem: Problem, part: Subdomain, backend: str, dtype: np.dtype, threads: int) -> str:
+def choose(
+    variant: str, problem: Problem, part: Subdomain, backend: str, dtype: np.dtype, threads: int, tuning: Tuning
+) -> str:
     """`variant` checked, or for "auto" the fastest. All parts choose alike."""
     offered, kind = backends.VARIANTS[backend], backends.backend_class(backend)
     one_of(f"variant of the {backend} back end", variant, ("auto", *offered))
@@ -27,10 +30,9 @@ def choose(variant: str, problem: Problem, part: Subdomain, backend: str, dtype:
     if variant != "auto" or len(offered) == 1:
         return offered[0] if variant == "auto" else variant
     if crusted:
-        wins = alone and _wins_with_crust(problem, part, kind(problem.shape, dtype, "blocked", threads))
+        wins = alone and _wins_with_crust(problem, part, kind(problem.shape, dtype, "blocked", threads, tuning))
     else:
-        (nx, *rest), sharers = extents(part.owned), part.sharers  # who all draw on the same memory
-        wins = kind.blocking_wins((nx * sharers, *rest), dtype, threads * sharers)
+        wins = tuning.blocking_wins(extents(part.owned), dtype)
     return "fused" if part.maximum(np.array([not wins], float))[0] else "blocked"
 
 
@@ -38,7 +40,7 @@ def _wins_with_crust(problem: Problem, part: Subdomain, engine: Backend) -> bool
     """It needs a third state, which must not cost a mesh its place in memory."""
     regions, (nx, *rest) = Regions(problem, part, part.owned, engine, engine.depth), problem.shape
     return (
-        nodes(regions.unblocked) < engine.most_unblocked * math.prod(problem.shape)
-        and engine.blocking_wins((nx // MARGIN, *rest), engine.dtype, engine.threads)
+        nodes(regions.unblocked) < engine.tuning.most_unblocked * math.prod(problem.shape)
+        and engine.tuning.blocking_wins((nx // MARGIN, *rest), engine.dtype)
         and regions.size(WORDS) < 0.8 * engine.device.free_memory()
     )

@@ -1,31 +1,27 @@
 """The CPU's ways through a pass, each forced whatever the host: in place or not, and one row at a time or two."""
 
+import json
 import math
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from solver_cases import assert_right, outcome, problem_of, start_of
+from solver_cases import assert_right, outcome, problem_of, start_of, tuned
 
 import nife
-from nife.backends.cpu import backend as simd
 from nife.backends.cpu import source as simd_source
 from nife.solver.growth import CHECK_INTERVAL
 from roofline.hardware.thread_pool import ThreadPool
 
 
-def force(patch, rows=1, in_place=True, area=9999):
-    patch.setattr(simd, "_cache_per_thread", lambda _: (rows * simd.SMALL_L2, 0))
-    patch.setattr(simd, "LONG_ROW", 0)
-    patch.setattr(simd, "MOST_RIM", math.inf if in_place else -1)
-    patch.setattr(simd.NumbaBackend, "_area", lambda *_: area)
+def forced(rows=1, in_place=True, area=9999):
+    return tuned(area, paired_from=0 if rows == 2 else None, most_ghost_rows=math.inf if in_place else -1)
 
 
-def in_place_simulation(patch):
-    force(patch)
+def in_place_simulation():
     problem = problem_of((9, 7, 6))
-    sim = nife.Simulation(problem, "numba", variant="blocked", threads=2)
+    sim = nife.Simulation(problem, "numba", variant="blocked", threads=2, tuning=forced())
     assert sim.kernels[0].sweep.in_place
     sim.set_state(*start_of(problem))
     return sim, problem
@@ -43,20 +39,17 @@ def in_place_simulation(patch):
 def test_every_way_gives_the_same_bits(rows, in_place, shape, threads, area, batches):
     problem = problem_of(shape, ("rigid", "free", "free"))
     expected = outcome(problem, "numba", "fused", batches=batches, threads=1)
-    with pytest.MonkeyPatch.context() as patch:
-        force(patch, rows, in_place, area)
-        found = outcome(problem, "numba", "blocked", batches=batches, threads=threads)
+    found = outcome(problem, "numba", "blocked", batches=batches, threads=threads, tuning=forced(rows, in_place, area))
     for values, same in zip(found, expected, strict=True):
         np.testing.assert_array_equal(values, same)
 
 
 @pytest.mark.parametrize("rows", [1, 2])
 @pytest.mark.parametrize("ny", [12, 13])
-def test_layers_are_right_with_one_row_at_a_time_or_two(rows, ny, monkeypatch):
-    force(monkeypatch, rows)
+def test_layers_are_right_with_one_row_at_a_time_or_two(rows, ny):
     problem = problem_of((11, ny, 35), ("pml",) * 3, ("pml",) * 3, pml_nodes=3)
-    assert f"ROWS = {rows}" in nife.Simulation(problem, "numba", variant="fused").source()
-    assert_right(problem, "numba", "fused", threads=3)
+    assert f"ROWS = {rows}" in nife.Simulation(problem, "numba", variant="fused", tuning=forced(rows)).source()
+    assert_right(problem, "numba", "fused", threads=3, tuning=forced(rows))
 
 
 @pytest.mark.parametrize("variant", ["fused", "blocked"])
@@ -66,17 +59,18 @@ def test_rows_too_long_for_the_stack(variant):
 
 @pytest.mark.parametrize("faces", [("free",) * 3, ("pml",) * 3])
 def test_what_is_left_on_the_stack_does_no_harm(faces, monkeypatch):
-    force(monkeypatch, area=30)
     spoil = """    for i in range(width * {y_slots}):
         store(line, i * LANES, zero / zero)
 {scalars}"""
     monkeypatch.setattr(simd_source, "SWEEP", simd_source.SWEEP.replace("{scalars}", spoil))
-    assert_right(problem_of((16, 17, 43), high=faces, pml_nodes=3), "numba", "blocked", threads=3)
+    assert_right(
+        problem_of((16, 17, 43), high=faces, pml_nodes=3), "numba", "blocked", threads=3, tuning=forced(area=30)
+    )
 
 
 @pytest.mark.parametrize("launches", range(1, 8))
 def test_ctrl_c_straight_after_any_launch_loses_no_step(launches, monkeypatch):
-    sim, problem = in_place_simulation(monkeypatch)
+    sim, problem = in_place_simulation()
     run, countdown = ThreadPool.run, iter(range(launches - 1, -99, -1))
 
     def interrupted(pool, job):
@@ -93,8 +87,8 @@ def test_ctrl_c_straight_after_any_launch_loses_no_step(launches, monkeypatch):
 
 
 @pytest.mark.parametrize("mishap", ["refused state", "blow-up"])
-def test_what_is_left_in_the_other_state_does_no_harm(mishap, monkeypatch):
-    sim, problem = in_place_simulation(monkeypatch)
+def test_what_is_left_in_the_other_state_does_no_harm(mishap):
+    sim, problem = in_place_simulation()
     u, v = start_of(problem)
     if mishap == "refused state":
         with pytest.raises(ValueError, match="finite"):
@@ -107,18 +101,32 @@ def test_what_is_left_in_the_other_state_does_no_harm(mishap, monkeypatch):
     assert np.isfinite(sim.state()).all()
 
 
-def test_a_blow_up_in_place_is_noticed(monkeypatch):
-    sim, problem = in_place_simulation(monkeypatch)
+def test_a_blow_up_in_place_is_noticed():
+    sim, problem = in_place_simulation()
     sim.set_state(*(np.sign(field) * 3e38 for field in start_of(problem)))
     with pytest.raises(FloatingPointError, match="blew up"):
         sim.advance(CHECK_INTERVAL)
 
 
-def test_without_room_for_the_rims_a_pass_is_not_in_place(monkeypatch):
-    force(monkeypatch, area=30)
+def test_without_room_for_the_ghost_rows_a_pass_is_not_in_place(monkeypatch):
     problem = problem_of((20, 40, 6))
-    roomy = nife.Simulation(problem, "numba", variant="blocked", threads=2)
+    roomy = nife.Simulation(problem, "numba", variant="blocked", threads=2, tuning=forced(area=30))
     monkeypatch.setattr(nife.Simulation, "_require_memory", lambda *_: None)
     monkeypatch.setattr("roofline.hardware.cpu.Cpu.free_memory", lambda _: 1000)
-    tight = nife.Simulation(problem, "numba", variant="blocked", threads=2)
+    tight = nife.Simulation(problem, "numba", variant="blocked", threads=2, tuning=forced(area=30))
     assert [sim.kernels[0].sweep.in_place for sim in (roomy, tight)] == [True, False]
+
+
+def test_a_tuning_is_used_and_stored():
+    problem, tuning = problem_of((5, 6, 19)), tuned(vector_bits=128)
+    sim = nife.Simulation(problem, "numba", variant="fused", tuning=tuning)
+    assert "LANES = 4" in sim.source()
+    assert json.loads(sim.tuning.to_json())["vector_bits"] == 128
+    assert_right(problem, "numba", "fused", tuning=tuning)
+
+
+def test_a_wrong_tuning_is_refused():
+    with pytest.raises(ValueError, match="needs a NumpyTuning"):
+        nife.Simulation(problem_of((3, 3, 3)), "numpy", tuning=tuned())
+    with pytest.raises(ValueError, match="vector_bits"):
+        tuned(vector_bits=100)

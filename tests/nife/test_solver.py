@@ -12,7 +12,7 @@ from cases import KERNELS, misfit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracle import evolve
-from solver_cases import assert_right, outcome, problem_of, start_of
+from solver_cases import assert_right, outcome, problem_of, start_of, tuned
 
 import nife
 from nife.backends.cpu import tiling
@@ -83,13 +83,12 @@ def test_hourglass_weights(hourglass):
 
 @pytest.mark.parametrize("faces", [("free",) * 3, ("pml",) * 3])
 @pytest.mark.parametrize("variant", ["fused", "blocked"])
-def test_threads_and_tiles_do_not_change_a_bit(variant, faces, monkeypatch):
+def test_threads_and_tiles_do_not_change_a_bit(variant, faces):
     problem = problem_of((23, 19, 43), high=faces, pml_nodes=4)
     expected = outcome(problem, "numba", variant if "pml" in faces else "fused", threads=1)
-    monkeypatch.setattr("nife.backends.cpu.backend._leaves_cache", lambda *_: True)
     for threads, area in itertools.product((2, 3, 7), (9999, 10)):
-        monkeypatch.setattr("nife.backends.cpu.backend.NumbaBackend._area", lambda *_, area=area: area)
-        for values, same in zip(outcome(problem, "numba", variant, threads=threads), expected, strict=True):
+        found = outcome(problem, "numba", variant, threads=threads, tuning=tuned(area, streaming_bytes=0))
+        for values, same in zip(found, expected, strict=True):
             np.testing.assert_array_equal(values, same)
 
 
@@ -157,10 +156,9 @@ def test_reset_repeats_a_run_with_a_source_in_a_layer():
 
 
 @pytest.mark.parametrize("faces", [("free",) * 3, ("pml",) * 3])
-def test_nothing_of_a_blow_up_survives_a_reset(faces, monkeypatch):
-    monkeypatch.setattr("nife.backends.cpu.backend.NumbaBackend._area", lambda *_: 10)
-    problem = problem_of((23, 19, 43), high=faces, pml_nodes=4)
-    sim = nife.Simulation(problem, "numba", variant="blocked")
+def test_nothing_of_a_blow_up_survives_a_reset(faces):
+    problem, tuning = problem_of((23, 19, 43), high=faces, pml_nodes=4), tuned(area=10)
+    sim = nife.Simulation(problem, "numba", variant="blocked", tuning=tuning)
     sim.set_state(*(np.sign(field) * 3e38 for field in start_of(problem)))
     sim.advance(4)
     with pytest.raises(FloatingPointError):
@@ -168,7 +166,7 @@ def test_nothing_of_a_blow_up_survives_a_reset(faces, monkeypatch):
     sim.reset()
     sim.set_state(*start_of(problem))
     sim.advance(7)
-    np.testing.assert_array_equal(sim.read("v"), outcome(problem, "numba", "blocked", batches=[7])[1])
+    np.testing.assert_array_equal(sim.read("v"), outcome(problem, "numba", "blocked", batches=[7], tuning=tuning)[1])
 
 
 @pytest.mark.parametrize(
@@ -176,10 +174,10 @@ def test_nothing_of_a_blow_up_survives_a_reset(faces, monkeypatch):
     [("mirror", 400, 99, "blocked"), ("pml", 200, 99, "fused"), ("pml", 900, 99, "blocked"), ("pml", 900, 70, "fused")],
 )
 def test_auto_blocks_around_a_crust_only_if_it_is_thin_and_fits(face, size, free, chosen, monkeypatch):
-    monkeypatch.setattr("nife.backends.cpu.backend.NumbaBackend.blocking_wins", lambda *_: True)
     monkeypatch.setattr("roofline.hardware.cpu.Cpu.free_memory", lambda _: free * 1.5 * size**3)
     problem = random_problem((size,) * 3, boundary_high=(face,) * 3)
-    assert variants.choose("auto", problem, Subdomain(whole_box(problem.shape)), "numba", np.dtype("f4"), 8) == chosen
+    part, tuning = Subdomain(whole_box(problem.shape)), tuned(blocking_bytes=0, most_unblocked=0.1)
+    assert variants.choose("auto", problem, part, "numba", np.dtype("f4"), 8, tuning) == chosen
 
 
 def test_a_fluid_and_a_layered_material_equal_their_volumes():
@@ -199,13 +197,13 @@ def test_counts_come_from_the_kernels():
     assert 100 < fused.work(1).flops / 1000 < operators.work(1).flops / 1000
 
 
-def test_one_kernel_serves_many_sizes_in_100_bytes_a_node(monkeypatch):
+def test_one_kernel_serves_many_sizes_in_100_bytes_a_node():
     problems = [problem_of(shape) for shape in ((5, 6, 7), (100, 100, 100))]
     small, large = (nife.Simulation(problem, "numba", variant="fused", threads=2) for problem in problems)
     assert small.source() == large.source()
     assert nife.Simulation(problems[1], "numba", variant="blocked", threads=2).memory < 100 * 100**3
-    monkeypatch.setattr("nife.backends.cpu.backend.MOST_RIM", -1)  # only a pass in place needs a kernel of its own
-    assert nife.Simulation(problems[1], "numba", variant="blocked", threads=2).source() == small.source()
+    tuning = dataclasses.replace(small.tuning, most_ghost_rows=-1)  # only a pass in place needs a kernel of its own
+    assert nife.Simulation(problems[1], "numba", variant="blocked", threads=2, tuning=tuning).source() == small.source()
 
 
 def test_a_long_mesh_is_cut_into_many_tiles_of_equal_work():

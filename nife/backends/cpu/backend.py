@@ -1,7 +1,5 @@
 """The Numba back end: tiles for threads, and the arguments of the generated kernels."""
 
-import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,76 +12,45 @@ from nife.backends.cpu import ghost_rows, tiling
 from nife.backends.cpu.loops import Core
 from nife.backends.cpu.plan import Plan
 from nife.backends.cpu.source import SIZES, lower, reflect_source
+from nife.backends.tuning import CpuTuning, mesh_bytes
 from nife.backends.volume import Layout
 from nife.box import Box, common, whole_box
-from nife.physics.stencils import STATE, WORDS
+from nife.physics.stencils import STATE
 from roofline.hardware.cpu import LINE, cpu
 from roofline.integers import ceil_div
 
-LONG_ROW = 16  # vectors whose row buffer takes half of a Xeon's L1
-MOST_RIM = 0.1  # of the mesh, that a pass may have to copy for working in place to pay
-CROWD = 8  # threads that take all the bandwidth of memory, and so gain from moving fewer bytes
 REUSED_WORDS = 19  # per node of a tile's plane, between two uses of a value
-SMALL_L2 = 1 << 20  # bytes; a larger L2 comes with a slow L3, and one this small with an L3 that keeps up
-L3_SHARE = 8 << 20  # bytes of the last cache that a thread can count on; a virtual machine lists all of a shared one
-
-
-@functools.cache
-def _cache_per_thread(threads: int) -> tuple[int, int]:
-    """Bytes of L2 and L3. Where the system does not say, what any recent processor has."""
-    found, busy = cpu().caches(threads), min(threads, len(cpu().cores))
-    return found.get("L2", 0) // busy or 512 << 10, found.get("L3", 0) // busy
-
-
-def _leaves_cache(shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
-    l2, l3 = _cache_per_thread(threads)
-    return WORDS * math.prod(shape) * dtype.itemsize > threads * (l2 + min(l3, L3_SHARE))
 
 
 class NumbaBackend(Backend):
-    order = (0, 2, 1)
+    tuning: CpuTuning
     depth = 2
-    deep_layers = True
 
-    def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int) -> None:
-        super().__init__(shape, dtype, variant, threads)
+    def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int, tuning: CpuTuning) -> None:
+        super().__init__(shape, dtype, variant, threads, tuning)
         self.device = cpu()
         self.interleaved = variant != "operators"
-        self.pack = self.grain = lanes = cpu().lanes(dtype)
+        lanes = tuning.pack(dtype)
         blocks = ceil_div(shape[2], lanes)
         self.layout = Layout(shape, lanes, (shape[1] * blocks, blocks, 1), (2 * shape[1] + 4) * blocks + 4)
-        self.streaming = _leaves_cache(shape, dtype, threads)
-        self._slow_l3 = _cache_per_thread(threads)[0] > SMALL_L2
-        # Blocking gains a few percent anywhere, but pays for a crust only where memory is the limit.
-        self.most_unblocked = 0.1 * (threads >= CROWD or self._slow_l3)
         self._point_tables: tuple[NDArray[Any], ...] = ()  # the same for every kernel
-
-    @classmethod
-    def blocking_wins(cls, shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
-        return _leaves_cache(shape, dtype, threads)
 
     def _area(self, steps: int) -> int:
         """The most rows times vectors that a tile may have, for what it reads again to be in cache still."""
-        l2, l3 = _cache_per_thread(self.threads)
-        vector = cpu().vector_bits // 8
-        budget = l2 // 2 if self._slow_l3 else max(l2, l3) * 3 // 4  # small tiles need the rest for their rims
-        return budget // (REUSED_WORDS * steps * vector)
+        return max(self.tuning.tile_bytes // (REUSED_WORDS * steps * self.tuning.vector_bits // 8), 1)
 
     def _core(self, vectors: int) -> Core:
-        """For rows of that length.
-
-        Sweeping two long rows together halves the row buffer's trips to L2. That pays on a Xeon, but the second stream
-        from memory costs an EPYC more.
-        """
-        bits, paired = cpu().vector_bits, self._slow_l3 and self.interleaved and vectors >= LONG_ROW
-        return Core(self.layout.lanes, 8 * LINE // bits, 16 if bits == 256 else 32, 1 + paired)
+        """For rows of that length."""
+        tuning = self.tuning
+        paired = self.interleaved and tuning.paired_from is not None and vectors >= tuning.paired_from
+        return Core(self.layout.lanes, 8 * LINE // tuning.vector_bits, tuning.registers, 1 + paired)
 
     def _in_place(self, boxes: list[Box], tiles: list[Box], steps: int) -> bool:
         """If no other kernel or rank needs the old state, and the copies of the tiles' rims are small and have room."""
         if boxes != [whole_box(self.shape)]:
             return False
         room = self.device.free_memory() / 2 / (STATE * self.layout.vectors * self.layout.lanes * self.dtype.itemsize)
-        return ghost_rows.share(tiles, self.layout, steps) <= min(MOST_RIM, room)
+        return ghost_rows.share(tiles, self.layout, steps) <= min(self.tuning.most_ghost_rows, room)
 
     def sweep(self, tasks: Sequence[Task], boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
         layout, points, lanes = self.layout, setting.points, self.layout.lanes
@@ -107,7 +74,7 @@ class NumbaBackend(Backend):
             "x_stride": layout.strides[0],
             "y_stride": layout.strides[1],
             "steps": steps,
-            "streaming": self.streaming,
+            "streaming": mesh_bytes(self.shape, self.dtype) > self.tuning.streaming_bytes,
             "profile_stride": profiles.shape[2],
             "pulse_count": points.pulses.shape[1],
             "record_count": points.records.shape[1],

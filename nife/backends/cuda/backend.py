@@ -10,62 +10,36 @@ from numpy.typing import NDArray
 from nife.backends import naming
 from nife.backends.base import Backend, Call, Setting, Sweep, Task, TieTable, Volumes, joined, padded_profiles
 from nife.backends.cuda.points import PointTable
-from nife.backends.cuda.source import SIZES, Lowered, Shape, lower, reflect_source
+from nife.backends.cuda.source import SIZES, Lowered, lower, reflect_source
+from nife.backends.tuning import GpuTuning, Shape
 from nife.backends.volume import Layout
 from nife.box import Box, nodes, split
-from nife.physics.stencils import STATE, WORDS, Stencil
+from nife.physics.stencils import STATE, Stencil
 from roofline.hardware.gpu import gpu
 from roofline.integers import ceil_div
 
 SECTOR = 32  # bytes
 OVERSHOOT = 72  # rows that a patch may reach past the mesh
-MOST_PLANES = 32  # blocks that march further drift apart, and no longer find their rims in L2
-LAYER_COST = 1.5  # of a node in an absorbing layer, in interior nodes
 GRAPH_CALLS = (12, 1)  # how many calls the graphs hold
 
 
 class CupyBackend(Backend):
+    tuning: GpuTuning
     depth = 2
-    most_unblocked = 0.23
 
-    def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int) -> None:
-        super().__init__(shape, dtype, variant, threads)
+    def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int, tuning: GpuTuning) -> None:
+        super().__init__(shape, dtype, variant, threads, tuning)
         self.device = self.gpu = gpu()
         self.xp = self.gpu.xp
         lanes = SECTOR // dtype.itemsize
         blocks = ceil_div(shape[2], lanes)
         plane = shape[1] * blocks
         self.layout = Layout(shape, lanes, (plane, blocks, 1), 5 * plane + OVERSHOOT * blocks)
-        self.pack, self.grain = 8 // dtype.itemsize, lanes
         self._clock = self.xp.zeros(1, np.int32)  # added to the row of each launch, so that a graph can be replayed
         for row in 1, 0:  # so that CuPy compiles its kernel now
             self._clock.fill(row)
         self._points: dict[int, PointTable] = {}  # by the lanes of a pack
         self._graphs: dict[tuple[Call, int], Any] = {}
-
-    @classmethod
-    def blocking_wins(cls, shape: Sequence[int], dtype: np.dtype, threads: int) -> bool:
-        # Blocking trades flops for bytes, and most cards have few float64 flops to spare.
-        if dtype == np.float64 and gpu().xp.cuda.Device().attributes.get("SingleToDoublePrecisionPerfRatio", 2) > 4:
-            return False
-        return WORDS * math.prod(shape) * dtype.itemsize > 0.85 * gpu().caches()["L2"]
-
-    def _shape(self, stencil: Stencil, steps: int, whole: bool) -> Shape:
-        """The fastest found on an H100. Boxes are `whole` if they span the mesh along z."""
-        lanes = self.pack
-        if len(stencil.damped) > 1:
-            return Shape(1, 1, 16, 8, resident=2 * lanes, prefetch=True)
-        if stencil.damped == (0,) and lanes > 1:
-            return Shape(lanes, 1, 32, 7, resident=2, prefetch=True)
-        if stencil.damped == (2,) and lanes > 1:
-            return Shape(1, 1, 32, 14, ahead=True)
-        if stencil.damped:
-            return Shape(1, 1, 16, 14, resident=lanes, ahead=True)
-        if stencil.name != "step":
-            return Shape(2 * lanes, 1, 32, 8)
-        if steps == 1:
-            return Shape(lanes, 2, 32, 6, resident=2, ahead=True, align=1 + whole)
-        return Shape(lanes, 2, 32, 8 if self.gpu.properties["sharedMemPerBlockOptin"] >= 80 << 10 else 6, prefetch=True)
 
     def _patches(self, boxes: list[Box], shape: Shape, code: Lowered, slots: float) -> NDArray[Any]:
         """A row for each block. Boxes are cut along x into the chunks that finish soonest, `slots` blocks at a time."""
@@ -83,7 +57,7 @@ class CupyBackend(Backend):
             blocks = sum(ceil_div(len(x), planes) * len(patches) for x, patches in flat)
             return math.ceil(blocks / slots) * (planes + code.warm + 1)
 
-        planes = min(range(1, MOST_PLANES + 1), key=cost)
+        planes = min(range(1, self.tuning.most_planes + 1), key=cost)
         chunks = [(chunk, patches) for x, patches in flat for chunk in split(x, ceil_div(len(x), planes))]
         table = np.array([(x.start, x.stop, *patch, 0, 0) for x, patches in chunks for patch in patches], np.int32)
         table[:, 7] = np.unique(table[:, 0], return_inverse=True)[1]
@@ -99,14 +73,14 @@ class CupyBackend(Backend):
 
     def _sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int) -> Sweep:
         whole = all(len(box[2]) == self.shape[2] for box in boxes)
-        xp, points, shape = self.xp, setting.points, self._shape(stencil, steps, whole)
+        xp, points, shape = self.xp, setting.points, self.tuning.shape(stencil, self.dtype, steps, whole)
         places = naming.places(stencil, setting.volumes[0])
         code = lower(stencil, places, self.dtype.name, shape, steps, whole)
         kernel, threads = self.gpu.kernel(code.source, "sweep", "--fmad=false"), shape.width * shape.height
         kernel.max_dynamic_shared_size_bytes = code.shared
         resident = xp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(kernel.kernel.ptr, threads, code.shared)
         # Absorbing layers run beside the interior, and long chunks on a part of the card waste least.
-        share = min(LAYER_COST * nodes(boxes) / math.prod(self.shape), 1) if stencil.memories else 1
+        share = min(self.tuning.layer_cost * nodes(boxes) / math.prod(self.shape), 1) if stencil.memories else 1
         patches = self._patches(boxes, shape, code, max(share * resident * self.gpu.multiprocessors, 1))
         iterations = int((patches[:, 1] - patches[:, 0] + code.warm).sum())
         memory = xp.zeros(max(iterations * stencil.memories * threads * shape.rows * shape.lanes, 1), self.dtype)

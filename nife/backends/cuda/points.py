@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nife.solver.points import SparsePoints
+from nife.backends.base import Points
 
 NEVER = np.iinfo(np.int32).max
 SLACK = 32  # bytes past a `Point` that a cursor reads to warm the cache
@@ -15,7 +15,7 @@ SLACK = 32  # bytes past a `Point` that a cursor reads to warm the cache
 class PointTable:
     """A `Point` for each column of `lanes` nodes, plane and pulse, in that order, and then one for records."""
 
-    def __init__(self, points: SparsePoints, shape: Sequence[int], lanes: int, groups: int, xp: Any) -> None:
+    def __init__(self, points: Points, shape: Sequence[int], lanes: int, groups: int, xp: Any) -> None:
         x, y, z = points.node
         self._sizes = sizes = shape[1] * groups, shape[0], points.pulses.shape[1] + 1
         turn = np.where(points.record < 0, points.pulse, sizes[2] - 1)

@@ -12,6 +12,7 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from nife.backends.naming import SCALARS, Place, invariants
+from nife.backends.tuning import Shape
 from nife.physics.stencils import LAYER_MEMORIES, PROFILES, STATE, Field, Memory, Profile, Stencil, reflection
 from roofline.codegen import Expr, ordered, symbol
 from roofline.codegen.pipeline import depth, pipelined, substitute
@@ -22,19 +23,6 @@ X, Y, Z = range(3)
 
 # The integers that a kernel is given, as arguments.
 SIZES = ("ny", "groups", "margin", "x_stride", "profile_stride", "pulse_count", "record_count", "row")
-
-
-class Shape(NamedTuple):
-    """How a kernel is laid over threads."""
-
-    lanes: int  # nodes per thread along z
-    rows: int  # nodes per thread along y
-    width: int  # threads along z, a divisor of 32
-    height: int  # threads along y
-    resident: int = 1  # blocks that must fit on a multiprocessor
-    ahead: bool = False  # load the next plane into registers a turn early
-    prefetch: bool = False  # or only into L2
-    align: int = 1  # the rim along z is a multiple of this many threads, so that stores fill whole sectors
 
 
 class Lowered(NamedTuple):

@@ -40,7 +40,9 @@ PROBLEMS: dict[str, tuple[tuple[int, ...], dict[str, Any]]] = {
 _shared: weakref.WeakValueDictionary[str, Simulation] = weakref.WeakValueDictionary()
 
 
-def _job(sim: Simulation, run: Any, updates: int, flops: float, size: float, **more: Any) -> Job:
+def _job(
+    sim: Simulation, run: Any, updates: int, flops: float, size: float, details: dict[str, Any], **more: Any
+) -> Job:
     problem = sim.problem
     faces = "absorbing" if "pml" in problem.boundary_high else "free"
     return Job(
@@ -54,6 +56,7 @@ def _job(sim: Simulation, run: Any, updates: int, flops: float, size: float, **m
         items=math.prod(problem.shape) * updates,
         unit="node updates",
         check=partial(check, sim.backend, sim.variant, sim.dtype.name, faces),
+        details=details | {"tuning": sim.tuning.to_json()},
         **more,
     )
 

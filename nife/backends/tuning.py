@@ -1,0 +1,202 @@
+"""The choices that fit each back end to its hardware. They change the speed of a simulation, not its scheme."""
+
+import dataclasses
+import functools
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nife.checks import one_of
+from nife.physics.scheme import Order
+from nife.physics.stencils import WORDS, Stencil
+from roofline.hardware.cpu import cpu
+from roofline.hardware.gpu import gpu
+
+SMALL_L2 = 1 << 20  # bytes; cores with more (Xeons) have a slow L3, and the others (EPYCs) an L3 that keeps up
+L3_SHARE = 8 << 20  # bytes of the last cache that a thread can count on; a virtual machine lists all of a shared one
+SATURATING_THREADS = 8  # this many take all the bandwidth of memory, and so gain from moving fewer bytes
+
+
+def mesh_bytes(shape: Sequence[int], dtype: np.dtype) -> int:
+    """What a fused step moves."""
+    return WORDS * math.prod(shape) * dtype.itemsize
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    """What the solver needs to know of any back end. Vary a default with `dataclasses.replace`."""
+
+    order: Order = (0, 1, 2)  # of the axes, in the stages of an operator
+    deep_layers: bool = False  # whether nodes that have only layer cells around them get a kernel of their own
+    blocking_bytes: int = 0  # a mesh that moves more in a step is faster with time blocking
+    most_unblocked: float = 0.0  # the share of a mesh that may take single steps, for blocking the rest to pay
+
+    def pack(self, dtype: np.dtype) -> int:
+        """Nodes along z that a kernel stores together, even at the end of a box."""
+        return 1
+
+    def blocking_wins(self, shape: Sequence[int], dtype: np.dtype) -> bool:
+        return mesh_bytes(shape, dtype) > self.blocking_bytes
+
+    def to_json(self) -> str:
+        """One line, as stored with results."""
+        return json.dumps(dataclasses.asdict(self), separators=(",", ":"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumpyTuning(Tuning):
+    tile_nodes: int = 1 << 16  # few enough for the temporaries to stay in cache
+    tile_planes: int = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class CpuTuning(Tuning):
+    order: Order = (0, 2, 1)
+    deep_layers: bool = True
+    vector_bits: int
+    registers: int  # vector registers
+    tile_bytes: int  # of cache, for what a tile reads again
+    paired_from: int | None  # rows of this many vectors or more are swept in pairs; with None, none are
+    streaming_bytes: int  # a mesh that moves more in a step is written past the caches
+    most_ghost_rows: float = 0.1  # the share of the mesh that a pass may copy, for working in place to pay
+
+    def __post_init__(self) -> None:
+        one_of("vector_bits", str(self.vector_bits), ("128", "256", "512"))
+        if self.registers < 2:
+            raise ValueError(f"registers must be at least 2, not {self.registers}")
+
+    def pack(self, dtype: np.dtype) -> int:
+        return self.vector_bits // 8 // dtype.itemsize
+
+
+class Shape(NamedTuple):
+    """How a CUDA kernel is laid over a thread block."""
+
+    lanes: int  # nodes per thread along z
+    rows: int  # nodes per thread along y
+    width: int  # threads along z, a divisor of 32
+    height: int  # threads along y
+    resident: int = 1  # blocks that must fit on a multiprocessor
+    ahead: bool = False  # load the next plane into registers a turn early
+    prefetch: bool = False  # or only into L2
+    align: int = 1  # the block's halo along z is a multiple of this many threads, so that stores fill whole sectors
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """The shape of each kind of kernel, in one precision."""
+
+    operator: Shape
+    fused: Shape
+    blocked: Shape
+    layers: tuple[Shape, Shape, Shape]  # for an absorbing layer across x, y or z
+    corners: Shape  # where layers meet
+
+
+def h100_shapes(lanes: int, blocked_height: int = 8) -> Shapes:
+    """The fastest found on an H100, for a precision with `lanes` values in 8 bytes."""
+    across_x = across_y = across_z = Shape(1, 1, 16, 14, resident=lanes, ahead=True)
+    if lanes > 1:
+        across_x, across_z = Shape(lanes, 1, 32, 7, resident=2, prefetch=True), Shape(1, 1, 32, 14, ahead=True)
+    return Shapes(
+        operator=Shape(2 * lanes, 1, 32, 8),
+        fused=Shape(lanes, 2, 32, 6, resident=2, ahead=True, align=2),
+        blocked=Shape(lanes, 2, 32, blocked_height, prefetch=True),
+        layers=(across_x, across_y, across_z),
+        corners=Shape(1, 1, 16, 8, resident=2 * lanes, prefetch=True),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuTuning(Tuning):
+    most_unblocked: float = 0.23
+    float32: Shapes
+    float64: Shapes
+    blocks_float64: bool  # blocking trades flops for bytes, and most cards have few float64 flops to spare
+    most_planes: int = 32  # blocks that march further drift apart, and no longer find their halos in L2
+    layer_cost: float = 1.5  # of a node in an absorbing layer, in interior nodes
+
+    def _shapes(self, dtype: np.dtype) -> Shapes:
+        return self.float64 if dtype == np.float64 else self.float32
+
+    def pack(self, dtype: np.dtype) -> int:
+        shapes = self._shapes(dtype)
+        return max(shape.lanes for shape in (shapes.fused, shapes.blocked, *shapes.layers, shapes.corners))
+
+    def blocking_wins(self, shape: Sequence[int], dtype: np.dtype) -> bool:
+        return (self.blocks_float64 or dtype != np.float64) and super().blocking_wins(shape, dtype)
+
+    def shape(self, stencil: Stencil, dtype: np.dtype, steps: int, whole: bool) -> Shape:
+        """For `steps` steps a pass. Boxes are `whole` if they span the mesh along z; only then is alignment kept."""
+        shapes = self._shapes(dtype)
+        if stencil.damped:
+            found = shapes.corners if len(stencil.damped) > 1 else shapes.layers[stencil.damped[0]]
+        elif stencil.name != "step":
+            found = shapes.operator
+        else:
+            found = shapes.fused if steps == 1 else shapes.blocked
+        return found if whole else found._replace(align=1)
+
+
+@functools.cache
+def _cache_per_thread(threads: int) -> tuple[int, int]:
+    """Bytes of L2 and L3. Where the system does not say, what any recent processor has."""
+    found, busy = cpu().caches(threads), min(threads, len(cpu().cores))
+    return found.get("L2", 0) // busy or 512 << 10, found.get("L3", 0) // busy
+
+
+def cpu_tuning(threads: int, sharers: int = 1) -> CpuTuning:
+    """The default for this processor, for each of `sharers` ranks that run `threads` threads on it."""
+
+    def cached_bytes(busy: int) -> int:
+        l2, l3 = _cache_per_thread(busy)
+        return threads * (l2 + min(l3, L3_SHARE))
+
+    (l2, l3), bits = _cache_per_thread(threads), cpu().vector_bits
+    slow_l3 = l2 > SMALL_L2
+    return CpuTuning(
+        blocking_bytes=cached_bytes(threads * sharers),
+        # Blocking gains a few percent anywhere, but makes up for unblocked nodes only where memory is the limit.
+        most_unblocked=0.1 if threads >= SATURATING_THREADS or slow_l3 else 0.0,
+        vector_bits=bits,
+        registers=16 if bits == 256 else 32,
+        tile_bytes=l2 // 2 if slow_l3 else max(l2, l3) * 3 // 4,  # the rest is for the rows around a tile
+        # The row buffer of 16 vectors takes half of a Xeon's L1, and pairing rows halves its trips to L2. On an EPYC
+        # the second stream from memory costs more than that saves.
+        paired_from=16 if slow_l3 else None,
+        streaming_bytes=cached_bytes(threads),
+    )
+
+
+def gpu_tuning_for(l2_bytes: int, shared_bytes: int, float64_slowdown: int) -> GpuTuning:
+    """For a card with this much L2, and this much shared memory for a block."""
+    height = 8 if shared_bytes >= 80 << 10 else 6
+    return GpuTuning(
+        blocking_bytes=int(0.85 * l2_bytes),
+        float32=h100_shapes(2, height),
+        float64=h100_shapes(1, height),
+        blocks_float64=float64_slowdown <= 4,
+    )
+
+
+def gpu_tuning(sharers: int = 1) -> GpuTuning:
+    """The default for the current card, for each of `sharers` ranks that use it."""
+    device = gpu()
+    slowdown = device.xp.cuda.Device().attributes.get("SingleToDoublePrecisionPerfRatio", 2)
+    return gpu_tuning_for(device.caches()["L2"] // sharers, device.properties["sharedMemPerBlockOptin"], slowdown)
+
+
+def tuning_for(backend: str, threads: int, sharers: int = 1, given: Any = None) -> Tuning:
+    """The `given` tuning, checked against the back end, or with None the default for the hardware at hand."""
+    kind = {"numpy": NumpyTuning, "numba": CpuTuning, "cupy": GpuTuning}[backend]
+    if given is None:
+        if backend == "numpy":
+            return NumpyTuning()
+        return cpu_tuning(threads, sharers) if backend == "numba" else gpu_tuning(sharers)
+    if not isinstance(given, kind):
+        raise ValueError(f"the {backend} back end needs a {kind.__name__} as its tuning, not {type(given).__name__}")
+    return given
