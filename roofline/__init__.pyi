@@ -6,5 +6,6 @@ from .model import Point as Point
 from .model import Roof as Roof
 from .probes import probe as probe
 from .report.rooflines import plot as plot
+from .report.study import Study as Study
 from .roof_files import read_roof as read_roof
 from .runner.results import load as load

@@ -1,4 +1,4 @@
-"""Declaring a benchmark once, for asv and for `nife bench` alike."""
+"""Declaring a benchmark once, for asv and for `run_suite` alike."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -50,6 +50,7 @@ class Workload:
     budget: float = 0.25  # seconds of timing per case, exceeded only to take `samples` samples
     samples: int = 3
     figures: tuple[str, ...] = ("seconds", "bandwidth", "intensity")  # the columns of the table that asv tracks
+    packages: tuple[str, ...] = ()  # distributions that it runs on, whose versions are stored with the results
 
     def cases(self, quick: bool = False) -> Iterator[dict[str, Any]]:
         if quick and self.quick is None:

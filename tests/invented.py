@@ -1,8 +1,9 @@
-"""Invented results in the shape of a full run, for testing what reads and draws them."""
+"""Invented results, for tests that need figures whose right answer is known."""
 
 import itertools
 
 from roofline.model import Ceiling, Roof
+from roofline.report.sheets import gather
 from roofline.roof_files import to_dict
 from roofline.runner import journal
 
@@ -37,46 +38,11 @@ def solver(sizes=SIZES):
         yield case("solver", n / rate * size**0.1, 250 * n, traffic * n, n, details, **axes) | {"working_set": 16 * n}
 
 
-def everything():
-    yield from solver()
-    for threads in 1, 2:
-        yield case("solver_threads", 1 / threads**0.9, items=2e8, threads=threads)
-    for backend, steps in ("numpy", 5), ("numba", 100):
-        for size in SIZES:
-            yield case("paper", size**3 / 1e6, details={"steps": steps}, backend=backend, size_=size)
-        for operator, phase in ("strain", "stress"), ("force", "acceleration"), ("upload", "transfer"):
-            details = {"phase": phase, "size": 200}
-            yield case("operators", len(operator) / steps, details=details, backend=backend, operator=operator)
-    for side in "problem", "cube":
-        yield case(
-            "solver_cases", items=2e8, details={"chosen": "fused"}, backend="numba", problem="float64", side=side
-        )
+def offsets():
     curves = itertools.product(("cache", "DRAM"), ("store", "load", "both"), ("plain", "peeled", "staged"), range(33))
     for memory, access, variant, offset in curves:
         seconds, details = 1.3 if offset % 8 and variant == "plain" else 1, {"word": 4, "line": 64, "sector": 32}
         yield case("offsets", seconds, 0, details=details, memory=memory, access=access, variant=variant, offset=offset)
-    for memory, distance in itertools.product(("cache", "DRAM"), (0, 64, 256, 1024, 2048)):
-        yield case("aliasing", 0.1 + 1 / (10 + distance), memory=memory, kernel="copy", distance=distance)
-    counts = {"paper_flops": 48150, "paper_bytes": 10620, "element_flops": 30000, "element_bytes": 9000}
-    for order, cores in itertools.product((2, 4, 8), ("one", "all")):
-        yield case("sem_peak", 0.6 if cores == "one" else 0.3, 3e10 + order * 1e9, order=order, cores=cores)
-        for access, (width, seconds) in itertools.product(("direct", "indirect"), (("scalar", 4), ("256", 0.8))):
-            axes = {"order": order, "access": access, "width": width, "cores": cores}
-            yield case("sem", seconds, 3e10, 9e9 / order**0.3 * len(access) / 6, 1e6, counts, **axes)
-    for order, access, threads in itertools.product((2, 4, 8), ("direct", "indirect"), (1, 2)):
-        yield case("sem_scaling", order * len(access) / threads, items=1e7, order=order, access=access, threads=threads)
-    for ordering in "natural", "shuffled", "rcm":
-        yield case("sem_ordering", len(ordering), items=1e7, ordering=ordering)
-    for size, method in itertools.product((1024, 2**26), ("fused", "eager", "numexpr", "triad")):
-        yield case("expression", size * len(method) / 1e10, 9 * size, 16 * size, size_=size, method=method)
-    for size, method, scope in itertools.product((1024, 2048, 4096), ("scalar", "simd"), ("kernel", "total")):
-        yield case("mandelbrot", len(method) / 50, 1e10, 1e8, size_=size, method=method, scope=scope)
-    for ranks, mode, workers in itertools.product((1, 2), ("strong", "weak"), ("threads", "ranks")):
-        details = {"side": 128, "halo_bytes": 24, "grid": f"{ranks}×1×1"}
-        yield case("mpi_scaling", ranks**-0.9, items=1e8, details=details, ranks=ranks, mode=mode, workers=workers)
-    for message in 8, 2**21:
-        details = {"library": "MPI", "route": "one host"}
-        yield case("mpi_link", 1e-5 + message / 5e9, 0, message, details=details, message=message)
 
 
 def write(folder, cases, machine="box", commit="a" * 40, committed=1e9, scale=1.0):
@@ -86,3 +52,9 @@ def write(folder, cases, machine="box", commit="a" * 40, committed=1e9, scale=1.
     for record in {"device": "cpu", "roof": to_dict(roof(scale))}, *cases:
         journal.append(path, record)
     return path
+
+
+def view(folder, heading):
+    """The only sheet in `folder`, as the study of that heading sees it."""
+    [sheet], _ = gather(folder)
+    return next(view for study, view in sheet.views.items() if study.heading == heading)

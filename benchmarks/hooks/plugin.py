@@ -24,7 +24,7 @@ get_environments, run_benchmarks, unroll_result = (
     run.run_benchmarks,
     compare.unroll_result,
 )
-load_data = Results.load_data
+load_data, save_machine = Results.load_data, Machine.save
 
 
 def this_machine(machine_name: str | None = None, **_: Any) -> Machine:
@@ -34,6 +34,12 @@ def this_machine(machine_name: str | None = None, **_: Any) -> Machine:
     cpus, ram = str(len(os.sched_getaffinity(0))), f"{round(util.get_memsize() / 2**30)} GiB"
     vars(machine).update(machine=name, os=platform.system(), arch=platform.machine(), cpu=cpu, num_cpu=cpus, ram=ram)
     return machine
+
+
+def save_new_machine(machine: Machine, folder: str) -> None:
+    """Leave a stored description as it is. Each run's own file has the hardware as it was then."""
+    if not Path(folder, machine.machine, "machine.json").exists():
+        save_machine(machine, folder)
 
 
 def environments_with_cupy(conf: Any, *args: Any, **options: Any) -> Any:
@@ -71,6 +77,7 @@ def unroll_times(name: str, *args: Any) -> Iterator[Any]:
 
 def setup() -> None:
     Machine.load = staticmethod(this_machine)
+    Machine.save = save_new_machine
     Results.load_data = load_noting_folder
     environment.get_environments = environments_with_cupy
     run.run_benchmarks = run_with_journal

@@ -17,7 +17,7 @@ def command(
     listing: Annotated[bool, typer.Option("--list", help="List the workloads and measure nothing.")] = False,
 ) -> None:
     """Measure the roofs and the workloads, then draw them and write a report."""
-    from nife.workloads import discover
+    from nife.workloads import discover, studies
     from roofline.runner import suite
 
     workloads = discover(names or ())
@@ -34,9 +34,11 @@ def command(
     from roofline.report.sheets import gather
 
     sheets, found = gather(path)
+    for sheet in sheets:
+        sheet.studies = studies()
     summary.warn(sheets, found.notes)
     export.write_csv(export.everything(sheets, found), output / "results.csv")
-    save_sheets(sheets, output / "figures", [])
+    save_sheets(sheets, output / "figures")
     write_report(sheets, output / "report.html", found.notes)
     for sheet in sheets:
         if sheet.measured:

@@ -1,23 +1,32 @@
-"""The benchmark suite: each module here, and the probes, declare theirs as `WORKLOADS`."""
+"""Nife's benchmarks. Each module or package here declares `STUDIES`, or just `WORKLOADS` if it has no figures."""
 
 import importlib
 import pkgutil
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Iterator, Sequence
 
+from roofline.report.study import Study, registered, workloads
 from roofline.workload import Workload
+
+LIBRARIES = {"numpy": "NumPy", "numba": "Numba", "cupy": "CuPy"}
+
+
+def studies() -> list[Study]:
+    """All that are registered. Nife's own are among them even if it runs from a source tree, with no entry point."""
+    return registered(also=STUDIES)
 
 
 def discover(patterns: Sequence[str] = ()) -> list[Workload]:
     """Every workload, or those whose names match a shell pattern such as "solver*"."""
-    modules = [f"{__name__}.{found.name}.cases" for found in pkgutil.iter_modules(__path__) if found.ispkg]
-    workloads = [
-        workload
-        for module in ("roofline.probes.workloads", *modules)
-        for workload in getattr(importlib.import_module(module), "WORKLOADS", ())
-    ]
-    names = [workload.name for workload in workloads]
-    for pattern in patterns:
-        if not any(fnmatchcase(name, pattern) for name in names):
-            raise ValueError(f"no workload is called {pattern!r}; there are {', '.join(names)}")
-    return [w for w in workloads if any(fnmatchcase(w.name, pattern) for pattern in patterns or ["*"])]
+    return workloads(studies(), patterns)
+
+
+def _declared() -> Iterator[Study]:
+    for found in pkgutil.iter_modules(__path__):
+        if found.name != "__main__":
+            module = importlib.import_module(f"{__name__}.{found.name}")
+            yield from getattr(module, "STUDIES", ())
+            if hasattr(module, "WORKLOADS") and not hasattr(module, "STUDIES"):
+                yield Study(found.name, module.WORKLOADS)
+
+
+STUDIES = list(_declared())

@@ -16,7 +16,7 @@ def command(
     everything: Annotated[bool, typer.Option("--all", help="List the cases that did not change too.")] = False,
 ) -> None:
     """Set two commits or machines side by side; exit with 1 for a slowdown."""
-    from roofline.report import summary
+    from roofline.report import comparison, summary
     from roofline.runner import compare
 
     if not 0 <= threshold < float("inf"):
@@ -28,6 +28,6 @@ def command(
         found = compare.changes(old, new, threshold)
         if found.verdict.isin(["new", "missing"]).all():
             raise ValueError(f"{old.name} and {new.name} have no measured case in common")
-        compare.tabulate(found, f"{old.name} → {new.name}", everything).show()
+        comparison.tabulate(found, f"{old.name} → {new.name}", everything).show()
         slower |= (found.verdict == "slower").any()
     raise typer.Exit(int(slower))

@@ -15,19 +15,19 @@ def command(
     from roofline.probes.workloads import ALIASING, OFFSETS
     from roofline.report import summary
     from roofline.report.files import save_sheets
+    from roofline.report.sections import sections
     from roofline.report.sheets import gather
     from roofline.runner.suite import run_suite
-    from roofline.studies.alignment import offsets
 
     check_folder(output)
     path = run_suite([OFFSETS, ALIASING], output, [device] if device else None, quick, roofs=False)
-    sheets, found = gather(path, device=device)
+    sheets, _ = gather(path, device=device)
     for sheet in sheets:
-        for part in offsets(sheet) if "offsets" in sheet.measured else ():
+        for part in (exhibit for section in sections(sheet) for exhibit in section.exhibits):
             if isinstance(part, summary.Table):
                 part.heading += f" on {sheet.title}"
                 part.show()
-    written = save_sheets(sheets, output / "figures", found.notes)
+    written = save_sheets(sheets, output / "figures")
     print(f"Wrote {path}, and {len(written)} files to {output / 'figures'}")
     failed = [row for row in summary.unmeasured(sheets).rows if row[2] == "failed"]
     for cases, _, _, reason in failed:

@@ -27,7 +27,7 @@ def command(
     check_folder(output)
     sheets, found = gather(source, roof, points, device, commit)
     output = output or beside(source, roof, "figures")
-    written = save_sheets(sheets, output, found.notes, formats or ())
+    written = save_sheets(sheets, output, formats or ())
     summary.warn(sheets, found.notes)
     if not written:
         raise ValueError("nothing was measured that could be drawn")

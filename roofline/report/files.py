@@ -13,9 +13,9 @@ import matplotlib
 from roofline.hardware.topology import default_threads
 from roofline.model import Point, Roof
 from roofline.report.panels import Chart
-from roofline.report.sheets import Sheet, gather
+from roofline.report.sections import charts, sections
+from roofline.report.sheets import Sheet
 from roofline.report.style import RC
-from roofline.studies import charts, sections
 
 # Without a date, the same results give the same bytes.
 FORMATS: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
@@ -23,14 +23,14 @@ DPI = 160
 Drawn = TypeVar("Drawn")
 
 
-def save_sheets(sheets: Iterable[Sheet], folder: Path, notes: list[str], formats: Sequence[str] = ()) -> list[Path]:
+def save_sheets(sheets: Iterable[Sheet], folder: Path, formats: Sequence[str] = ()) -> list[Path]:
     """Write `<machine>/<device>-<figure>.<format>` under `folder`."""
     if unknown := [name for name in formats if name not in FORMATS]:
         raise ValueError(f"the format must be one of {', '.join(FORMATS)}, not {unknown[0]!r}")
     jobs = [
         (chart, sheet.title, [stem.with_suffix(f".{name}") for name in formats or FORMATS])
         for sheet in sheets
-        for chart in charts(sections(sheet, notes))
+        for chart in charts(sections(sheet))
         for stem in [folder / _plain(sheet.machine) / _plain(f"{sheet.device}-{chart.name}")]
     ]
     on_all_cores(_save, jobs)
@@ -57,11 +57,6 @@ def _plain(name: str) -> str:
     return re.sub(r"\W+", "-", name).strip("-")
 
 
-def save_figures(results: str | Path, folder: str | Path) -> list[Path]:
-    """Draw whatever the results in a folder or a journal hold."""
-    return save_sheets(gather(Path(results))[0], Path(folder), [])
-
-
 def save_roof_figures(points: Iterable[Point], roof: Roof, folder: str | Path) -> list[Path]:
     """Draw the original and the cache-aware roofline, and the working-set sweep if the roof has one."""
-    return save_sheets([Sheet("", roof.device or "", roof, points=list(points))], Path(folder), [])
+    return save_sheets([Sheet("", roof.device or "", roof, points=list(points))], Path(folder))

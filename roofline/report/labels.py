@@ -18,7 +18,7 @@ DIRECTIONS = [(1, 0), (-1, 0), (0.7, -0.7), (0.7, 0.7), (-0.7, 0.7), (-0.7, -0.7
 
 
 class Labels:
-    """Everything on the axes is kept as a chain of discs, in points, so that slanted text is treated like any other."""
+    """Finds free places for text. Lines, markers and text at any angle are approximated by discs, in points."""
 
     def __init__(self, ax: Axes) -> None:
         self.ax = ax
@@ -65,8 +65,8 @@ class Labels:
             for step, distance in enumerate(np.arange(reach + 8, max(length - reach / 4, reach + 9), 8)):
                 foot, lift = first + distance * ahead, up * side * (HALF + 1.5)
                 chain = _chain(foot + lift - (reach - 2) * ahead, foot + lift + (reach - 2) * ahead)
-                cost = self._cost(chain) - (side == 0) * LINE * len(chain)  # it may interrupt its own line
-                cost += 2 * (distance > max(length - reach, reach + 8))  # or run a little past its end
+                cost = self._cost(chain) - (side == 0) * LINE * len(chain)  # covering its own line is free
+                cost += 2 * (distance > max(length - reach, reach + 8))  # running past the line's end costs a little
                 options.append((cost + penalty + step / 1000, foot, lift, chain))
                 if cost <= 0:
                     break

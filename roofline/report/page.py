@@ -14,13 +14,14 @@ from markupsafe import Markup
 
 from roofline.report.files import on_all_cores
 from roofline.report.panels import Chart
+from roofline.report.sections import charts, sections
 from roofline.report.sheets import Sheet
-from roofline.report.summary import facts, highlights, unmeasured, verdicts
-from roofline.studies import charts, sections
+from roofline.report.summary import facts, highlights, undrawn, unmeasured, verdicts
 
 
 def write_report(sheets: Sequence[Sheet], path: Path, notes: list[str]) -> None:
-    parts = [_part(sheet, notes) for sheet in sheets if sheet.roof or sheet.measured]
+    notes = [*notes, *undrawn(sheets)]
+    parts = [_part(sheet) for sheet in sheets if sheet.roof or sheet.measured]
     wanted = [chart for part in parts for chart in charts(part["sections"])]
     drawn = dict(zip(wanted, on_all_cores(_svg, [(chart,) for chart in wanted]), strict=True))
     loader = jinja2.PackageLoader(__name__, "")
@@ -31,13 +32,13 @@ def write_report(sheets: Sequence[Sheet], path: Path, notes: list[str]) -> None:
     path.write_text(page, encoding="utf-8")
 
 
-def _part(sheet: Sheet, notes: list[str]) -> dict[str, Any]:
+def _part(sheet: Sheet) -> dict[str, Any]:
     return {
         "title": sheet.title or "Your kernels",
         "facts": facts(sheet),
         "remarks": sheet.roof.remarks if sheet.roof else (),
         "highlights": highlights(sheet),
-        "sections": sections(sheet, notes),
+        "sections": sections(sheet),
         "verdicts": verdicts(sheet),
     }
 

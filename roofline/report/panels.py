@@ -31,7 +31,7 @@ class Series:
     span: tuple[ArrayLike, ArrayLike] | None = None  # the ends of the error bars
     tips: Sequence[str] = ()
     guide: bool = False  # not measured here: a model, an ideal or a published figure
-    like: str | None = None  # the series whose look this one borrows; "" for plain grey
+    like: str | None = None  # the series whose style this one borrows; "" for plain grey
 
 
 class Panel(Protocol):
@@ -43,11 +43,11 @@ class Panel(Protocol):
     def room(self) -> tuple[float, float]:
         """Inches for the labels on the left, and for the height of the axes."""
 
-    def draw(self, ax: Axes, look: Mapping[str, Style], hover: bool) -> None: ...
+    def draw(self, ax: Axes, style_of: Mapping[str, Style], hover: bool) -> None: ...
 
 
 def add_tips(ax: Axes, x: ArrayLike, y: ArrayLike, tips: Sequence[str]) -> None:
-    """Unseen markers that carry text into an SVG file as links, for the report to show on hover."""
+    """Invisible markers that carry text into an SVG file as links, for the report to show on hover."""
     if len(tips):
         targets = ax.scatter(x, y, s=70, color="#00000001", linewidths=0, zorder=9)
         targets.set_urls([f"tip:{quote(tip)}" for tip in tips])
@@ -70,12 +70,12 @@ class Lines:
         highest = max((np.max(np.asarray(series.y, float)) for series in self.series), default=0)
         return 0.72 if highest < 5000 else 0.85, self.height
 
-    def draw(self, ax: Axes, look: Mapping[str, Style], hover: bool) -> None:
+    def draw(self, ax: Axes, style_of: Mapping[str, Style], hover: bool) -> None:
         for series in self.series:
             x, y = np.asarray(series.x, float), np.asarray(series.y, float)
-            style = _guide(look[series.name]) if series.guide else look[series.name]
+            style = _guide(style_of[series.name]) if series.guide else style_of[series.name]
             ax.plot(x, y, linewidth=1.1, markersize=2.2 if len(x) > 16 else 4, **style)
-            if series.span:  # an artist, unlike a plot, leaves the limits to the medians
+            if series.span:  # added as an artist, so that error bars do not widen the axes
                 gap = np.full_like(x, np.nan)
                 bars = np.c_[x, x, gap].ravel(), np.c_[*series.span, gap].ravel()
                 ax.add_artist(Line2D(*bars, color=style["color"], linewidth=0.7, alpha=0.7))
@@ -136,12 +136,12 @@ class Bars:
     def room(self) -> tuple[float, float]:
         return max(map(width, self._names())) / 72 + 0.25, 0.2 * len(self._names()) + 0.1
 
-    def draw(self, ax: Axes, look: Mapping[str, Style], hover: bool) -> None:
+    def draw(self, ax: Axes, style_of: Mapping[str, Style], hover: bool) -> None:
         row, longest = 0, max(np.max(np.asarray(series.y, float)) for series in self.series)
         for series in self.series:
             values = np.asarray(series.y, float)
             rows, row = row + np.arange(len(values)), row + len(values)
-            bars = ax.barh(rows, values, 0.7, color=look[series.name]["color"])
+            bars = ax.barh(rows, values, 0.7, color=style_of[series.name]["color"])
             for place, value in zip(rows.tolist(), values, strict=True):
                 ax.text(value + 0.008 * longest, place, number(value), size=SMALL, va="center_baseline", color=INK)
             for bar, tip in zip(bars, series.tips if hover else (), strict=False):
@@ -168,14 +168,16 @@ class Chart:
     def figure(self, subject: str, hover: bool = False) -> Figure:
         """Lay the panels out by arithmetic, as a layout engine would double the time that drawing takes."""
         series = [series for panel in self.panels for series in panel.series]
-        look = styles(one.name for one in series if one.like is None)
+        style_of = styles(one.name for one in series if one.like is None)
         plain = {"color": GREY, "marker": "none"}
-        look |= {one.name: look.get(one.like, plain) if one.like else plain for one in series if one.like is not None}
+        style_of |= {
+            one.name: style_of.get(one.like, plain) if one.like else plain for one in series if one.like is not None
+        }
         columns = min(self.columns, len(self.panels))
         rooms = [panel.room() for panel in self.panels]
         heights = [max(room[1] for room in rooms[i : i + columns]) for i in range(0, len(rooms), columns)]
         left, top, gap = max(room[0] for room in rooms), 0.6 if any(panel.title for panel in self.panels) else 0.4, 0.8
-        entries = self._legend(series, look)
+        entries = self._legend(series, style_of)
         across = max(1, int(WIDTH * 70 / (max(map(width, entries), default=0) + 40)))
         foot = 0.55 + 0.18 * math.ceil(len(entries) / across)
         height = top + sum(heights) + gap * (len(heights) - 1) + foot
@@ -184,18 +186,18 @@ class Chart:
             row, column = divmod(index, columns)
             bottom = height - top - sum(heights[: row + 1]) - gap * row
             box = (column * cell + left) / WIDTH, bottom / height, (cell - left) / WIDTH, heights[row] / height
-            panel.draw(figure.add_axes(box), look, hover)
+            panel.draw(figure.add_axes(box), style_of, hover)
         title = textwrap.shorten(f"{self.heading}: {subject}" if subject else self.heading, 92, placeholder="…")
         figure.text(0.5, 1 - 0.1 / height, title, size=10, ha="center", va="top")
         if entries:
             figure.legend(entries.values(), entries, loc="lower center", ncols=across, frameon=False, columnspacing=1)
         return figure
 
-    def _legend(self, series: list[Series], look: Mapping[str, Style]) -> dict[str, Artist]:
+    def _legend(self, series: list[Series], style_of: Mapping[str, Style]) -> dict[str, Artist]:
         entries: dict[str, Artist] = {}
         line = "-" if isinstance(self.panels[0], Lines) else "none"
         for one in series:
-            style = _guide(look[one.name]) if one.guide else {"linestyle": line, **look[one.name]}
+            style = _guide(style_of[one.name]) if one.guide else {"linestyle": line, **style_of[one.name]}
             style |= {"marker": "s"} if isinstance(self.panels[0], Bars) else {}
             entries[one.name] = Line2D([], [], linewidth=1.1, markersize=5, **style)
         entries.pop("", None)
@@ -205,5 +207,5 @@ class Chart:
         return entries
 
 
-def _guide(look: Style) -> Style:
-    return look | {"linestyle": "--", "markerfacecolor": "white"}
+def _guide(style: Style) -> Style:
+    return style | {"linestyle": "--", "markerfacecolor": "white"}

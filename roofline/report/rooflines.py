@@ -1,5 +1,6 @@
 """The roofline itself: the original one, against memory alone, and the cache-aware one."""
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -43,7 +44,7 @@ class Roofline:
     labels: Mapping[Point, str] = field(default_factory=dict)
     cache_aware: bool = False
     ceilings: Mapping[str, float] = field(default_factory=dict)  # more peaks, in flop/s
-    ladder: Sequence[Point] = ()  # joined by arrows
+    ladders: Sequence[Sequence[Point]] = ()  # the points of each are joined by arrows
     title: str = ""
 
     @property
@@ -71,7 +72,7 @@ class Roofline:
                     found.append(Limit(label, ceiling.rate, sloped, False))
         return found + [Limit(name, rate, False, False) for name, rate in self.ceilings.items()]
 
-    def draw(self, ax: Axes, look: Mapping[str, Style], hover: bool) -> None:
+    def draw(self, ax: Axes, style_of: Mapping[str, Style], hover: bool) -> None:
         points = [point for group in self.groups.values() for point in group]
         limits = self.limits()
         self._frame(ax, limits, [_place(point) for point in points if _drawable(point)])
@@ -89,8 +90,8 @@ class Roofline:
             ax.plot(*zip(*ends[limit], strict=True), color=limit.colour, linewidth=weight, linestyle=dashes)
             labels.avoid_line(*ends[limit])
         for name, group in self.groups.items():
-            self._mark(ax, [point for point in group if _drawable(point)], look[name], labels, hover)
-        for low, high in zip(self.ladder, self.ladder[1:], strict=False):
+            self._mark(ax, [point for point in group if _drawable(point)], style_of[name], labels, hover)
+        for low, high in (pair for ladder in self.ladders for pair in itertools.pairwise(ladder)):
             arrow = {"arrowstyle": "-|>", "color": INK, "linewidth": 0.8, "shrinkA": 5, "shrinkB": 5}
             ax.annotate("", _place(high), _place(low), arrowprops=arrow)
             labels.avoid_line(_place(low), _place(high))
@@ -117,20 +118,20 @@ class Roofline:
         log_ticks(ax.yaxis)
         ax.grid(True)
 
-    def _mark(self, ax: Axes, points: list[Point], look: Style, labels: Labels, hover: bool) -> None:
+    def _mark(self, ax: Axes, points: list[Point], style: Style, labels: Labels, hover: bool) -> None:
         if not points:
             return
         places, outermost = np.array([_place(point) for point in points]), list(self.roof.bandwidth)[-1]
         cached = np.array([self.roof.level(point.working_set) != outermost for point in points])
-        for chosen, face in (cached, "white"), (~cached, look["color"]):
+        for chosen, face in (cached, "white"), (~cached, style["color"]):
             if chosen.any():
-                ax.plot(*places[chosen].T, linestyle="none", markersize=5.5, markerfacecolor=face, zorder=4, **look)
+                ax.plot(*places[chosen].T, linestyle="none", markersize=5.5, markerfacecolor=face, zorder=4, **style)
         labels.avoid_markers(places)
         if hover:
             add_tips(ax, places[:, 0], places[:, 1], [tip(point, judge(self.roof, point)) for point in points])
 
     def _name_points(self, ax: Axes, labels: Labels, points: list[Point]) -> None:
-        """Label what there is room for, and own up to the rest in a corner."""
+        """Label what there is room for, and say in a corner what was left out."""
         outermost = list(self.roof.bandwidth)[-1]
         if hidden := [point.name for point in points if not _drawable(point)]:
             labels.note(f"Not shown, having no flops or no bytes: {_short(', '.join(hidden))}")

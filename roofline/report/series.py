@@ -7,11 +7,10 @@ import pandas as pd
 from roofline.report.panels import Series
 
 GIGA, MEGA, MILLI = 1e9, 1e6, 1e-3
-NAMES = {"numpy": "NumPy", "numba": "Numba", "cupy": "CuPy"}
 
 
 def word(value: object) -> str:
-    return f"{value:.12g}" if isinstance(value, float) else NAMES.get(str(value), str(value))
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def names(rows: pd.DataFrame, template: str) -> list[str]:
@@ -42,8 +41,3 @@ def bars(rows: pd.DataFrame, colour: str, label: str, length: pd.Series) -> list
         Series(name, names(part, label), length[part.index], tips=list(part["tip"]))
         for name, part in split(rows, colour)
     ]
-
-
-def largest(rows: pd.DataFrame, *by: str) -> pd.DataFrame:
-    """The rows of the greatest size, in each group of the columns `by`."""
-    return rows[rows["size"] == rows.groupby(list(by))["size"].transform("max")]

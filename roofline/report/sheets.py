@@ -1,8 +1,8 @@
 """What the figures and the report show: the newest results of each device of each machine, with their roof."""
 
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,24 +10,20 @@ import pandas as pd
 
 from roofline.model import Point, Roof, Verdict
 from roofline.point_files import read_points
+from roofline.report.study import Function, Study, registered, resolve
 from roofline.roof_files import read_roof
 from roofline.runner import results
-from roofline.runner.journal import SUFFIX, Journal
+from roofline.runner.journal import SUFFIX
 from roofline.runner.results import Results
+from roofline.runner.selection import Selection, newest
 
 SAVED_ROOF = "roof*.json"
-HISTORY = "solver"  # the workload that is followed from commit to commit
 
 
 @dataclass
-class Sheet:
-    machine: str
-    device: str
-    roof: Roof | None
-    cases: pd.DataFrame = field(default_factory=lambda: results.table([]))
+class Sheet(Selection):
     points: Sequence[Point] = ()  # the user's own
-    runs: Sequence[Journal] = ()  # all of this machine, up to the commit shown
-    roofs: dict[str, Roof] = field(default_factory=dict)  # of the run that each case was measured in
+    studies: Sequence[Study] | None = None  # by default, those that are registered
 
     @property
     def title(self) -> str:
@@ -49,9 +45,45 @@ class Sheet:
             for name, part in rows.groupby("workload", sort=False)
         }
 
-    def history(self) -> pd.DataFrame:
-        rows = results.table(self.runs, HISTORY)
-        return rows[(rows.device == self.device) & (rows.status == "ok")]
+    @functools.cached_property
+    def views(self) -> dict[Study, "View"]:
+        """What each study is given to draw, in the order of the report's sections."""
+        studies = registered() if self.studies is None else self.studies
+        return {study: View(self, study) for study in sorted(studies, key=lambda study: study.rank)}
+
+
+class View:
+    """A sheet as one study sees it: only its workloads, and only the rows that have the columns that it declares."""
+
+    def __init__(self, sheet: Sheet, study: Study) -> None:
+        self.device, self.roof, self.runs, self._study = sheet.device, sheet.roof, sheet.runs, study
+        self.measured: dict[str, pd.DataFrame] = {}
+        self.notes: list[str] = []
+        for workload in [name for name in study.columns if name in sheet.measured]:
+            rows = sheet.measured[workload]
+            if len(usable := self._usable(rows, workload)):
+                self.measured[workload] = usable
+            if left_out := len(rows) - len(usable):
+                lacking = [name for name in study.columns[workload] if name not in rows or rows[name].isna().any()]
+                self.notes.append(
+                    f"{sheet.title}: '{study.heading}' leaves out {left_out} of the {len(rows)} cases of {workload}, "
+                    f"which lack {', '.join(lacking)}"
+                )
+
+    def _usable(self, rows: pd.DataFrame, workload: str) -> pd.DataFrame:
+        columns, names = list(self._study.columns[workload]), self._study.names
+        rows = rows[rows.reindex(columns=columns).notna().all(axis=1)]
+        spelt = {name: rows[name].map(lambda value: names.get(value, value)) for name in columns if name in rows}
+        return rows.assign(**spelt)
+
+    def history(self, workload: str) -> pd.DataFrame:
+        """The measured rows of `workload` on this device in every run, oldest first."""
+        rows = results.table(self.runs, workload)
+        return self._usable(rows[(rows.device == self.device) & (rows.status == "ok")], workload)
+
+    def call(self, functions: Mapping[Function, Sequence[str]]) -> list[Any]:
+        """The result of each function that has rows of one of its workloads."""
+        return [resolve(function)(self) for function, wanted in functions.items() if self.measured.keys() & wanted]
 
 
 def _point(row: Any) -> Point:
@@ -78,30 +110,6 @@ def duration(seconds: float) -> str:
     seconds = float(f"{seconds:.3g}")
     scale, unit = next((pair for pair in [(1, "s"), (1e-3, "ms"), (1e-6, "µs")] if seconds >= pair[0]), (1e-9, "ns"))
     return f"{seconds / scale:,.4g} {unit}"
-
-
-def newest(found: Results, commit: str = "") -> list[Sheet]:
-    """For each machine, the last commit that has figures, among those whose hash starts with `commit`."""
-    sheets = []
-    for machine in sorted({run.header["machine"] for run in found.runs}):
-        runs = [run for run in found.runs if run.header["machine"] == machine]
-        wanted = [run for run in runs if run.header["commit"].startswith(commit)]
-        useful = [run for run in wanted if any(case["status"] == "ok" for case in run.cases)]
-        if not wanted:
-            continue
-        last = (useful or wanted)[-1]
-        shown = [run for run in runs if run.header["commit"] == last.header["commit"]]
-        roofs = {run.path.stem: found.roofs(run) for run in shown}
-        cases = results.latest(results.table(shown))
-        for device in sorted({*cases.device, *(device for own in roofs.values() for device in own)}):
-            rows = cases[cases.device == device]
-            own = {run: by_device[device] for run, by_device in roofs.items() if device in by_device}
-            counts = rows.run[rows.status == "ok"].value_counts()
-            main = max(reversed(own), key=lambda run: counts.get(run, 0), default="")
-            sheets.append(Sheet(machine, device, own.get(main), rows, (), runs[: runs.index(shown[-1]) + 1], own))
-    if not sheets:
-        raise ValueError(f"there are no results for commit {commit}" if commit else "no run got as far as a result")
-    return sheets
 
 
 def gather(
@@ -142,4 +150,4 @@ def _sheets_in(source: Path, commit: str) -> tuple[list[Sheet], Results]:
     if saved and not any(source.rglob(f"*{SUFFIX}")):
         return [Sheet("", roof.device or "", roof) for roof in map(read_roof, saved)], Results()
     found = results.read(source)
-    return newest(found, commit), found
+    return [Sheet(**vars(selection)) for selection in newest(found, commit)], found

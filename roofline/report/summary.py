@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
@@ -11,10 +12,10 @@ from rich.text import Text
 
 from roofline.model import NOISY, Point, Verdict, quantity
 from roofline.report.sheets import Sheet, duration, judge
+from roofline.report.study import resolve
 
 COLUMNS = ["Case", "Time", "GB/s", "GFLOP/s", "FLOP/byte", "Roof", "Share", "Gain", "Remarks"]
 BRIEF = ["Case", "Speed", "GB/s", "GFLOP/s", "FLOP/B", "Roof", "Share", "Note"]  # fits 80 columns
-SWEEPS = ("offsets", "aliasing")  # whose best case says nothing
 MOST_NAMED = 2  # of the cases that were skipped for one reason
 
 
@@ -97,26 +98,41 @@ def verdicts(sheet: Sheet) -> list[Table]:
 
 
 def highlights(sheet: Sheet) -> Table:
-    """The user's points, each variant of the solver on its largest mesh, and the best case of every other workload."""
+    """The user's points, the cases that the studies pick, and the best case of every other workload."""
     cells = [_cells(point.name, point, judge(sheet.roof, point), brief=True) for point in sheet.points]
-    for workload, rows in sorted(sheet.measured.items(), key=lambda pair: pair[0] != "solver"):
-        if workload in SWEEPS:
-            continue
-        rows = rows[rows["size"] == rows["size"].max()] if "size" in rows and workload != "solver" else rows
-        if workload == "solver" and {"backend", "variant", "size"} <= {*rows}:
-            rows = rows.sort_values("size").drop_duplicates(["backend", "variant"], keep="last").sort_index()
-        else:
-            rows = rows.loc[[rows["performance" if rows["flops"].any() else "bandwidth"].idxmax()]]
+    units = set()
+    for workload, rows in _highlighted(sheet).items():
         for _, row in rows.iterrows():
             name = re.sub(r"(^|, )(device=\w+|\w+=)", " ", row["parameters"])
             cells.append(_cells(" ".join([workload, *name.split()]), row["point"], row["verdict"], brief=True))
             if row.get("rate", 0) > 0:
                 cells[-1][1] = quantity(row["rate"], "/s")
-    caption = (
-        "The best case of each workload, at its largest size. A speed is a time, or else node updates, elements or "
-        "values a second."
-    )
+                units.add(row.get("unit") or "items")
+    caption = "The best case of each workload, at its largest size."
+    caption += f" A speed is a time, or else {' or '.join(sorted(units))} a second." * bool(units)
     return Table(sheet.title, caption if sheet.measured else "", BRIEF, cells)
+
+
+def _highlighted(sheet: Sheet) -> dict[str, pd.DataFrame]:
+    picked = {}
+    for study, view in sheet.views.items():
+        for workload, pick in study.highlights.items():
+            if pick is None:
+                picked[workload] = pd.DataFrame()
+            elif workload in view.measured:
+                picked[workload] = resolve(pick)(view.measured[workload])
+    return picked | {workload: _best(rows) for workload, rows in sheet.measured.items() if workload not in picked}
+
+
+def _best(rows: pd.DataFrame) -> pd.DataFrame:
+    """The fastest case, at the greatest `size` if the workload has such a column."""
+    rows = rows[rows["size"] == rows["size"].dropna().max()] if "size" in rows else rows
+    return rows.loc[[rows["performance" if rows["flops"].any() else "bandwidth"].idxmax()]]
+
+
+def undrawn(sheets: Iterable[Sheet]) -> list[str]:
+    """A note on the measured cases that lack a column that their study needs."""
+    return [note for sheet in sheets for view in sheet.views.values() for note in view.notes]
 
 
 def unmeasured(sheets: Iterable[Sheet]) -> Table:
@@ -133,10 +149,11 @@ def unmeasured(sheets: Iterable[Sheet]) -> Table:
     return Table("Not measured", "These appear in no figure.", ["Cases", "Machine", "Status", "Reason"], cells)
 
 
-def warn(sheets: Iterable[Sheet], notes: Iterable[str]) -> None:
+def warn(sheets: Sequence[Sheet], notes: Iterable[str]) -> None:
     """Name on standard error whatever the figures leave out."""
     gaps = unmeasured(sheets).rows
-    for line in (*notes, *(f"{status} on {machine}: {cases}: {reason}" for cases, machine, status, reason in gaps)):
+    reasons = (f"{status} on {machine}: {cases}: {reason}" for cases, machine, status, reason in gaps)
+    for line in *notes, *undrawn(sheets), *reasons:
         Console(stderr=True).print(Text(line), soft_wrap=True)
 
 

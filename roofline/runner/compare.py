@@ -8,33 +8,29 @@ import numpy as np
 import pandas as pd
 
 from roofline.model import Roof
-from roofline.report.sheets import Sheet, duration, newest
-from roofline.report.summary import Table
 from roofline.runner import results
 from roofline.runner.results import KEY, Results
-
-COLUMNS = ["Case", "Before", "After", "GB/s before", "GB/s after", "Speed", "Noise", "Verdict"]
-ORDER = ["slower", "failed", "faster", "same", "new", "missing"]
+from roofline.runner.selection import Selection, newest
 
 
 @dataclass
 class Side:
     """The newest figures of one commit on one machine."""
 
-    sheets: list[Sheet]
+    devices: list[Selection]
     notes: list[str]
 
     @property
     def machine(self) -> str:
-        return self.sheets[0].machine
+        return self.devices[0].machine
 
     @property
     def name(self) -> str:
-        return f"{self.machine}:{self.sheets[0].runs[-1].header['commit'][:8]}"
+        return f"{self.machine}:{self.devices[0].runs[-1].header['commit'][:8]}"
 
     def cases(self) -> pd.DataFrame:
-        rows = pd.concat([sheet.cases for sheet in self.sheets])
-        roofs = {(sheet.device, run): roof for sheet in self.sheets for run, roof in sheet.roofs.items()}
+        rows = pd.concat([chosen.cases for chosen in self.devices])
+        roofs = {(chosen.device, run): roof for chosen in self.devices for run, roof in chosen.roofs.items()}
         rows = rows.assign(roof=[roofs.get(key) for key in zip(rows.device, rows.run, strict=True)])
         return rows[rows.status != "skipped"].set_index(KEY)
 
@@ -59,8 +55,8 @@ def candidates(choice: str, folder: Path) -> list[Side]:
             raise ValueError(f"{commit!r} is the start of several commits: {', '.join(one[:12] for one in hashes)}")
         found, commit = Results([run for run in found.runs if run.header["machine"] in fitting], found.notes), hashes[0]
     sides: dict[str, Side] = {}
-    for sheet in newest(found, commit):
-        sides.setdefault(sheet.machine, Side([], found.notes)).sheets.append(sheet)
+    for chosen in newest(found, commit):
+        sides.setdefault(chosen.machine, Side([], found.notes)).devices.append(chosen)
     return list(sides.values())
 
 
@@ -117,20 +113,3 @@ def _drift(old: object, new: object) -> float:
         return 0.0
     first, second = ({"memory": list(roof.bandwidth.values())[-1]} | roof.peak for roof in (old, new))
     return max(max(first[key] / second[key], second[key] / first[key]) for key in first.keys() & second) - 1
-
-
-def tabulate(found: pd.DataFrame, heading: str, everything: bool) -> Table:
-    counts = found.verdict.value_counts()
-    caption = ", ".join(f"{counts[verdict]} {verdict}" for verdict in ORDER if verdict in counts)
-    shown = found if everything or len(found) <= 40 else found[found.verdict.isin(ORDER[:3])]
-    shown = shown.assign(rank=shown.verdict.map(ORDER.index)).sort_values(["rank", "speed"])
-    formats = [duration, duration, *[lambda rate: f"{rate / 1e9:,.1f}"] * 2, "{:.2f}×".format, "±{:.0%}".format]
-    cells = [
-        [
-            f"{key[0]} ({key[1]})",
-            *("" if pd.isna(x) else text(x) for text, x in zip(formats, row, strict=True)),
-            verdict,
-        ]
-        for key, *row, verdict, _ in shown.itertuples()
-    ]
-    return Table(heading, caption + ("; --all lists every case" if len(shown) < len(found) else ""), COLUMNS, cells)

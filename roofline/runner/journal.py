@@ -7,7 +7,7 @@ import contextlib
 import json
 import platform
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import metadata
@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 
 FORMAT, VERSION, SUFFIX = "roofline-results", 1, ".jsonl"
-PACKAGES = ("nife", "numpy", "numba", "cupy", "numexpr", "mpi4py")
+DISTRIBUTION = "nife"  # the one that ships this package
+PACKAGES = (DISTRIBUTION, "numpy", "numba", "cupy")  # what the probes run on
 HEADER = {"machine": str, "commit": str, "committed": str, "started": str, "planned": dict, "versions": dict}
 CASE = {"workload": str, "axes": dict, "status": str, "device": str}
 # Figures that are not stored, being one stored number over another.
@@ -36,22 +37,33 @@ class Origin:
     committed: float | None = None  # seconds since 1970
 
 
-def start(folder: Path, origin: Origin, planned: Mapping[str, int], **options: Any) -> Path:
-    """Begin a new file under `folder`, for a run of `planned` cases of each workload."""
+def start(
+    folder: Path, origin: Origin, planned: Mapping[str, int], packages: Iterable[str] = (), **options: Any
+) -> Path:
+    """Begin a new file under `folder`, for a run of `planned` cases of each workload.
+
+    The header holds the versions of `packages`, beside those of `PACKAGES`.
+    """
     now = datetime.now(UTC)
     committed = datetime.fromtimestamp(origin.committed, UTC) if origin.committed else now
     path = folder / origin.machine / f"{origin.commit[:8]}-{now:%Y%m%d-%H%M%S-%f}{SUFFIX}"
     path.parent.mkdir(parents=True, exist_ok=True)
     header = {"format": FORMAT, "version": VERSION, "machine": origin.machine, "commit": origin.commit}
     dates = {"committed": committed.isoformat(timespec="seconds"), "started": now.isoformat(timespec="milliseconds")}
-    append(path, header | dates | {"planned": dict(planned), "versions": _versions()} | options)
+    append(
+        path,
+        header
+        | dates
+        | {"planned": dict(planned), "versions": _versions({*PACKAGES, *map(str.lower, packages)})}
+        | options,
+    )
     return path
 
 
-def _versions() -> dict[str, str]:
+def _versions(wanted: set[str]) -> dict[str, str]:
     found = {"python": platform.python_version()}
     for package in metadata.distributions():
-        if (name := (package.name or "").lower()).partition("-cuda")[0] in PACKAGES:
+        if (name := (package.name or "").lower()).partition("-cuda")[0] in wanted:
             found[name] = package.version
     return dict(sorted(found.items()))
 

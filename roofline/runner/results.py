@@ -43,7 +43,7 @@ def read(path: str | Path) -> Results:
     """The runs in a folder and below it, or the one in a file. Raises ValueError if there is none."""
     path, results = Path(path), Results()
     if not path.exists():
-        raise ValueError(f"{path} does not exist; `asv run` and `nife bench -o FOLDER` make results")
+        raise ValueError(f"{path} does not exist; give the folder that a benchmark run wrote")
     files = sorted(file for file in path.rglob("*.json*") if file.is_file()) if path.is_dir() else [path]
     for file in sorted(files, key=lambda file: file.suffix == ".json"):  # journals first: asv's files refer to them
         name = file.relative_to(path) if path.is_dir() else file.name

@@ -32,7 +32,7 @@ Record = dict[str, Any]
 FOLDERS = re.compile(r"(?<![\w.])/(?:[^/\s'\"]+/)+")
 DRIFT = 1.05
 REPROBED = "A case beat the first probe, so the device was probed again. This roof is the better of the probes."
-LARGE = 10**8  # bytes worth a garbage collection
+LARGE = 10**8  # a working set, in bytes, after which garbage is collected
 
 
 def this_origin() -> journal.Origin:
@@ -44,7 +44,7 @@ def this_origin() -> journal.Origin:
             commit, date = log.stdout.split()
             return journal.Origin(machine, commit, int(date))
     try:
-        return journal.Origin(machine, f"v{importlib.metadata.version('nife')}")
+        return journal.Origin(machine, f"v{importlib.metadata.version(journal.DISTRIBUTION)}")
     except importlib.metadata.PackageNotFoundError:
         return journal.Origin(machine, "unknown")
 
@@ -55,7 +55,8 @@ def begin(
     """Start the journal of a run on `devices`, by default all that are present."""
     kinds = [find(kind).kind for kind in devices] if devices else present()
     planned = {workload.name: count for workload in workloads if (count := len(list(workload.cases(quick))))}
-    return journal.start(folder, origin, planned, devices=kinds, quick=quick)
+    packages = [package for workload in workloads for package in workload.packages]
+    return journal.start(folder, origin, planned, packages, devices=kinds, quick=quick)
 
 
 def measure_roofs(path: Path) -> None:
@@ -68,7 +69,7 @@ def measure_workload(workload: Workload, path: Path) -> Iterator[tuple[Record, T
     """Run each case as the journal's header asks, and append its record there."""
     run = journal.read(path)
     roofs = {kind: from_dict(stored) for kind, stored in run.roofs.items()}
-    if run.header["quick"]:  # has time for one more probe at most
+    if run.header["quick"]:  # a quick run probes each device again at most once
         roofs = {kind: roof for kind, roof in roofs.items() if REPROBED not in roof.remarks}
     for group in workload.groups(run.header["quick"]):
         outcomes = _measure_rivals(workload, group, run.header["devices"])
@@ -76,12 +77,12 @@ def measure_workload(workload: Workload, path: Path) -> Iterator[tuple[Record, T
             journal.append(path, record)
         if any(record.get("working_set", 0) > LARGE for record, _ in outcomes):
             gc.collect()
-        for kind in [kind for kind, roof in roofs.items() if any(_outruns(record, roof) for record, _ in outcomes)]:
+        for kind in [kind for kind, roof in roofs.items() if any(_beats_roof(record, roof) for record, _ in outcomes)]:
             journal.append(path, {"device": kind, "roof": to_dict(_probed_again(roofs.pop(kind), kind))})
         yield from outcomes
 
 
-def _outruns(record: Record, roof: Roof) -> bool:
+def _beats_roof(record: Record, roof: Roof) -> bool:
     """Whether a case far too large for the caches beat the memory roof, as it can when a shared machine drifts."""
     if record["status"] != "ok" or record["device"] != roof.device:
         return False
@@ -107,7 +108,7 @@ def _measure_rivals(
             job = _checked(workload, case, devices)
             ready.setdefault((job.device, job.self_timed), {})[index] = job
         except Exception as error:
-            records[index] |= _trouble(error)
+            records[index] |= _unmeasured(error)
     timings: dict[int, Timing] = {}
     for (kind, self_timed), jobs in ready.items():
         try:
@@ -115,7 +116,7 @@ def _measure_rivals(
             figures = {index: _figures(workload.name, job, timed[index]) for index, job in jobs.items()}
             timings |= timed
         except Exception as error:
-            figures = dict.fromkeys(jobs, _trouble(error))
+            figures = dict.fromkeys(jobs, _unmeasured(error))
         for index, found in figures.items():
             records[index] |= found
     return [(record, timings.get(index)) for index, record in enumerate(records)]
@@ -137,8 +138,8 @@ def _checked(workload: Workload, case: dict[str, Any], devices: Sequence[str]) -
     return job
 
 
-def _trouble(error: Exception) -> Record:
-    reason = FOLDERS.sub("", " ".join(str(error).split()))[:400]  # results get published, so folders stay out
+def _unmeasured(error: Exception) -> Record:
+    reason = FOLDERS.sub("", " ".join(str(error).split()))[:400]  # results get published, so paths are removed
     if isinstance(error, Skip | TooLarge):
         return {"status": "skipped", "reason": reason}
     return {"status": "failed", "reason": f"{type(error).__name__}: {reason}"}

@@ -4,8 +4,7 @@ import invented
 import pytest
 
 from nife.workloads.mpi import cases as mpi
-from roofline.report import sheets
-from roofline.studies import mpi as study
+from nife.workloads.mpi import figures as study
 from roofline.workload import Skip
 
 DEVICES = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
@@ -48,11 +47,11 @@ def test_the_model_is_labelled_and_checked(tmp_path):
         for size, seconds in [(8, 0.015), (240_000, 0.1)]
     ]
     invented.write(tmp_path, rows)
-    (sheet,), _ = sheets.gather(tmp_path)
-    *_, table = study.measured(sheet)
+    view = invented.view(tmp_path, "MPI")
+    *_, table = study.measured(view)
     # A half has 51 planes with its halo, for 0.51 s, and its one message takes 0.015 + 0.1 s.
     assert table.rows[-1][-4:] == ["96%", "80%", "80%", "+0%"]
-    (chart,) = study.modelled(sheet)
+    (chart,) = study.modelled(view)
     measured, overlapped, in_turn = chart.panels[0].series
     assert not measured.guide and all(s.guide and "Model" in s.name and s.x[-1] == 1024 for s in (overlapped, in_turn))
     assert (overlapped.y[1], in_turn.y[1]) == pytest.approx((100 * 0.5 / 0.51, 80))

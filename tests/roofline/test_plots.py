@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 from typer.testing import CliRunner
 
 import roofline
-from roofline import Point, Roof, studies
+from nife.workloads.solver import figures, paper_figures
+from roofline import Point, Roof
 from roofline.commands.console import application
-from roofline.report import sheets
+from roofline.report import alignment, sheets
 from roofline.report.rooflines import Limit
 from roofline.roof_files import save_roof
 
@@ -85,13 +86,13 @@ def test_a_failed_case_is_named_and_not_drawn(tmp_path):
     assert {"cpu-roofline", "cpu-runtime", "cpu-bandwidth"} <= {
         file.stem for file in tmp_path.glob("figures/box/*.svg")
     }
-    runtime = next(studies.solver.sizes(sheets.gather(tmp_path)[0][0]))
+    runtime = next(figures.sizes(invented.view(tmp_path, "Wave solver")))
     assert {series.name: list(series.x) for series in runtime.panels[0].series}["NumPy operators"] == [61]
 
 
 def test_offsets_are_relative_to_the_aligned_plain_kernel(tmp_path):
-    invented.write(tmp_path, invented.everything())
-    chart, table = studies.alignment.offsets(sheets.gather(tmp_path)[0][0])
+    invented.write(tmp_path, invented.offsets())
+    chart, table = alignment.offsets(invented.view(tmp_path, "Offsets"))
     assert list(chart.panels[0].series[0].y)[7:10] == [1.3, 1, 1.3]
     assert list(chart.panels[0].marks["Cache-line boundary"]) == [0, 16, 32]
     assert {(row[1], row[2], row[4]) for row in table.rows if row[1] != "staged"} == {
@@ -115,3 +116,9 @@ def test_a_folder_from_probe_can_be_drawn(tmp_path):
         save_roof(invented.roof(device=device), tmp_path / f"roof-{device}.json")
     assert [sheet.roof.device for sheet in sheets.gather(tmp_path)[0]] == ["cpu", "gpu"]
     assert [sheet.roof.device for sheet in sheets.gather(tmp_path / "roof-gpu.json")[0]] == ["gpu"]
+
+
+def test_the_2009_times_are_set_against_a_hundred_steps(tmp_path):
+    invented.write(tmp_path, [invented.case("paper", 8, details={"steps": 5}, backend="numpy", size_=200)])
+    _, table = paper_figures.experiment(invented.view(tmp_path, "The 2009 experiment"))
+    assert (table.columns[-1], table.rows[-1][-1]) == ("NumPy", "160 s (3.7×, from 5 steps)")

@@ -1,5 +1,6 @@
 import re
 from html.parser import HTMLParser
+from pathlib import Path
 
 import invented
 import pytest
@@ -8,6 +9,7 @@ from typer.testing import CliRunner
 
 from roofline.commands.console import application
 from roofline.roof_files import save_roof
+from roofline.runner import journal
 
 HOSTILE = '<b>$x_1 "><script>alert(1)</script>'
 
@@ -32,37 +34,45 @@ def report(*arguments):
 
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
+    """The cases of a real run under two commits, with a failure, a foreign file and hostile names added."""
     folder = tmp_path_factory.mktemp("results")
-    invented.write(folder, invented.solver(), commit="0" * 40, committed=1e8)
+    stored = journal.read(min(Path(__file__).parents[2].glob("results/amd-epyc-2cpu/*.jsonl")))
+    invented.write(folder, stored.cases, commit="0" * 40, committed=1e8)
     gaps = [case("toy", n=1) | {"status": "failed", "reason": HOSTILE}, case("toy", n=2) | {"status": "skipped"}]
-    invented.write(folder, [*invented.everything(), *gaps, case(HOSTILE)])
+    invented.write(folder, [*stored.cases, *gaps, case(HOSTILE)])
     (folder / "foreign.json").write_text("{}")
     (folder / "points.csv").write_text('name,flops,bytes,seconds\n"{}",1e9,1e9,1\n'.format(HOSTILE.replace('"', '""')))
     report(folder, "--points", folder / "points.csv")
     return Page(folder / "report.html")
 
 
+@pytest.mark.slow
 def test_every_study_is_there(page):
     wanted = ["Roofline", "Cache-aware roofline", "Runtime against mesh size", "Scaling with threads"]
     wanted += ["Stress against acceleration", "Time per operator and transfer", "Runtime against offset", "4K aliasing"]
     wanted += ["Spectral elements per second", "A fused expression", "Mandelbrot", "Throughput by commit", "Verdicts"]
     assert [heading for heading in wanted if heading not in page.texts] == []
-    assert not any("rows lack" in text for text in page.texts)
+    assert not any("which lack" in text for text in page.texts)
 
 
+@pytest.mark.slow
 def test_the_published_times_stand_beside_todays(page):
     cells = [text for text in page.texts if text]
     row = cells[cells.index("597.46 s") - 1 :][:6]
-    assert row == ["200³", "597.46 s", "894.26 s", "53.934 s", "160 s (3.7×, from 5 steps)", "8 s (75×)"]
+    assert row[:4] == ["200³", "597.46 s", "894.26 s", "53.934 s"]
+    seconds, speedup = re.fullmatch(r"([\d.]+) s \(([\d.]+)×, from \d+ steps?\)", row[4]).groups()
+    assert float(seconds) * float(speedup) == pytest.approx(597.46, rel=0.05)
     assert "Fortran (2009 hardware)" in cells
 
 
+@pytest.mark.slow
 def test_the_page_needs_no_other_file(page):
     links = [value for name, value in page.attributes if name in ("src", "href", "xlink:href")]
     names = {f"#{value}" for name, value in page.attributes if name == "id"}
     assert {*links} - names == {"data:,"}
 
 
+@pytest.mark.slow
 def test_points_have_details_to_hover_over(page):
     tips = [value for name, value in page.attributes if name == "data-tip"]
     assert any(
@@ -71,11 +81,13 @@ def test_points_have_details_to_hover_over(page):
     assert any(tip.startswith(HOSTILE) for tip in tips)
 
 
+@pytest.mark.slow
 def test_names_stay_text(page):
     assert HOSTILE in page.texts
     assert (page.tags.count("script"), page.tags.count("b")) == (1, 2)  # the page's own
 
 
+@pytest.mark.slow
 def test_what_is_missing_is_named(page):
     assert {"toy (n=1)", "toy (n=2)", "failed", "skipped"} <= {*page.texts}
     assert any(text.startswith("foreign.json was left out") for text in page.texts)

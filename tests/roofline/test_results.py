@@ -9,7 +9,6 @@ from invented import case
 
 import roofline
 from roofline.report import export, sheets
-from roofline.runner import results
 
 CASES = [case("toy", seconds=n, n=n) for n in (1, 2, 4)]
 
@@ -73,7 +72,7 @@ def test_a_damaged_time_is_a_failure_and_not_a_zero(tmp_path, seconds):
 def test_a_later_run_of_a_commit_replaces_only_what_it_tried(tmp_path):
     invented.write(tmp_path, CASES)
     invented.write(tmp_path, [CASES[0] | {"seconds": 9}, CASES[1] | {"status": "skipped"}], scale=2)
-    [sheet] = sheets.newest(results.read(tmp_path))
+    [sheet] = sheets.gather(tmp_path)[0]
     rows = sheet.measured["toy"].sort_values("n")
     assert list(rows.seconds) == [9, 2, 4]
     assert [verdict.limit for verdict in rows.verdict] == [100e9, 50e9, 50e9]

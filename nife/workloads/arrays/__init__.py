@@ -1,1 +1,17 @@
 """The study of device arrays."""
+
+from nife.workloads import LIBRARIES
+from roofline import Study
+
+FIGURES = f"{__name__}.figures"
+STUDIES = [
+    Study(
+        "Device arrays",
+        f"{__name__}.cases:WORKLOADS",
+        columns={"expression": ("size", "method"), "mandelbrot": ("size", "method", "scope")},
+        exhibits={f"{FIGURES}:expression": ["expression"], f"{FIGURES}:mandelbrot": ["mandelbrot"]},
+        overlays={f"{FIGURES}:expression_overlay": ["expression"], f"{FIGURES}:mandelbrot_overlay": ["mandelbrot"]},
+        names=LIBRARIES,
+        rank=60,
+    )
+]

@@ -142,6 +142,7 @@ WORKLOADS = [
         rivals=("method",),
         budget=0.5,
         samples=5,
+        packages=("numexpr",),
     ),
     Workload(
         "mandelbrot",

@@ -101,6 +101,7 @@ WORKLOADS = [
         rivals=("workers",),
         budget=0.4,
         figures=("seconds", "rate"),
+        packages=("mpi4py",),
     ),
     Workload(
         "mpi_link",
@@ -109,5 +110,6 @@ WORKLOADS = [
         quick={"device": ("cpu",), "message": (8, 1 << 21)},
         budget=0.1,
         figures=("seconds", "bandwidth"),
+        packages=("mpi4py",),
     ),
 ]

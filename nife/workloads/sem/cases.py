@@ -104,9 +104,8 @@ def _compile_all() -> None:
     """Fill the kernel cache on all cores, as compiling one kernel after another takes longer than timing them."""
     script = f"import sys, {__name__} as study; study.compile_kernel(*sys.argv[1:])"
     variants = itertools.product(map(str, reversed(ORDERS)), ACCESSES, filter(_has, WIDTHS))
-    with ThreadPoolExecutor(
-        cpu().threads + 2
-    ) as pool:  # a failure here comes up again, and is recorded, in its own case
+    # A kernel that fails to compile here fails again in its own case, where the error is recorded.
+    with ThreadPoolExecutor(cpu().threads + 2) as pool:
         pool.map(
             lambda variant: subprocess.run([sys.executable, "-Pc", script, *variant], capture_output=True), variants
         )
