@@ -82,5 +82,5 @@ def test_the_netcdf_output():
         for name, coordinate in stored.coords.items():
             np.testing.assert_array_equal(coordinate, today[name])
         for name in "u", "v", "traces":
-            assert (largest := abs(stored[name].values).max()) > 0
+            assert (largest := float(abs(stored[name].values).max())) > 0
             assert stored[name].values == pytest.approx(today[name].values, abs=1e-5 * largest)

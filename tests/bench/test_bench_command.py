@@ -34,3 +34,16 @@ def test_help_imports_nothing_heavy():
     code = "from roofline.commands.console import *; application('nife'); application('roofline'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "numba", "pandas", "matplotlib", "xarray", "cupy", "mpi4py"} & {*loaded}
+
+
+@pytest.mark.slow
+def test_a_source_tree_that_is_not_installed_draws_its_figures(tmp_path, monkeypatch):
+    def prepare(size, method):
+        return Job(lambda: 1.0, 1e9, 25e9, 10**9, self_timed=True)
+
+    expression = Workload("expression", prepare, {"size": (10**6,), "method": ("fused",)}, budget=0.002)
+    monkeypatch.setattr("importlib.metadata.entry_points", lambda group: [])
+    monkeypatch.setattr(nife.workloads, "discover", lambda names: [expression])
+    monkeypatch.setattr(roofline, "probe", lambda device, quick: invented.roof())
+    assert CliRunner().invoke(application("nife"), ["bench", "--device", "cpu", "-o", str(tmp_path)]).exit_code == 0
+    assert len(list(tmp_path.glob("figures/*/cpu-expression.*"))) == 3
