@@ -14,7 +14,7 @@ def word(value: object) -> str:
 
 
 def names(rows: pd.DataFrame, template: str) -> list[str]:
-    """`template` filled in from each row, as in "{backend} {variant}"."""
+    """`template` filled in from each row, as in "{kernel} in {memory}"."""
     used = [column for column in rows if f"{{{column}}}" in template]
     return [template.format_map(dict(zip(used, map(word, row[1:]), strict=True))) for row in rows[used].itertuples()]
 

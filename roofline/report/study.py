@@ -55,7 +55,7 @@ def resolve(value: Any) -> Any:
 def registered(also: Iterable[Study] = ()) -> list[Study]:
     """The probes' study, then `also`, then those of the installed packages and of the environment, each once."""
     found = [*resolve(BUILT_IN), *also]
-    installed = sorted(entry.value for entry in metadata.entry_points(group=GROUP))
+    installed = sorted(f"{entry.module}:{entry.attr}" for entry in metadata.entry_points(group=GROUP))
     for reference in *installed, *os.environ.get(VARIABLE, "").replace(",", " ").split():
         try:
             studies = resolve(reference)

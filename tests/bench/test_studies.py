@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -188,3 +189,10 @@ def test_listing_workloads_imports_no_figures_and_registering_imports_no_cases()
     registering, listing = subprocess.check_output([sys.executable, "-c", code], **options).splitlines()
     assert not {"numpy", "numba"} & {*registering.split()}
     assert not {"matplotlib", "pandas", "cupy", "mpi4py"} & {*listing.split()}
+
+
+def test_roofline_names_none_of_nifes_workloads():
+    names = {workload.name for workload in registry.workloads(nife.workloads.STUDIES)} | {"backend"}
+    for folder in "report", "runner", "commands":
+        for file in (ROOT / "roofline" / folder).glob("*.py"):
+            assert not names & {*re.findall(r'["{](\w+)["}]', file.read_text())}, file
