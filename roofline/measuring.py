@@ -4,19 +4,18 @@ import contextlib
 import functools
 import inspect
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from roofline.counting import check_kernel, count, name_of
-from roofline.counting.ledger import is_array, on_gpu, owner, stored_bytes
+from roofline.counting.ledger import is_array, on_gpu, owner
 from roofline.device.lazy import Lazy, data_of
 from roofline.hardware.cpu import cpu
 from roofline.hardware.discovery import find
 from roofline.hardware.gpu import missing
-from roofline.hardware.memory import address
+from roofline.hardware.memory import Footprint, address, distinct_bytes
 from roofline.model import PRECISIONS, Point
 from roofline.timing import time_call
 
@@ -52,7 +51,9 @@ def measure(
         returned, reached = list(_arrays(results)), list(_leaves([args, _surroundings(fn)]))
         dtypes = {array.dtype.name for array in arrays + returned} & {*PRECISIONS}
         dtype = dtypes.pop() if len(dtypes) == 1 else None
-        touched: float = _distinct_bytes([*returned, *_arrays(reached)])
+        touched: float = distinct_bytes(
+            (id(owner(array)), address(array), Footprint.of(array)) for array in (*returned, *_arrays(reached))
+        )
         seen_on_gpu = any(map(_is_cuda, (fn, *results, *reached)))
         del results, returned
         if flops is None or bytes is None:
@@ -93,15 +94,6 @@ def _finish(result: Any) -> None:
             data_of(leaf)
         else:
             leaf.block_until_ready()
-
-
-def _distinct_bytes(arrays: list[Any]) -> int:
-    """Views of one array count no more than that array."""
-    views: defaultdict[int, dict[Any, int]] = defaultdict(dict)
-    for array in arrays:
-        views[id(owner(array))][address(array), array.shape] = stored_bytes(array)
-    owners = {id(owner(array)): owner(array) for array in arrays}
-    return sum(min(sum(sizes.values()), owners[key].nbytes) for key, sizes in views.items())
 
 
 def _may_hold_arrays(value: Any) -> bool:

@@ -21,6 +21,11 @@ L3_SHARE = 8 << 20  # bytes of the last cache that a thread can count on; a virt
 SATURATING_THREADS = 8  # this many take all the bandwidth of memory, and so gain from moving fewer bytes
 
 
+def as_json(tuning: Any) -> str:
+    """A tuning on one line, as stored with results."""
+    return json.dumps(dataclasses.asdict(tuning), separators=(",", ":"))
+
+
 def mesh_bytes(shape: Sequence[int], dtype: np.dtype) -> int:
     """What a fused step moves."""
     return WORDS * math.prod(shape) * dtype.itemsize
@@ -43,8 +48,7 @@ class Tuning:
         return mesh_bytes(shape, dtype) > self.blocking_bytes
 
     def to_json(self) -> str:
-        """One line, as stored with results."""
-        return json.dumps(dataclasses.asdict(self), separators=(",", ":"))
+        return as_json(self)
 
 
 @dataclass(frozen=True, kw_only=True)

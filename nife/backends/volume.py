@@ -1,7 +1,8 @@
 """How fields lie in memory.
 
 A mesh needs no ghost nodes along y and z. The last cell index along each axis lies outside the mesh and has no
-stiffness, and it is also what index -1 wraps around to, so a kernel may read past an edge: the values come to nothing.
+stiffness, and it is also what index -1 wraps around to, so a kernel may read past an edge: what it finds there is
+multiplied by zero.
 """
 
 import itertools

@@ -12,6 +12,7 @@ from nife.checks import instance
 from nife.sem import geometry
 from nife.sem.counts import is_indirect, kernel_counts
 from nife.sem.mesh import Mesh
+from nife.sem.tuning import GpuTuning
 from roofline.hardware.cpu import cpu
 from roofline.hardware.device import Device
 from roofline.hardware.gpu import gpu
@@ -19,7 +20,9 @@ from roofline.hardware.gpu import gpu
 WIDTHS = ("scalar", "128", "256", "512")
 
 
-class Kernel(Protocol):
+class Stiffness(Protocol):
+    """K·u as one back end computes it."""
+
     source: str
 
     def bind(self, u: Any, out: Any) -> Callable[[], None]: ...
@@ -43,7 +46,8 @@ class InternalForces:
 
     `lam` and `mu` are numbers, or arrays with a value per element, per point, or per entry of the connectivity.
     `access` is "indirect", through an index table, or "direct", which needs a structured block. `backend` is "numpy",
-    "numba", "cupy" or "auto". `width`, "scalar" or a vector's bits, and `threads` are for Numba.
+    "numba", "cupy" or "auto". `width`, "scalar" or a vector's bits, and `threads` are for Numba, and `tuning`
+    is for CuPy.
     """
 
     def __init__(
@@ -56,12 +60,16 @@ class InternalForces:
         dtype: DTypeLike = "float32",
         width: int | str | None = None,
         threads: int | None = None,
+        tuning: GpuTuning | None = None,
     ) -> None:
         instance(Mesh, "mesh", mesh)
         tuned = width is not None or threads is not None
         backend, dtype = "numba" if backend == "auto" and tuned else resolve(backend), precision(dtype)
         if tuned and backend != "numba":
             raise ValueError(f"width and threads apply to the numba backend, not to {backend}")
+        if tuning is not None and backend != "cupy":
+            raise ValueError(f"tuning applies to the cupy backend, not to {backend}")
+        self.tuning = instance(GpuTuning, "tuning", tuning or GpuTuning()) if backend == "cupy" else None
         if not is_indirect(access) and mesh.block is None:
             raise ValueError("direct access needs one structured block, numbered as by box_mesh; use access='indirect'")
         lam, mu = geometry.per_point(mesh, lam, "lam"), geometry.per_point(mesh, mu, "mu")
@@ -73,9 +81,12 @@ class InternalForces:
         self.counts = kernel_counts(mesh.order, access, dtype, mesh.size / mesh.elements)  # per element
         for device in {self.device, cpu()}:
             device.require(self.counts.bytes * mesh.elements, "the operator")
-        options = (vector_lanes(width, dtype), cpu().thread_count(threads)) if backend == "numba" else ()
+        options: tuple[Any, ...] = (self.tuning,) if self.tuning else ()
+        if backend == "numba":
+            options = vector_lanes(width, dtype), cpu().thread_count(threads)
         module = importlib.import_module(f"nife.sem.on_{backend}")
-        self._kernel: Kernel = module.Kernel(mesh, lam, mu, is_indirect(access), self.dtype, *options)
+        kind = getattr(module, f"{backend.title()}Stiffness")
+        self._kernel: Stiffness = kind(mesh, lam, mu, is_indirect(access), self.dtype, *options)
 
     @property
     def source(self) -> str:

@@ -1,6 +1,6 @@
 """Laying out and scheduling the GPU kernel, which does the whole mesh in one launch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,26 +13,24 @@ from nife.sem.gpu_source import GIVES, ROUND, TAKES
 from nife.sem.mesh import Mesh
 from nife.sem.physics import TERMS
 from nife.sem.schedule import NEVER, Schedule, colours, conflicts, first_turns
+from nife.sem.tuning import GpuTuning
 from roofline.hardware.gpu import gpu
 
 Array = NDArray[Any]
-USUAL_THREADS, LONG_ROW = 416, 8  # a block has more threads only to reach this many elements, for longer stores
-PHASE_NODES = 2048  # per multiprocessor: about half of what it works on at a time
 
 
 def _shared_bytes(order: int, size: int, dtype: np.dtype) -> int:
     return 6 * size * (order + 1) ** 3 * dtype.itemsize
 
 
-def _block(order: int, dtype: np.dtype) -> tuple[int, int]:
+def block_size(order: int, dtype: np.dtype, limits: Mapping[str, int], tuning: GpuTuning) -> tuple[int, int]:
     """The elements in a block, and how many such blocks the registers of a multiprocessor can hold."""
-    limits = gpu().properties
     registers = (13 + order) * dtype.itemsize  # that a thread needs so as not to spill
     for size in 32, 16, 8, 4, 2, 1:  # a role has five bits for the round
         threads = gpu_source.pitch(order, size)
         blocks = limits["regsPerMultiprocessor"] // (registers * threads)
         fits = blocks and _shared_bytes(order, size, dtype) < limits["sharedMemPerBlockOptin"]
-        if fits and (threads <= USUAL_THREADS or size <= LONG_ROW):
+        if fits and (threads <= tuning.usual_threads or size <= tuning.long_row):
             break
     return size, blocks
 
@@ -73,11 +71,12 @@ def _roles(mesh: Mesh, plan: Schedule, size: int) -> tuple[Array, Array]:
     return roles, first
 
 
-class Kernel:
-    def __init__(self, mesh: Mesh, lam: Array, mu: Array, indirect: bool, dtype: np.dtype) -> None:
-        n, device, (size, blocks) = mesh.order + 1, gpu(), _block(mesh.order, dtype)
+class CupyStiffness:
+    def __init__(self, mesh: Mesh, lam: Array, mu: Array, indirect: bool, dtype: np.dtype, tuning: GpuTuning) -> None:
+        n, device = mesh.order + 1, gpu()
+        size, blocks = block_size(mesh.order, dtype, device.properties, tuning)
         earlier = conflicts(mesh, size)
-        count, phase = earlier.shape[0], device.multiprocessors * PHASE_NODES / (size * n**3)
+        count, phase = earlier.shape[0], device.multiprocessors * tuning.phase_nodes / (size * n**3)
         plan = Schedule(mesh, size, earlier, _sequence(earlier, phase), np.arange(count))
 
         terms = np.zeros((count, n, TERMS, gpu_source.pitch(mesh.order, size)), dtype)
@@ -86,7 +85,7 @@ class Kernel:
         table = np.moveaxis(mesh.connectivity[plan.elements if indirect else plan.elements[:1]], 1, 3)
         roles, first = _roles(mesh, plan, size)
         roles = roles[plan.elements]
-        roles[plan.elements < 0] = GIVES  # to nobody
+        roles[plan.elements < 0] = GIVES  # padding hands its sums to no thread, and so stores none
         counters = np.zeros(count, np.uint32), np.zeros(1, np.uint32)
         tables = terms, table, roles.swapaxes(1, 2), plan.firsts, *plan.waits, *counters
         self._arguments = (
@@ -96,7 +95,7 @@ class Kernel:
         )
         self._unused = device.xp.asarray(np.flatnonzero(first == NEVER))
         self._shape, self._shared = ((count,), (size * n * n,)), _shared_bytes(mesh.order, size, dtype)
-        self.source = gpu_source.source(mesh.order, indirect, dtype, size, blocks)
+        self.source = gpu_source.source(mesh.order, indirect, dtype, size, blocks, tuning)
         self._kernel = device.kernel(self.source, "forces")
         self._kernel.max_dynamic_shared_size_bytes = self._shared
 

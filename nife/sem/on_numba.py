@@ -53,7 +53,7 @@ def _clears(mesh: Mesh, plan: Schedule, ranks: Array, lanes: int) -> Lists:
     return Lists.of(np.argsort(ranks)[rank] * packs + pack, np.c_[edges[:-1], edges[1:]], len(ranks) * packs)
 
 
-class Kernel:
+class NumbaStiffness:
     def __init__(
         self, mesh: Mesh, lam: Array, mu: Array, indirect: bool, dtype: np.dtype, lanes: int, threads: int
     ) -> None:

@@ -21,7 +21,7 @@ def _along(field: Array, axis: int, transposed: bool = False) -> Array:
     return np.stack(physics.differentiate(list(np.moveaxis(field, 3 - axis, 0)), transposed), 3 - axis)
 
 
-class Kernel:
+class NumpyStiffness:
     source = inspect.getsource(physics)
 
     def __init__(self, mesh: Mesh, lam: Array, mu: Array, indirect: bool, dtype: np.dtype) -> None:

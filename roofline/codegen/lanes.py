@@ -17,23 +17,16 @@ def _is_real(vector: Vector) -> bool:
 
 
 @intrinsic
-def pointer(_: Any, address: Any, dtype: Any) -> Any:
+def pointer(_: Any, at: Any, dtype: Any) -> Any:
     """An integer address as a pointer to `dtype`."""
     typed = types.CPointer(dtype.instance_type)
     return typed(types.int64, dtype), lambda context, b, sig, args: b.inttoptr(args[0], context.get_value_type(typed))
 
 
-@literal_intrinsic
-def stack(_: Any, size: Any) -> Any:
-    """The address of `size` bytes on the caller's stack, at the start of a cache line."""
-
-    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        with builder.goto_entry_block():
-            space = builder.alloca(cgutils.int8_t, size.literal_value)
-        space.align = 64
-        return builder.ptrtoint(space, cgutils.intp_t)
-
-    return types.int64(size), emit
+@intrinsic
+def address(_: Any, start: Any) -> Any:
+    """A pointer as an integer."""
+    return types.int64(start), lambda context, builder, sig, args: builder.ptrtoint(args[0], cgutils.intp_t)
 
 
 def _elements(builder: Any, start: Any, index: Any, gap: Any, lanes: int) -> list[Any]:
@@ -43,7 +36,7 @@ def _elements(builder: Any, start: Any, index: Any, gap: Any, lanes: int) -> lis
 
 
 @literal_intrinsic
-def gather(_: Any, start: Any, index: Any, gap: Any, lanes: Any) -> Any:
+def load_strided(_: Any, start: Any, index: Any, gap: Any, lanes: Any) -> Any:
     """`lanes` elements from `index` on, of an array whose elements lie `gap` bytes apart."""
     vector = Vector(start.dtype, lanes.literal_value)
 
@@ -57,8 +50,8 @@ def gather(_: Any, start: Any, index: Any, gap: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def scatter(_: Any, start: Any, index: Any, gap: Any, value: Any) -> Any:
-    """The store that matches `gather`."""
+def store_strided(_: Any, start: Any, index: Any, gap: Any, value: Any) -> Any:
+    """The store that matches `load_strided`."""
 
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> None:
         for i, element in enumerate(_elements(builder, args[0], args[1], args[2], value.lanes)):

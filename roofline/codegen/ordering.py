@@ -5,11 +5,12 @@ operations must be interleaved for it, and what is in memory anyway should be lo
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from roofline.codegen.expr import Expr, ordered
 
+Place = TypeVar("Place", bound=Hashable)  # somewhere in memory; equal places are the same memory
 RELOAD = 2.5  # how much sooner a value gives up its register if it need not be stored first
 
 
@@ -18,22 +19,22 @@ class Step(NamedTuple):
 
     action: str
     value: Expr
-    place: str = ""
+    place: Any = None
 
 
-def _compact(results: Sequence[Expr], stored: Sequence[Expr], loaded: Mapping[Expr, str]) -> list[Expr]:
+def _compact(results: Sequence[Expr], stored: Sequence[Expr], loaded: Mapping[Expr, Place]) -> list[Expr]:
     """An order that keeps few values alive: first what all results share, and at once whatever takes no register."""
     nodes = [node for node in ordered([*results, *stored], loaded) if node.varies]
     users = defaultdict(list)
     for node in nodes:
         for arg in node.args:
             users[arg].append(node)
-    todo, homeless, done = set(nodes), set(nodes) - set(stored), []
+    todo, unstored, done = set(nodes), set(nodes) - set(stored), []
 
     def free(node: Expr, last: Expr) -> bool:
         """Whether `node` is stored, is the last use of a value, or reads what `last` has just loaded."""
-        ends = any(arg in homeless and todo.intersection(users[arg]) == {node} for arg in node.args)
-        return node not in homeless or ends or len({*node.args} & {*last.args} & loaded.keys()) > 1
+        ends = any(arg in unstored and todo.intersection(users[arg]) == {node} for arg in node.args)
+        return node not in unstored or ends or len({*node.args} & {*last.args} & loaded.keys()) > 1
 
     def take(node: Expr) -> None:
         todo.remove(node)
@@ -57,7 +58,7 @@ def _staggered(nodes: list[Expr], stagger: int) -> list[Expr]:
     return sorted(nodes, key=place.__getitem__)
 
 
-def _with_stores(nodes: list[Expr], stores: Mapping[str, Expr], held: Mapping[str, Expr]) -> Iterator[Step]:
+def _with_stores(nodes: list[Expr], stores: Mapping[Place, Expr], held: Mapping[Place, Expr]) -> Iterator[Step]:
     """Each value is stored as soon as it is known, but after whatever still has to be copied from its place."""
     places = defaultdict(list)
     for place, value in stores.items():
@@ -78,7 +79,7 @@ def _with_stores(nodes: list[Expr], stores: Mapping[str, Expr], held: Mapping[st
 
 
 def program(
-    results: Sequence[Expr], stores: Mapping[str, Expr], loads: Mapping[Expr, str], registers: int, stagger: int
+    results: Sequence[Expr], stores: Mapping[Place, Expr], loads: Mapping[Expr, Place], registers: int, stagger: int
 ) -> Iterator[Step]:
     """Steps that do the `stores` and end with the `results` at hand.
 
@@ -92,26 +93,26 @@ def program(
     for time, values in reversed(list(enumerate([*reads, results]))):
         for value in values:
             uses[value].append(time)
-    homes, live = dict(loads), dict[Expr, None]()
+    in_memory, live = dict(loads), dict[Expr, None]()
 
     def fetch(values: Sequence[Expr]) -> Iterator[Step]:
         for value in values:
-            if value not in live and value in homes:
-                yield Step("load", value, homes[value])
+            if value not in live and value in in_memory:
+                yield Step("load", value, in_memory[value])
             live[value] = None
 
     for time, (step, values) in enumerate(zip(steps, reads, strict=True)):
-        if (old := held.get(step.place)) is not None and uses[old] and homes[old] == step.place:
+        if (old := held.get(step.place)) is not None and uses[old] and in_memory[old] == step.place:
             yield from fetch([old])
-            del homes[old]
+            del in_memory[old]
         yield from fetch(values)
         yield step
         live[step.value] = None
         if step.action == "store":
-            homes[step.value] = step.place
+            in_memory[step.value] = step.place
         for value in values:
             uses[value].pop()
         live = {value: None for value in live if uses[value]}
         while len(live) >= registers:
-            del live[max(live, key=lambda value: (uses[value][-1] - time) * (RELOAD if value in homes else 1))]
+            del live[max(live, key=lambda value: (uses[value][-1] - time) * (RELOAD if value in in_memory else 1))]
     yield from fetch(results)

@@ -124,11 +124,6 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
-def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
-    return a(mask, a, a), lambda context, builder, sig, args: builder.select(*args)
-
-
-@intrinsic
 def lane(_: Any, vector: Any, index: Any) -> Any:
     return vector.dtype(vector, types.intp), lambda context, builder, sig, args: builder.extract_element(*args)
 

@@ -1,7 +1,10 @@
 """Spelling a graph as source text: Python over `roofline.codegen.simd` vectors, or CUDA C++."""
 
+import functools
+import string
 from collections.abc import Iterable, Mapping, MutableMapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -43,6 +46,16 @@ class Dialect:
 # The surrounding source defines `real`, the floating-point type, and for SIMD `LANES`, the vector's length.
 SIMD = Dialect(_ARITHMETIC, "{} = {}", "splat(real({!r}), LANES)")
 CUDA = Dialect(_ARITHMETIC, "const auto {} = {};", "real({!r})")
+
+
+@functools.cache
+def _template(beside: str, name: str) -> string.Template:
+    return string.Template(Path(beside).with_name(name).read_text(encoding="utf-8"))
+
+
+def render(beside: str, name: str, /, **values: object) -> str:
+    """The template file `name`, in the folder of the file `beside`, with each `$key` replaced by its value."""
+    return _template(beside, name).substitute(values)
 
 
 def with_real(dtype: DTypeLike, source: str) -> str:

@@ -7,7 +7,8 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from roofline.codegen.simd import _pick, literal_intrinsic
+from roofline.codegen.host import CACHE_LINE
+from roofline.codegen.simd import Vector, _pick, literal_intrinsic
 
 llvm.initialize_native_asmparser()
 
@@ -31,24 +32,26 @@ def slide(_: Any, low: Any, high: Any, by: Any) -> Any:
 
 
 @literal_intrinsic
-def on_stack(_: Any, vector: Any, count: Any) -> Any:
-    """Room for `count` vectors like this one, beside the spilled registers, and like them within cache lines.
+def on_stack(_: Any, like: Any, count: Any) -> Any:
+    """A pointer to room on the caller's stack for `count` vectors or numbers `like` this one, aligned to a cache line.
 
-    Busy values belong there. AMD's L1 cannot hold two lines whose pages hash alike, which one pair in 256 do.
+    Busy values belong beside the spilled registers: AMD's L1 cannot hold two lines whose pages hash alike, which one
+    pair of pages in 256 do.
     """
+    dtype, lanes = (like.dtype, like.lanes) if isinstance(like, Vector) else (types.unliteral(like), 1)
 
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        builder.function.attributes.alignstack = 64
+        builder.function.attributes.alignstack = CACHE_LINE
         builder.function.attributes.add("noinline")
-        room = cgutils.alloca_once(builder, args[0].type.element, vector.lanes * count.literal_value)
-        room.align = 64
+        room = cgutils.alloca_once(builder, context.get_value_type(dtype), lanes * count.literal_value)
+        room.align = CACHE_LINE
         return room
 
-    return types.CPointer(vector.dtype)(vector, count), emit
+    return types.CPointer(dtype)(like, count), emit
 
 
 @intrinsic
-def look_up(_: Any, table: Any, index: Any) -> Any:
+def load_invariant(_: Any, table: Any, index: Any) -> Any:
     """`table[index]`, of a table that no store changes, so that the load can leave a loop."""
 
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:

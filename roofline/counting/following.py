@@ -24,7 +24,7 @@ from roofline.counting.traced import Traced, observe
 
 PLAIN = (numbers.Number, str, bytes, type, slice, range, np.generic, np.dtype, np.finfo, enum.Enum, type(np.s_))
 ARRAY_MODULES = ("numpy", "cupy")
-HOMES = [package + part for package in ARRAY_MODULES for part in ("", ".linalg", ".lib.stride_tricks")]
+NAMESPACES = [package + part for package in ARRAY_MODULES for part in ("", ".linalg", ".lib.stride_tricks")]
 COMPILED = ("ctypes", "_ctypes", "scipy", "cupyx", "numba", "numexpr")  # named at the call, not followed inside
 
 
@@ -36,7 +36,11 @@ def _package(value: Any) -> str:
 def _countable(value: Any) -> str | None:
     """The name of a function that NumPy or CuPy itself offers. Another module's, such as `numpy.ma.sum`, has none."""
     name = str(getattr(value, "__name__", "")).removeprefix("cupy_") if _package(value) in ARRAY_MODULES else ""
-    return name if name and any(getattr(sys.modules.get(home), name, None) is value for home in HOMES) else None
+    return (
+        name
+        if name and any(getattr(sys.modules.get(namespace), name, None) is value for namespace in NAMESPACES)
+        else None
+    )
 
 
 def _global_names(code: CodeType) -> Iterator[str]:
@@ -63,7 +67,7 @@ class StandIn:
         found = getattr(real, name)
         if self.__function and callable(found):
             return functools.partial(observe, follower.ledger, self.__function, found, method=name)
-        if isinstance(real, ModuleType) and real.__name__ in HOMES and callable(found):
+        if isinstance(real, ModuleType) and real.__name__ in NAMESPACES and callable(found):
             return found if isinstance(found, type) else StandIn(found, follower, name)
         return follower.stand_in(found)
 

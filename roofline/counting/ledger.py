@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from roofline.hardware.memory import address
+from roofline.hardware.memory import Footprint, address, stored_bytes
 
 READ, WRITTEN = np.uint8(1), np.uint8(2)
 MOST_OPERATIONS = 50_000
@@ -53,12 +53,6 @@ def owner(array: Any) -> Any:
     while (link := getattr(link, "base", None)) is not None:
         array = link if is_array(link) else array
     return array
-
-
-def stored_bytes(array: Any) -> int:
-    """Bytes of an array, not counting the repeats of a broadcast."""
-    extents = (extent if stride else min(extent, 1) for extent, stride in zip(array.shape, array.strides, strict=True))
-    return array.itemsize * int(np.prod(list(extents)))
 
 
 class Ledger:
@@ -139,9 +133,8 @@ class Ledger:
         if any(stride % size for stride in array.strides):
             raise Uncountable("a field of a packed structured array")
         if (id(base), size) not in self._flags:
-            reaches = [(extent - 1) * stride for extent, stride in zip(base.shape, base.strides, strict=True)]
-            first = address(base) + sum(min(reach, 0) for reach in reaches)
-            self._flags[id(base), size] = first, np.zeros((sum(map(abs, reaches)) + base.itemsize) // size, np.uint8)
+            low, high, *_ = Footprint.of(base)
+            self._flags[id(base), size] = address(base) + low, np.zeros((high - low) // size, np.uint8)
         first, flags = self._flags[id(base), size]
         return np.ndarray(
             array.shape, np.uint8, flags, (address(array) - first) // size, [s // size for s in array.strides]

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from roofline.counting.ledger import FEW, Ledger, Uncountable, is_array, owner, stored_bytes
+from roofline.counting.ledger import FEW, Ledger, Uncountable, is_array, owner
 from roofline.counting.rules import flops, rule_for
-from roofline.hardware.memory import address
+from roofline.hardware.memory import address, stored_bytes
 
 FACTS = frozenset({"shape", "ndim", "size", "dtype", "itemsize", "nbytes", "strides", "flags", "device"})
 VIEWS = frozenset({"T", "mT", "real", "imag"})

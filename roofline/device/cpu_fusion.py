@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from roofline.codegen import Expr, ordered
+from roofline.codegen.host import CACHE_LINE
+from roofline.codegen.source import render
 from roofline.codegen.typed import type_of
-from roofline.device.cpu_steps import LINE, Step, in_vectors, lone_step, numpy_loop, vector_step
+from roofline.device.cpu_steps import Step, in_vectors, lone_step, numpy_loop, vector_step
 from roofline.device.rules import Rule
 from roofline.device.storage import Stored
 from roofline.device.terms import Program
@@ -22,45 +24,7 @@ SLOTS = 512  # operands and intermediate values; terms are evaluated before they
 SHARE = 1 << 15  # the fewest elements of plain arithmetic that repay waking a thread
 SHORT_ROW = 8  # elements; a longer axis is made the innermost in place of such a one
 
-_DRIVER = f"""
-from numpy import int64
-
-from roofline.codegen.native import invoke
-from roofline.codegen.lanes import pointer, stack
-
-
-def run(thread, threads, starts, operands, extents, strides, rank, size, block, streaming, steps, count, slots, gaps):
-    scratch, args_at, length_at = stack({SLOTS * BLOCK}), stack({SLOTS * 8}), stack(8)
-    at, args, length = pointer(stack({SLOTS * 8}), int64), pointer(args_at, int64), pointer(length_at, int64)
-    first, last = size * thread // threads, size * (thread + 1) // threads
-    inner = extents[rank - 1]
-    while first < last:
-        row, column = divmod(first, inner)
-        end = min(inner, column + last - first)
-        first += end - column
-        for k in range(operands):
-            at[k] = starts[k]
-        for axis in range(rank - 2, -1, -1):
-            row, index = divmod(row, extents[axis])
-            for k in range(operands):
-                at[k] += index * strides[k * rank + axis]
-        while column < end:
-            length[0] = min(block, end - column)
-            if streaming:  # end a block at a cache line of the target
-                gap = strides[rank - 1]
-                ahead = -(at[0] + column * gap) % {LINE} // gap
-                length[0] = min(length[0], ahead) if ahead else length[0]
-            for step in range(0, 4 * count, 4):
-                low, high = steps[step + 2], steps[step + 3]
-                for i in range(low, high):
-                    k = slots[i]
-                    if k < operands:
-                        args[i - low] = at[k] + column * strides[k * rank + rank - 1]
-                    else:
-                        args[i - low] = scratch + (k - operands) * {BLOCK}
-                invoke(steps[step], (args_at, length_at, gaps + 8 * low, steps[step + 1]))
-            column += length[0]
-"""
+_DRIVER = render(__file__, "fused.py.in", slots=SLOTS, block=BLOCK, scratch_bytes=SLOTS * BLOCK, line=CACHE_LINE)
 
 
 def fuses(rule: Rule) -> bool:

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from roofline.codegen import Expr, ordered
-from roofline.codegen.source import SIMD, indent
+from roofline.codegen.host import CACHE_LINE
+from roofline.codegen.source import SIMD, indent, render
 from roofline.codegen.typed import SIGNS, TypedDialect, type_of
-from roofline.hardware.cpu import LINE, cpu
+from roofline.hardware.cpu import cpu
 from roofline.hardware.kernel_cache import compiled
 
 AHEAD = 1024  # bytes by which an array is prefetched; with three or more streams the hardware alone falls behind
@@ -45,17 +46,6 @@ SINGLE = TypedDialect.of(
     "{} = {}",
     VECTOR.types,
 )
-_HEAD = """from numpy import complex64, complex128, float32, float64
-from numpy import int8, int16, int32, int64, uint8, uint16, uint32, uint64
-
-from roofline.codegen.lanes import bit_or, bit_xor, ceil, choose, compare, convert, fabs, floor, gather, pointer, rint
-from roofline.codegen.lanes import scatter, sqrt, trunc, zero
-from roofline.codegen.simd import load, prefetch, splat, store, stream
-
-
-def step(args, count, gaps, streaming):
-    size = count[0]
-"""
 
 
 class Step(NamedTuple):
@@ -74,14 +64,29 @@ class _Ufunc(ctypes.Structure):
         ("counts", ctypes.c_int * 4),
         ("functions", ctypes.POINTER(ctypes.c_void_p)),
         ("data", ctypes.POINTER(ctypes.c_void_p)),
+        ("ntypes", ctypes.c_int),
     )
+
+
+def _loop_table(ufunc: np.ufunc) -> _Ufunc | None:
+    """The ufunc's struct, or None if this NumPy lays it out otherwise, and so none of its loops can be fused.
+
+    The counts before and after the two pointers must be those that Python reports, before either pointer is followed.
+    NumPy's `_get_strided_loop` is no safer: it is private, and its answer is another struct to copy by hand.
+    """
+    if type(ufunc) is not np.ufunc or np.ufunc.__basicsize__ < ctypes.sizeof(_Ufunc):
+        return None
+    table = _Ufunc.from_address(id(ufunc))
+    same = (*table.counts[:3], table.ntypes) == (ufunc.nin, ufunc.nout, ufunc.nargs, ufunc.ntypes)
+    return table if same and table.functions else None
 
 
 @functools.cache
 def numpy_loop(op: str, *dtypes: np.dtype) -> tuple[int, int] | None:
     """The address and the data of NumPy's inner loop for these input and output types."""
     ufunc = getattr(np, op)
-    table = _Ufunc.from_address(id(ufunc))
+    if (table := _loop_table(ufunc)) is None:
+        return None
     for index, codes in enumerate(ufunc.types):
         if tuple(map(np.dtype, codes.replace("->", ""))) == dtypes and table.functions[index]:
             return table.functions[index], (table.data[index] if table.data else None) or 0
@@ -96,7 +101,9 @@ def in_vectors(node: Expr) -> bool:
 def _compile(lines: list[str], operands: list[Expr], data: int = 0) -> Step:
     pointers = [f"p{k} = pointer(args[{k}], {VECTOR.name(node)})" for k, node in enumerate(operands)]
     words = np.dtype(np.int64)
-    function = compiled(_HEAD + indent(pointers + lines) + "\n", "step", (words, words, words, None))
+    function = compiled(
+        render(__file__, "step.py.in", body=indent(pointers + lines)), "step", (words, words, words, None)
+    )
     return Step(function.address, data, operands)
 
 
@@ -117,22 +124,23 @@ def vector_step(inputs: Sequence[Expr], outputs: Sequence[Expr], gaps: Mapping[E
     """One loop from `inputs` to `outputs`. If `streaming`, the last output passes the caches wherever it is aligned."""
     operands = [*inputs, *outputs]
     widest = max(type_of(node).itemsize for node in (*inputs, *ordered(outputs, inputs)))
-    lanes = min(LINE, cpu().vector_bits // 4) // widest
+    lanes = min(CACHE_LINE, cpu().vector_bits // 4) // widest
     lines = [f"s{k} = p{k}[0]" for k, node in enumerate(inputs) if not gaps[node]]
-    lines += [f"whole = size - size % {lanes}", f"passing = streaming != 0 and args[{len(operands) - 1}] % {LINE} == 0"]
+    lines.append(f"whole = size - size % {lanes}")
+    lines.append(f"passing = streaming != 0 and args[{len(operands) - 1}] % {CACHE_LINE} == 0")
     for width, span in (lanes, f"0, whole, {lanes}"), (1, "whole, size"):
         names = {node: f"x{k}" for k, node in enumerate(inputs)}
         body = []
         for k, node in enumerate(inputs):
             dense = gaps[node] == type_of(node).itemsize
-            read = f"load(p{k}, i" if dense else f"gather(p{k}, i, gaps[{k}]" if gaps[node] else f"splat(s{k}"
+            read = f"load(p{k}, i" if dense else f"load_strided(p{k}, i, gaps[{k}]" if gaps[node] else f"splat(s{k}"
             body.append(f"x{k} = {read}, {width})")
             if dense and width > 1 and node.op == "symbol":
                 body.append(f"prefetch(p{k}, i + {AHEAD // gaps[node]})")
         body += VECTOR.statements(outputs, names)
         for k, node in enumerate(outputs, len(inputs)):
             if gaps[node] != type_of(node).itemsize:
-                body.append(f"scatter(p{k}, i, gaps[{k}], {names[node]})")
+                body.append(f"store_strided(p{k}, i, gaps[{k}], {names[node]})")
             elif width > 1 and node is outputs[-1]:
                 body += [
                     "if passing:",

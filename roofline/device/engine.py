@@ -14,7 +14,7 @@ from roofline.codegen import ordered, typed
 from roofline.device.costs import fused_flops, precision
 from roofline.device.record import Entry, Record, Result, clocked
 from roofline.device.rules import FUSED, Rule, conversion
-from roofline.device.storage import COLUMN_MAJOR, Layout, Memory, Stored, distinct_bytes
+from roofline.device.storage import COLUMN_MAJOR, Layout, Memory, Stored, bytes_under
 from roofline.device.terms import Program, Term, flatten
 from roofline.hardware.device import Device
 from roofline.hardware.memory import aligned_empty
@@ -154,7 +154,7 @@ class Engine:
         if not self.records:
             return plan.launch(target, leaves)
         read = [leaf for leaf in leaves if type(leaf) is Stored]
-        moved, touched = distinct_bytes(read) + target.key.bytes, distinct_bytes([target, *read])
+        moved, touched = bytes_under(read) + target.key.bytes, bytes_under([target, *read])
         entry = Entry(plan.name, "fused", plan.flops, moved, touched, plan.precision, plan.launch.threads)
         self.account(lambda: plan.launch(target, leaves), lambda _: entry)
 

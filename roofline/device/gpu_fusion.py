@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from roofline.codegen import ordered
-from roofline.codegen.source import indent
+from roofline.codegen.source import indent, render
 from roofline.codegen.typed import type_of
-from roofline.device.cuda_functions import COMPLEX_FUNCTIONS, DIALECT, FUNCTIONS
+from roofline.device.cuda_functions import DIALECT
 from roofline.device.rules import Rule
 from roofline.device.storage import PACK, Stored
 from roofline.device.terms import Program
@@ -18,53 +19,6 @@ from roofline.hardware.gpu import gpu
 from roofline.integers import ceil_div
 
 BLOCK = 256
-
-_KERNEL = """{functions}
-constexpr int RANK = {rank}, WIDTH = {width}, TURNS = {turns};  // elements in a pack, and packs for a thread
-typedef {offset} Offset;
-typedef unsigned {offset} Index;
-template <class T> struct alignas(sizeof(T) * WIDTH) Pack {{ T at[WIDTH]; }};
-struct Nest {{ long long packs, left, extents[RANK], strides[{patterns}][RANK]; }};
-
-__device__ inline {result} value({values}) {{
-{statements}
-}}
-
-__device__ inline Offset place(Index pack, const long long* extents, const long long* strides) {{
-    Offset sum = 0;
-#pragma unroll
-    for (int axis = RANK - 1; axis > 0; --axis) {{
-        sum += Offset(pack % Index(extents[axis])) * Offset(strides[axis]);
-        pack /= Index(extents[axis]);
-    }}
-    return sum + Offset(pack) * Offset(strides[0]);
-}}
-#define AT(array, pattern) (array + place(pack, nest.extents, nest.strides[pattern]))
-
-extern "C" __global__ void __launch_bounds__({block}) fused(const Nest nest, {parameters}) {{
-    const Index first = Index(blockIdx.x) * {block} * TURNS + threadIdx.x;
-{registers}
-#pragma unroll
-    for (int turn = 0; turn < TURNS; ++turn) {{
-        const Index pack = first + turn * {block};
-        if (pack >= Index(nest.packs)) break;
-{loads}
-    }}
-#pragma unroll
-    for (int turn = 0; turn < TURNS; ++turn) {{
-        const Index pack = first + turn * {block};
-        if (pack >= Index(nest.packs)) break;
-        Pack<{result}> result;
-#pragma unroll
-        for (int i = 0; i < WIDTH; ++i) result.at[i] = value({loaded});
-        *(Pack<{result}>*)AT(x0, 0) = result;
-    }}
-    if (RANK == 1 && WIDTH > 1 && first < nest.left) {{  // the elements after the last whole pack
-        const long long i = nest.packs * WIDTH + first;
-        x0[i] = value({direct});
-    }}
-}}
-"""
 
 
 def fuses(rule: Rule) -> bool:
@@ -89,8 +43,10 @@ def _source(program: Program, strides: Sequence[tuple[int, ...]], width: int, tu
         loaded.append(f"r{k}[turn]{'.at[i]' * dense[k]}" if leaf.varies else f"x{k}")
         direct.append(f"x{k}[{'i' if dense[k] else 0}]" if leaf.varies else f"x{k}")
     has_complex = any(type_of(node).kind == "c" for node in ordered([program.output]))
-    return _KERNEL.format(
-        functions=FUNCTIONS + COMPLEX_FUNCTIONS * has_complex,
+    return render(
+        __file__,
+        "fused.cu",
+        functions=render(__file__, "functions.cuh") + render(__file__, "complex_functions.cuh") * has_complex,
         rank=len(strides[0]),
         width=width,
         turns=turns,
@@ -115,29 +71,34 @@ def _compiled(source: str) -> Any:
     return kernel
 
 
+def lower(program: Program) -> tuple[str, int, NDArray[Any]]:
+    """The kernel's source, the blocks of its grid, and its first argument."""
+    extents, byte_strides = program.nest()
+    sizes = [layout.dtype.itemsize if layout else 1 for layout in program.layouts]
+    strides = [[stride // size for stride in row] for row, size in zip(byte_strides, sizes, strict=True)]
+    full = PACK // max(sizes)
+    packed = (len(extents) == 1 or extents[-1] % full == 0) and all(
+        row[-1] == 0 or (row[-1] == 1 and layout and layout.packed and not any(step % full for step in row[:-1]))
+        for row, layout in zip(strides, program.layouts, strict=True)
+    )
+    width, turns = (full, 1) if packed else (1, min(full, 4))
+    extents[-1], left = divmod(extents[-1], width)
+    rows = [(*row[:-1], row[-1] * width) for row in strides]
+    packs = math.prod(extents)
+    reach = max((one.high - one.low) // one.dtype.itemsize for one in program.layouts if one)
+    source = _source(program, rows, width, turns, "int" if reach < 1 << 31 else "long long")
+    words = np.array([packs, left, *extents, *(stride for row in dict.fromkeys(rows) for stride in row)], np.int64)
+    return source, max(1, ceil_div(packs, BLOCK * turns)), words.view([("words", np.int64, words.shape)])
+
+
 class Fused:
     """Call it with the target and the program's leaves."""
 
     threads = None
 
     def __init__(self, program: Program, threads: int | None) -> None:
-        extents, byte_strides = program.nest()
-        sizes = [layout.dtype.itemsize if layout else 1 for layout in program.layouts]
-        strides = [[stride // size for stride in row] for row, size in zip(byte_strides, sizes, strict=True)]
-        full = PACK // max(sizes)
-        packed = (len(extents) == 1 or extents[-1] % full == 0) and all(
-            row[-1] == 0 or (row[-1] == 1 and layout and layout.packed and not any(step % full for step in row[:-1]))
-            for row, layout in zip(strides, program.layouts, strict=True)
-        )
-        width, turns = (full, 1) if packed else (1, min(full, 4))
-        extents[-1], left = divmod(extents[-1], width)
-        rows = [(*row[:-1], row[-1] * width) for row in strides]
-        packs = math.prod(extents)
-        reach = max((one.high - one.low) // one.dtype.itemsize for one in program.layouts if one)
-        self._kernel = _compiled(_source(program, rows, width, turns, "int" if reach < 1 << 31 else "long long"))
-        self._grid = (max(1, ceil_div(packs, BLOCK * turns)),)
-        words = np.array([packs, left, *extents, *(stride for row in dict.fromkeys(rows) for stride in row)], np.int64)
-        self._nest = words.view([("words", np.int64, words.shape)])
+        source, blocks, self._nest = lower(program)
+        self._kernel, self._grid = _compiled(source), (blocks,)
 
     def __call__(self, target: Stored, leaves: Sequence[Any]) -> None:
         args = [leaf.data if type(leaf) is Stored else leaf for leaf in leaves]

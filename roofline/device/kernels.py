@@ -17,7 +17,7 @@ from roofline.device.launches import launch_shape
 from roofline.device.lazy import Lazy
 from roofline.device.record import Entry
 from roofline.device.signatures import Declaration, Parameter, c_parameters, declarations, is_ptx
-from roofline.device.storage import Stored, distinct_bytes
+from roofline.device.storage import Stored, bytes_under
 from roofline.hardware.cpu import cpu
 
 Code = str | os.PathLike[str]
@@ -86,7 +86,7 @@ class Kernel(ABC):
             passed.append(arg)
 
         def describe(_: None) -> Entry:
-            touched = distinct_bytes(arrays)
+            touched = bytes_under(arrays)
             real = dtype or precision(one.dtype for one in arrays) or precision(one.dtype for one in passed)
             return Entry(self.name, "own", flops, touched if bytes is None else bytes, touched, real, engine.threads)
 
@@ -98,7 +98,7 @@ class Kernel(ABC):
         """The compiled call, or None if there is nothing to do."""
 
 
-class CpuKernel(Kernel):
+class NumbaFunction(Kernel):
     """`name(thread, threads, *args)` in Python source, run on each thread. Numba compiles it.
 
     Integers arrive as themselves, and arrays and other numbers as pointers.
@@ -128,7 +128,7 @@ class CpuKernel(Kernel):
         return cpu().bind(self._source, self.name, *words, threads=self._engine.threads)
 
 
-class GpuKernel(Kernel):
+class CudaFunction(Kernel):
     def __init__(
         self, engine: Engine, code: Code, name: str | None, signature: str | None, options: tuple[str, ...]
     ) -> None:

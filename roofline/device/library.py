@@ -12,7 +12,7 @@ import numpy as np
 from roofline.device.costs import library_flops, precision, rule_of
 from roofline.device.lazy import Lazy, settle
 from roofline.device.record import Entry
-from roofline.device.storage import Stored, distinct_bytes
+from roofline.device.storage import Stored, bytes_under
 from roofline.hardware.memory import address
 
 
@@ -42,7 +42,7 @@ def _entry(name: str, result: Any, args: Sequence[Any], options: Mapping[str, An
     flops = library_flops(name, result, args, options, [stored.dtype for stored in read])
     if flops is None:
         return Entry(name, "library", None, None)
-    moved = distinct_bytes(read) + result.nbytes
+    moved = bytes_under(read) + result.nbytes
     touched = moved - result.nbytes * any(stored.data is result for stored in read)
     return Entry(name, "library", flops, moved, touched, precision([result.dtype]))
 

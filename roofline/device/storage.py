@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from roofline.hardware.memory import address
+from roofline.hardware.memory import Footprint, address, distinct_bytes
 
 ROW_MAJOR, COLUMN_MAJOR = 1, 2  # bits; an array with at most one long axis has neither
 PACK = 16  # bytes of a GPU thread's widest load
@@ -21,13 +21,10 @@ class Layout:
         self.dtype, self.shape, self.strides = dtype, shape, strides
         self.packed = packed  # starts at a multiple of PACK bytes
         self.size = math.prod(shape)
-        axes = [(extent, stride) for extent, stride in zip(shape, strides, strict=True) if extent > 1 and stride]
-        self.bytes = math.prod(extent for extent, _ in axes) * dtype.itemsize if self.size else 0
+        self.footprint = Footprint.of(self)
+        self.low, self.high, self.bytes, axes = self.footprint
         self.repeats = self.bytes < self.size * dtype.itemsize
         self.order = 0 if len(axes) < 2 else COLUMN_MAJOR if abs(axes[0][1]) < abs(axes[-1][1]) else ROW_MAJOR
-        reach = [(extent - 1) * stride for extent, stride in axes]
-        self.low = sum(min(0, step) for step in reach)
-        self.high = sum(max(0, step) for step in reach) + dtype.itemsize
 
 
 layout_of = functools.lru_cache(4096)(Layout)
@@ -82,13 +79,5 @@ class Stored:
         return other.key.low + distance < self.key.high and self.key.low < other.key.high + distance
 
 
-def distinct_bytes(views: Iterable[Stored]) -> int:
-    """Bytes under `views`. Those of one allocation count no more than the range that they span together."""
-    groups: dict[Memory, dict[tuple[int, Layout], None]] = {}
-    for view in views:
-        groups.setdefault(view.memory, {})[view.address, view.key] = None
-    total = 0
-    for group in groups.values():
-        span = max(start + key.high for start, key in group) - min(start + key.low for start, key in group)
-        total += min(span, sum(key.bytes for _, key in group))
-    return total
+def bytes_under(views: Iterable[Stored]) -> int:
+    return distinct_bytes((view.memory, view.address, view.key.footprint) for view in views)

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from roofline.device import transfers
 from roofline.device.array import Array
 from roofline.device.engine import Engine
-from roofline.device.kernels import CpuKernel, GpuKernel, Kernel
+from roofline.device.kernels import CudaFunction, Kernel, NumbaFunction
 from roofline.device.lazy import waiting
 from roofline.device.record import Record
 from roofline.device.rules import element_type
@@ -60,7 +60,7 @@ class Workspace:
         """A copy of `values` on the device, by default in their own type and order."""
         if isinstance(values, Array) and values._engine is not self._engine:
             values = values.get()
-        elif isinstance(values, Array) or self._home(values) == "gpu":
+        elif isinstance(values, Array) or self._device_of(values) == "gpu":
             source = values if isinstance(values, Array) else self.wrap(values)
             dtype = source.dtype if dtype is None else dtype
             copy = self.empty(source.shape, dtype, source.order if order == "K" else order, offset)
@@ -72,8 +72,8 @@ class Workspace:
         """The memory of a NumPy, CuPy or PyTorch array that is on this device already, without a copy."""
         engine = self._engine
         engine.check_open()
-        if (home := self._home(array)) != self.kind:
-            where = f"is on the {home.upper()}" if home else "does not support DLPack"
+        if (kind := self._device_of(array)) != self.kind:
+            where = f"is on the {kind.upper()}" if kind else "does not support DLPack"
             raise ValueError(f"this {type(array).__name__} {where}, so the {self.kind.upper()} cannot share it")
         data = array.view() if type(array) is engine.xp.ndarray else engine.xp.from_dlpack(array)
         stored = engine.adopt(data)
@@ -82,7 +82,7 @@ class Workspace:
         stored.memory.loans.add("owner")
         return Array(engine, stored)
 
-    def _home(self, array: Any) -> str | None:
+    def _device_of(self, array: Any) -> str | None:
         if type(array) is self._engine.xp.ndarray:
             return self.kind
         return _DLPACK_KINDS.get(array.__dlpack_device__()[0]) if hasattr(array, "__dlpack_device__") else None
@@ -100,7 +100,8 @@ class Workspace:
         of a compiled kernel be checked in full. `options` go to the CUDA compiler.
         """
         self._engine.check_open()
-        return (GpuKernel if self.kind == "gpu" else CpuKernel)(self._engine, code, name, signature, tuple(options))
+        kind = CudaFunction if self.kind == "gpu" else NumbaFunction
+        return kind(self._engine, code, name, signature, tuple(options))
 
     @contextlib.contextmanager
     def record(self) -> Iterator[Record]:

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from roofline.codegen import host
 from roofline.hardware import topology
 from roofline.hardware.device import Device
-
-LINE = 64  # bytes of a cache line
 
 
 class Cpu(Device):
@@ -26,10 +25,7 @@ class Cpu(Device):
 
     @functools.cached_property
     def vector_bits(self) -> int:
-        from llvmlite.binding import get_host_cpu_features
-
-        features = get_host_cpu_features()
-        return 512 if features.get("avx512f") else 256 if features.get("avx") else 128
+        return host.vector_bits()
 
     def lanes(self, dtype: DTypeLike) -> int:
         return self.vector_bits // 8 // np.dtype(dtype).itemsize

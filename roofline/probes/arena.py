@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from roofline.hardware.device import Device
 from roofline.hardware.gpu import Gpu
-from roofline.probes.kernels import BLOCK, GPU_PERIODIC
+from roofline.probes.kernels import BLOCK, gpu_periodic
 
 WORD = 4  # bytes: streams are float32
 PAGE = 1024  # words
@@ -73,4 +73,4 @@ def _periods(array: NDArray[Any], period: NDArray[Any]) -> tuple[NDArray[Any], N
 
 def _periodic(device: Gpu, name: str, array: Any, period: NDArray[Any], *more: Any) -> None:
     arguments = array, np.int64(array.nbytes // WORD), device.xp.asarray(period), np.int32(period.nbytes // WORD)
-    device.kernel(GPU_PERIODIC, name)((8 * device.multiprocessors,), (BLOCK,), (*arguments, *more))
+    device.kernel(gpu_periodic(), name)((8 * device.multiprocessors,), (BLOCK,), (*arguments, *more))

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from roofline.codegen import Expr, flops, ordered, scalar, symbol
-from roofline.codegen.source import CUDA, SIMD, contract, indent, with_real
+from roofline.codegen.host import CACHE_LINE
+from roofline.codegen.source import CUDA, SIMD, contract, indent, render, with_real
 
 S = 3.0  # the value of the scalar s
 BLOCK = 256  # GPU threads
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Formula:
     """`x[0] = expression(x, s)` at each element of the arrays `x`, or if it `reduces`, the sum of the expression."""
 
     arrays: int
@@ -48,26 +49,20 @@ class Kernel:
 
 
 KERNELS = {
-    "read": Kernel(2, lambda x, s: x[0] + x[1], reduces=True),
-    "copy": Kernel(2, lambda x, s: x[1]),
-    "scale": Kernel(2, lambda x, s: s * x[1]),
-    "add": Kernel(3, lambda x, s: x[1] + x[2]),
-    "triad": Kernel(3, lambda x, s: x[1] + s * x[2]),
-    "update": Kernel(1, lambda x, s: x[0] + s),
-    "sum of 3": Kernel(4, lambda x, s: sum(x[1:])),
-    "sum of 15": Kernel(16, lambda x, s: sum(x[1:])),  # more arrays than a cache set has ways
+    "read": Formula(2, lambda x, s: x[0] + x[1], reduces=True),
+    "copy": Formula(2, lambda x, s: x[1]),
+    "scale": Formula(2, lambda x, s: s * x[1]),
+    "add": Formula(3, lambda x, s: x[1] + x[2]),
+    "triad": Formula(3, lambda x, s: x[1] + s * x[2]),
+    "update": Formula(1, lambda x, s: x[0] + s),
+    "sum of 3": Formula(4, lambda x, s: sum(x[1:])),
+    "sum of 15": Formula(16, lambda x, s: sum(x[1:])),  # more arrays than a cache set has ways
 }
 # Iterated in registers. With s = 1 each adds one, so the result counts the iterations that really ran.
-CHAINS = {"FMA": Kernel(1, lambda x, s: x[0] * s + s), "add": KERNELS["update"]}
+CHAINS = {"FMA": Formula(1, lambda x, s: x[0] * s + s), "add": KERNELS["update"]}
 
-_PYTHON_HEAD = """from numpy import {dtype} as real
-
-from roofline.codegen.simd import fma, load, offset, prefetch, splat, store, stream
-
-LANES = {lanes}
-"""
 WIDE = 4  # registers that a step of a loop fills; LLVM splits a vector that is wider than one
-LINE, AHEAD = 16, 256  # words of a cache line, and how many ahead it is prefetched
+LINE, AHEAD = CACHE_LINE // 4, 256  # words of a cache line, and how many ahead it is prefetched
 
 
 @functools.cache
@@ -82,23 +77,19 @@ def cpu_stream(name: str, streaming: bool, lanes: int, sectioned: bool) -> str:
     fetched = (kernel.reads if streaming else range(kernel.arrays)) if sectioned else ()
     lines, result = kernel.lines(False, "load(x{}, at, LANES)")
     write = f"total = total + {result}" if kernel.reduces else f"{'stream' if streaming else 'store'}(x0, at, {result})"
-    # LLVM unrolls the inner loops; unrolled source would take Numba twice as long to compile.
-    return f"""{_PYTHON_HEAD.format(dtype="float32", lanes=step if kernel.reduces else lanes)}
-
-def sweep(thread, threads, data, sums, number, slab, pitch, n, passes):
-    s = total = splat(number[0], LANES)
-{indent(f"x{k} = offset(data, thread * slab + {k} * pitch)" for k in range(kernel.arrays))}
-    part = n // {sections}
-    for _ in range(passes):
-        for i in range(0, part, {step}):
-            for section in range({sections}):
-                first = i + section * part
-{indent((f"prefetch(x{k}, first + {AHEAD + line})" for k in fetched for line in range(0, step, LINE)), 4)}
-                for vector in range({step} // LANES):
-                    at = first + vector * LANES
-{indent([*lines, write], 5)}
-    {"store(sums, thread * LANES, total - s)" if kernel.reduces else ""}
-"""
+    prefetches = (f"prefetch(x{k}, first + {AHEAD + line})" for k in fetched for line in range(0, step, LINE))
+    return render(
+        __file__,
+        "stream.py.in",
+        dtype="float32",
+        lanes=step if kernel.reduces else lanes,
+        arrays=indent(f"x{k} = offset(data, thread * slab + {k} * pitch)" for k in range(kernel.arrays)),
+        sections=sections,
+        step=step,
+        prefetches=indent(prefetches, 4),
+        body=indent([*lines, write], 5),
+        finish="store(sums, thread * LANES, total - s)" if kernel.reduces else "",
+    )
 
 
 @functools.cache
@@ -110,34 +101,13 @@ def gpu_stream(name: str, streaming: bool) -> str:
         body.append(f"{{ {' '.join(lines)} y.{part} {'+=' if kernel.reduces else '='} {result}; }}")
     loads = [f"const float4 x{k} = __ldcg(data + {k} * pitch + i);" for k in kernel.reads]
     write = [] if kernel.reduces else [f"{'__stcs' if streaming else '__stcg'}(data + i, y);"]
-    return f"""
-extern "C" __global__ void sweep(float4* data, float4* sums, float s, long long pitch, long long n, int passes) {{
-    const long long first = blockIdx.x * (long long)blockDim.x + threadIdx.x;
-    const long long stride = gridDim.x * (long long)blockDim.x;
-    float4 y = {{0, 0, 0, 0}};
-    #pragma unroll 1
-    for (int pass = 0; pass < passes; ++pass)
-        #pragma unroll 1
-        for (long long i = first; i < n; i += stride) {{
-{indent(loads + body + write, 3)}
-        }}
-    {"sums[first] = y;" if kernel.reduces else ""}
-}}
-"""
+    finish = "sums[first] = y;" if kernel.reduces else ""
+    return render(__file__, "stream.cu", body=indent(loads + body + write, 3), finish=finish)
 
 
-# Validation has kernels of its own, since CuPy's general ones would take longer to compile than the probe to run.
-GPU_PERIODIC = """
-#define EACH for (long long i = blockIdx.x * (long long)blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
-
-extern "C" __global__ void fill(int* array, long long n, const int* period, int length) {
-    EACH array[i] = period[i % length];
-}
-
-extern "C" __global__ void compare(const float* array, long long n, const float* period, int length, int* differs) {
-    EACH if (array[i] != period[i % length]) *differs = 1;
-}
-"""
+def gpu_periodic() -> str:
+    """The kernels `fill` and `compare`, for arrays that repeat a period."""
+    return render(__file__, "periodic.cu")
 
 
 def cpu_chains(name: str, dtype: str, lanes: int, chains: int) -> str:
@@ -146,28 +116,11 @@ def cpu_chains(name: str, dtype: str, lanes: int, chains: int) -> str:
     for u in range(chains):
         lines, result = CHAINS[name].lines(False, f"x{u}")
         body += [*lines, f"x{u} = {result}"]
-    return f"""{_PYTHON_HEAD.format(dtype=dtype, lanes=lanes)}
-
-def iterate(thread, threads, start, end, number, iterations):
-    s = splat(number[0], LANES)
-{indent(f"x{u} = load(start, (thread * {chains} + {u}) * LANES, LANES)" for u in range(chains))}
-    for _ in range(iterations):
-{indent(body, 2)}
-{indent(f"store(end, (thread * {chains} + {u}) * LANES, x{u})" for u in range(chains))}
-"""
+    loads = indent(f"x{u} = load(start, (thread * {chains} + {u}) * LANES, LANES)" for u in range(chains))
+    stores = indent(f"store(end, (thread * {chains} + {u}) * LANES, x{u})" for u in range(chains))
+    return render(__file__, "chains.py.in", dtype=dtype, lanes=lanes, loads=loads, body=indent(body, 2), stores=stores)
 
 
 def gpu_chains(name: str, dtype: str, chains: int) -> str:
     lines, result = CHAINS[name].lines(True, "x[u]")
-    source = f"""
-extern "C" __global__ void iterate(const real* start, real* end, real s, int iterations) {{
-    const int first = (blockIdx.x * blockDim.x + threadIdx.x) * {chains};
-    real x[{chains}];
-    for (int u = 0; u < {chains}; ++u) x[u] = start[first + u];
-    #pragma unroll 32
-    for (int i = 0; i < iterations; ++i)
-        for (int u = 0; u < {chains}; ++u) {{ {" ".join(lines)} x[u] = {result}; }}
-    for (int u = 0; u < {chains}; ++u) end[first + u] = x[u];
-}}
-"""
-    return with_real(dtype, source)
+    return with_real(dtype, render(__file__, "chains.cu", chains=chains, body=" ".join(lines), result=result))

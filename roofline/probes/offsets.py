@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from roofline.codegen.host import CACHE_LINE
 from roofline.hardware.cpu import cpu
 from roofline.hardware.device import Device
 from roofline.hardware.gpu import Gpu
 from roofline.probes.arena import PAGE, PERIOD, WORD, arena, fill, memory_size
-from roofline.probes.copies import CPU_SOURCE, GPU_SOURCE, GPU_TILE, STAGE
+from roofline.probes.copies import GPU_TILE, STAGE, cpu_copy, gpu_copies
 from roofline.probes.kernels import BLOCK
 from roofline.probes.streams import TRAFFIC, stream_job
 from roofline.workload import Job, WrongResult
 
 LARGEST_OFFSET = 32  # words
-BOUNDARIES = {"cpu": {"line": 64}, "gpu": {"line": 128, "sector": 32}}  # bytes
+BOUNDARIES = {"cpu": {"line": CACHE_LINE}, "gpu": {"line": 128, "sector": 32}}  # bytes
 WINDOW = 1 << 19  # words that one CPU thread copies per call in DRAM
 _cursors: dict[int, Iterator[int]] = {}
 
@@ -28,9 +29,9 @@ def copier(
 ) -> Callable[[int], None]:
     """A call that does `data[start + to:][:n] = data[start + at:][:n]`, given `start`, a multiple of a page."""
     if isinstance(device, Gpu):
-        kernel, grid = device.kernel(GPU_SOURCE, variant), ((n + LARGEST_OFFSET) // GPU_TILE + 1, passes)
+        kernel, grid = device.kernel(gpu_copies(), variant), ((n + LARGEST_OFFSET) // GPU_TILE + 1, passes)
         return lambda start: kernel(grid, (BLOCK,), (data, np.int64(start + to), np.int64(start + at), np.int32(n)))
-    source = CPU_SOURCE.format(lanes=cpu().lanes(np.float32), variant=variant, stage=STAGE)
+    source = cpu_copy(variant, cpu().lanes(np.float32))
     stages, cursor = _stages(threads), np.zeros(1, np.int64)
     launch = cpu().bind(source, "copy", data, stages, cursor, to, at, n, passes, threads=threads)
 
@@ -68,7 +69,7 @@ def offset_job(device: Device, memory: str, access: str, variant: str, offset: i
         guarded[...] = -1
         copy(start)
         if not ((guarded[1:-1] == source).all() and guarded[0] == guarded[-1] == -1):
-            raise WrongResult(f"the {variant} copy at offset {offset} probe failed validation")
+            raise WrongResult(f"the {variant} copy at offset {offset} failed validation")
 
     details = {"word": WORD, **BOUNDARIES[device.kind]}
     moved, used = 2 * WORD * n * passes, None if on_gpu else threads

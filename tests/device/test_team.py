@@ -7,8 +7,9 @@ import pytest
 from roofline.hardware.cpu import cpu
 
 SOURCE = """
+from roofline.codegen.lanes import choose, compare
 from roofline.codegen.native import barrier, flush_denormals, restore_denormals
-from roofline.codegen.simd import fma, load, splat, store, where
+from roofline.codegen.simd import fma, load, splat, store
 from roofline.codegen.sweeping import slide
 
 def relay(thread, threads, values, gate, rounds):
@@ -20,7 +21,7 @@ def relay(thread, threads, values, gate, rounds):
 
 def vectors(thread, threads, a, out):
     low, high = load(a, 0, 4), load(a, 4, 4)
-    store(out, 0, where(low > splat(a[1], 4), fma(low, high, -low), slide(low, high, 3) / high))
+    store(out, 0, choose(compare(low, ">", splat(a[1], 4)), fma(low, high, -low), slide(low, high, 3) / high))
 
 def halve(thread, threads, a):
     mode = flush_denormals()

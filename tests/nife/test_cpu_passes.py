@@ -12,6 +12,7 @@ from solver_cases import assert_right, outcome, problem_of, start_of, tuned
 import nife
 from nife.backends.cpu import source as simd_source
 from nife.solver.growth import CHECK_INTERVAL
+from roofline.codegen.source import render
 from roofline.hardware.thread_pool import ThreadPool
 
 
@@ -59,10 +60,14 @@ def test_rows_too_long_for_the_stack(variant):
 
 @pytest.mark.parametrize("faces", [("free",) * 3, ("pml",) * 3])
 def test_what_is_left_on_the_stack_does_no_harm(faces, monkeypatch):
-    spoil = """    for i in range(width * {y_slots}):
-        store(line, i * LANES, zero / zero)
-{scalars}"""
-    monkeypatch.setattr(simd_source, "SWEEP", simd_source.SWEEP.replace("{scalars}", spoil))
+    spoil = "\n    for i in range(width * {y_slots}):\n        store(line, i * LANES, zero / zero)"
+
+    def spoiled(beside, name, /, **values):
+        if name == "sweep.py.in":
+            values["scalars"] += spoil.format(**values)
+        return render(beside, name, **values)
+
+    monkeypatch.setattr(simd_source, "render", spoiled)
     assert_right(
         problem_of((16, 17, 43), high=faces, pml_nodes=3), "numba", "blocked", threads=3, tuning=forced(area=30)
     )

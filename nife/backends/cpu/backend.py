@@ -16,7 +16,8 @@ from nife.backends.tuning import CpuTuning, mesh_bytes
 from nife.backends.volume import Layout
 from nife.box import Box, common, whole_box
 from nife.physics.stencils import STATE
-from roofline.hardware.cpu import LINE, cpu
+from roofline.codegen.host import CACHE_LINE
+from roofline.hardware.cpu import cpu
 from roofline.integers import ceil_div
 
 REUSED_WORDS = 19  # per node of a tile's plane, between two uses of a value
@@ -43,10 +44,10 @@ class NumbaBackend(Backend):
         """For rows of that length."""
         tuning = self.tuning
         paired = self.interleaved and tuning.paired_from is not None and vectors >= tuning.paired_from
-        return Core(self.layout.lanes, 8 * LINE // tuning.vector_bits, tuning.registers, 1 + paired)
+        return Core(self.layout.lanes, 8 * CACHE_LINE // tuning.vector_bits, tuning.registers, 1 + paired)
 
     def _in_place(self, boxes: list[Box], tiles: list[Box], steps: int) -> bool:
-        """If no other kernel or rank needs the old state, and the copies of the tiles' rims are small and have room."""
+        """If no other kernel or rank needs the old state, and the tiles' ghost rows are small and have room."""
         if boxes != [whole_box(self.shape)]:
             return False
         room = self.device.free_memory() / 2 / (STATE * self.layout.vectors * self.layout.lanes * self.dtype.itemsize)
@@ -64,7 +65,7 @@ class NumbaBackend(Backend):
             for task, at, found, spans in zip(tasks, places, lengths, whole, strict=True)
         ]
         plan = Plan(tiles, tasks, codes, layout, steps)
-        rims = ghost_rows.Rims(tiles, layout, steps, self.dtype) if in_place else None
+        ghosts = ghost_rows.GhostRows(tiles, layout, steps, self.dtype) if in_place else None
         memory = self.device.zeros(plan.memory, self.dtype)
         scratch = self.device.zeros(self.threads * plan.scratch, self.dtype)
         profiles = padded_profiles(setting, lanes, max(self.shape) + 3 * lanes, self.dtype)
@@ -87,9 +88,9 @@ class NumbaBackend(Backend):
         def bound(volumes: Volumes) -> Call:
             arguments = [(*shared, *naming.arguments(at, volumes)) for at in places]
             launches = []
-            if rims:
-                homes, copy = rims.bind(volumes["state"], self.threads)
-                arguments, launches = [(*arguments[0], homes)], [copy]
+            if ghosts:
+                row_table, copy = ghosts.bind(volumes["state"], self.threads)
+                arguments, launches = [(*arguments[0], row_table)], [copy]
             launches.append(plan.bind(arguments, scratch, setting.clock, steps * in_place, self.threads))
 
             def call(row: int) -> None:
@@ -100,7 +101,7 @@ class NumbaBackend(Backend):
             return call
 
         source = "\n\n".join(code.source for code in codes)
-        arrays = [memory, scratch, *([rims.copies] if rims else [])]
+        arrays = [memory, scratch, *([ghosts.copies] if ghosts else [])]
         return Sweep([bound(volumes) for volumes in setting.volumes], source, arrays, in_place)
 
     def _scalars(self, setting: Setting) -> NDArray[Any]:

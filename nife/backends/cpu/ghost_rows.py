@@ -1,8 +1,8 @@
 """Where each row of the state is during a CPU pass that works in place.
 
 A tile updates its own rows where they are. The rows around it are changed by their owners meanwhile, so it works on
-copies of them, which are taken before the pass. Loops also read a row further, and past the mesh's faces. Those values
-come to nothing, so they are read where they are, old or new.
+copies of them, its ghost rows, which are taken before the pass. Loops also read one row further, and past the mesh's
+faces. No stored result depends on those values, so they are read where they are, old or new.
 """
 
 from collections.abc import Callable
@@ -29,7 +29,7 @@ def reach(tile: Box, steps: int) -> Box:
     return grown(tile, steps + 1, steps)[:2]
 
 
-class Rims:
+class GhostRows:
     """For `tiles` that span the mesh along z."""
 
     def __init__(self, tiles: list[Box], layout: Layout, steps: int, dtype: np.dtype) -> None:
@@ -50,9 +50,9 @@ class Rims:
 
     def bind(self, state: Volume, threads: int) -> tuple[NDArray[Any], Callable[[], None]]:
         """Where each tile finds the rows in its reach, counted from `state`, and a launch that takes the copies."""
-        array, homes = state.array(0), self._starts.copy()
+        array, row_table = state.array(0), self._starts.copy()
         distance = (self.copies.ctypes.data - array.ctypes.data) // array.itemsize
         placed = np.arange(len(self._copied)) * self._length
-        homes[self._copied] = distance + placed
+        row_table[self._copied] = distance + placed
         pieces = (array, self._starts[self._copied]), (self.copies, placed)
-        return homes, copier(*pieces, STATE * self._layout.blocks, self._layout.lanes, threads)
+        return row_table, copier(*pieces, STATE * self._layout.blocks, self._layout.lanes, threads)

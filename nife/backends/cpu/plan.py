@@ -15,6 +15,7 @@ from nife.backends.cpu.ghost_rows import reach
 from nife.backends.cpu.source import PIECE, Lowered
 from nife.backends.volume import Layout
 from nife.box import Box, common
+from roofline.codegen.source import render
 from roofline.hardware.cpu import cpu
 from roofline.hardware.kernel_cache import compiled
 from roofline.integers import round_up
@@ -22,30 +23,15 @@ from roofline.integers import round_up
 ARGUMENTS = 28  # the most arrays that a kernel takes after its scratch
 WIDTH = len(PIECE) + 1  # a piece's row ends with the number of its kernel
 
-SOURCE = f"""
-from roofline.codegen.native import fetch_add, flush_denormals, invoke, restore_denormals
-from roofline.codegen.simd import offset
-
-
-def run(thread, threads, count, tiles, pieces, pieces_at, kernels, queue, scratch, scratch_size, clock, ticks):
-    mode = flush_denormals()
-    if thread == 0:
-        clock[0] += ticks
-    mine = scratch + thread * scratch_size
-    for turn in range(threads):  # a thread's own share of the tiles, then what is left of the others'
-        owner = (thread + turn) % threads
-        while True:
-            at = count * owner // threads + fetch_add(queue, 16 * owner, 1)
-            if at >= count * (owner + 1) // threads:
-                break
-            tile = offset(tiles, 4 * at)
-            for front in range(tile[0], tile[1]):
-                for piece in range(tile[2], tile[3]):
-                    k = offset(kernels, pieces[{WIDTH} * piece + {WIDTH - 1}] * {ARGUMENTS + 1})
-                    row = pieces_at + {8 * WIDTH} * piece
-                    invoke(k[0], (front, row, mine, {", ".join(f"k[{i + 1}]" for i in range(ARGUMENTS))}))
-    restore_denormals(mode)
-"""
+SOURCE = render(
+    __file__,
+    "tiles.py.in",
+    piece_words=WIDTH,
+    piece_bytes=8 * WIDTH,
+    kernel_column=WIDTH - 1,
+    kernel_words=ARGUMENTS + 1,
+    arguments=", ".join(f"k[{i + 1}]" for i in range(ARGUMENTS)),
+)
 
 
 class Plan:
@@ -58,14 +44,14 @@ class Plan:
         lanes = layout.lanes
         spare = 5 + 2 * (steps // lanes) if steps > 1 else 1  # vectors beside a row
         lead = max(code.warm[0] for code in codes) + steps - 1
-        table, pieces, homes = [], list[list[int]](), 0
+        table, pieces, listed = [], list[list[int]](), 0
         for tile in tiles:
             # The interior goes first. A long row buffer serves every piece, and plane buffers follow it.
             found = [(k, box) for k, task in enumerate(tasks) for box in common(task.boxes, [tile])][::-1]
             vectors = max(codes[k].line_slots * (len(layout.block_range(box[2])) + spare) for k, box in found)
             table.append((tile[0].start - lead, tile[0].stop + steps - 1, len(pieces), len(pieces) + len(found)))
             planes, rows = reach(tile, steps)
-            origin, homes = homes - planes.start * len(rows) - rows.start, homes + len(planes) * len(rows)
+            origin, listed = listed - planes.start * len(rows) - rows.start, listed + len(planes) * len(rows)
             for k, (x, y, z) in found:
                 blocks = len(layout.block_range(z))
                 area = (len(y) + 2 * steps + 4) * (blocks + spare)

@@ -12,7 +12,7 @@ from nife.box import Box, common
 from roofline.integers import ceil_div
 
 MOST_VECTORS = 128  # of a tile's row, so that its row buffer stays in L2
-BREAK = 4  # vectors whose time is lost wherever a run of memory starts
+BREAK = 4  # the cost of starting a new run of memory, in the time of one vector
 LEAST_PLANES = 128  # of a tile that is cut further along x, so that a thread that finishes early can take a piece
 
 
@@ -21,9 +21,9 @@ def _counts(x: int, y: int, z: int, threads: int, area: int, steps: int) -> tupl
 
     def cost(counts: tuple[int, int, int]) -> float:
         planes, rows, vectors = (ceil_div(size, count) for size, count in zip((x, y, z), counts, strict=True))
-        # Each tile also fills its carries, and recomputes the rim that its later steps need.
+        # Each tile also fills its carries, and recomputes the overlap with its neighbours that its later steps need.
         work = (planes + steps) * (rows + 2 + steps) * (vectors + 0.3 + (steps + BREAK) * (counts[2] > 1))
-        return math.ceil(math.prod(counts) / threads) * work
+        return ceil_div(math.prod(counts), threads) * work
 
     options = []
     fewest = ceil_div(z, MOST_VECTORS)
@@ -52,7 +52,7 @@ def _cuts(span: range, parts: int, unit: int, loads: Iterable[tuple[range, float
 def tiles(boxes: list[Box], tasks: Sequence[Task], layout: Layout, threads: int, area: int, steps: int) -> list[Box]:
     """Tiles that cover `boxes`, of equal work and about `area` rows times vectors at most.
 
-    Neighbours in the list are so in memory.
+    Tiles that are neighbours in the list are neighbours in memory.
     """
 
     def load(box: Box, flops: int) -> float:

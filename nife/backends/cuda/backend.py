@@ -43,14 +43,14 @@ class CupyBackend(Backend):
 
     def _patches(self, boxes: list[Box], shape: Shape, code: Lowered, slots: float) -> NDArray[Any]:
         """A row for each block. Boxes are cut along x into the chunks that finish soonest, `slots` blocks at a time."""
-        rim = sum(code.halo_z)
-        rows, columns = shape.height * shape.rows - sum(code.halo_y), shape.width - rim
+        halo = sum(code.halo_z)
+        rows, columns = shape.height * shape.rows - sum(code.halo_y), shape.width - halo
         flat = []
         for x, y, z in boxes:
             whole = len(z) == self.shape[2]
             first, last = z.start // shape.lanes, self._groups(shape) if whole else ceil_div(z.stop, shape.lanes)
-            rims = rim * (last - first < self._groups(shape))
-            length = ceil_div(len(y), rows) * (last - first + rims) - rims
+            padding = halo * (last - first < self._groups(shape))
+            length = ceil_div(len(y), rows) * (last - first + padding) - padding
             flat.append((x, [(y.start, y.stop, first, last, column) for column in range(0, length, columns)]))
 
         def cost(planes: int) -> float:

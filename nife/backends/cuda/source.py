@@ -1,22 +1,23 @@
 """A stencil as a CUDA kernel.
 
 A block covers a patch of the y-z plane and marches along x. Each thread holds a pack of nodes. A value carried along
-x stays in a register, one along y crosses through shared memory, and one along z by a warp shuffle. Threads at a
-patch's rim only feed their neighbours.
+x stays in a register, one along y crosses through shared memory, and one along z by a warp shuffle. Threads in the
+block's halo only compute values for their neighbours.
 """
 
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
-from importlib.resources import files
 from typing import NamedTuple
+
+import numpy as np
 
 from nife.backends.naming import SCALARS, Place, invariants
 from nife.backends.tuning import Shape
 from nife.physics.stencils import LAYER_MEMORIES, PROFILES, STATE, Field, Memory, Profile, Stencil, reflection
 from roofline.codegen import Expr, ordered, symbol
 from roofline.codegen.pipeline import depth, pipelined, substitute
-from roofline.codegen.source import CUDA, contract, indent, with_real
+from roofline.codegen.source import CUDA, contract, indent, render, with_real
 from roofline.integers import round_up
 
 X, Y, Z = range(3)
@@ -33,81 +34,14 @@ class Lowered(NamedTuple):
     shared: int  # bytes
 
 
-SWEEP = """// {name}
-constexpr int LANES = {shape.lanes}, ROWS = {shape.rows}, WIDTH = {shape.width}, HEIGHT = {shape.height};
-constexpr int MEMORIES = {memories};
-{prelude}
-extern "C" __global__ void __launch_bounds__(WIDTH * HEIGHT, {shape.resident}) sweep(
-    const Patch* __restrict__ patches, const real* __restrict__ profiles, Pack* __restrict__ memory,
-    const int* __restrict__ point_starts, const Point* __restrict__ points, const real* __restrict__ pulses,
-    real* __restrict__ records, const int* __restrict__ clock,
-{parameters}
-) {{
-    extern __shared__ Row shared[];
-    Row* const mine = shared + WIDTH + threadIdx.x;
-    const Patch patch = patches[blockIdx.x];
-
-    // A box's bands of rows lie end to end along z, so that no width wastes threads. Bands that span the mesh need no
-    // rim between them, since the cell that ends one has no stiffness.
-    const int lane = threadIdx.x % WIDTH, line = threadIdx.x / WIDTH * ROWS;
-    const int rims = patch.group1 - patch.group0 < groups;
-    const int band_width = patch.group1 - patch.group0 + rims * ({halo_z[0]} + {halo_z[1]});
-    const int column = patch.column + lane + (rims - 1) * {halo_z[0]} + {halo_z[0]} * band_width;
-    const int band = column / band_width - {halo_z[0]}, group = patch.group0 - rims * {halo_z[0]} + column % band_width;
-    const int y = min(patch.y0 + band * (HEIGHT * ROWS - {halo_y[0]} - {halo_y[1]}) - {halo_y[0]} + line, ny + 1);
-    const bool inside = group >= patch.group0 && group < patch.group1
-        && lane >= {halo_z[0]} && lane < WIDTH - {halo_z[1]};
-    bool owns[ROWS];
-    EACH_ROW owns[r] = inside && line + r >= {halo_y[0]} && line + r < HEIGHT * ROWS - {halo_y[1]} && y + r < patch.y1;
-
-    const bool feeds_y = y < patch.y1 && line < HEIGHT * ROWS - {halo_y[1]};
-    const bool feeds_z = group < patch.group1 && lane < WIDTH - {halo_z[1]};
-    const Tables tables{{points, pulses, records, pulse_count, record_count}};
-    const int* const my_starts = point_starts + (size_t)patch.chunk * ny * groups;
-    const int first_row = *clock + row;
-
-    int x = patch.x0 - {warm};
-    // Threads whose values nobody needs read the zeros before the mesh, which stay in cache.
-    const bool idle = {idle};
-    const unsigned stride = idle ? 0 : x_stride;
-    unsigned at = idle ? groups : margin + x * stride + y * groups + group;
-    Pack* kept = memory + (size_t)patch.memory * MEMORIES * WIDTH * HEIGHT + threadIdx.x;
-{before}
-#pragma unroll 1
-    for (; x < patch.x1; x++, at += stride, kept += MEMORIES * WIDTH * HEIGHT) {{
-{body}
-    }}
-    drain();
-}}
-"""
-
-REFLECT = """struct Tie {{ long long node, image; int component, record; }};
-
-extern "C" __global__ void reflect(
-    const Tie* ties, const real* signs, real* records, const int* clock, {arrays},
-    real dt, int count, int record_count, int row
-) {{
-    const int k = blockIdx.x * blockDim.x + threadIdx.x;
-    if (k >= count) return;
-    const Tie tie = ties[k];
-    const int c = tie.component;
-#define PICK(name) (c == 0 ? name##0 : c == 1 ? name##1 : name##2)
-    const real u = PICK(u)[tie.node], v = PICK(v)[tie.node], sign = signs[k];
-    const real image_before = PICK(v)[tie.image], image_after = PICK(next_v)[tie.image];
-{body}
-    PICK(next_u)[tie.node] = {u};
-    PICK(next_v)[tie.node] = {v};
-    if (tie.record >= 0) records[((size_t)(*clock + row) * record_count + tie.record) * 3 + c] = {v};
-}}
-"""
-
-
 def reflect_source(dtype: str) -> str:
     outputs = contract(reflection())
     names = {node: node.attr for node in ordered(outputs) if not node.args}
     body = indent(CUDA.statements(outputs, names))
     arrays = ", ".join(f"real* {prefix}{field}{c}" for prefix in ("", "next_") for c in range(3) for field in "uv")
-    return with_real(dtype, REFLECT.format(arrays=arrays, body=body, u=names[outputs[0]], v=names[outputs[1]]))
+    return with_real(
+        dtype, render(__file__, "reflect.cu", arrays=arrays, body=body, u=names[outputs[0]], v=names[outputs[1]])
+    )
 
 
 def _composed(stencil: Stencil, steps: int) -> dict[Field | Memory, Expr]:
@@ -142,13 +76,17 @@ def lower(
         *(f"real {name}" for name in SCALARS),
         *(f"int {name}" for name in SIZES),
     ]
-    source = SWEEP.format(
+    source = render(
+        __file__,
+        "sweep.cu",
         name=f"{stencil.name}, {steps} per pass",
-        shape=shape,
-        prelude=files(__package__).joinpath("pack.cuh").read_text(encoding="utf-8"),
-        parameters=indent(", ".join(parameters[k : k + 4]) + "," for k in range(0, len(parameters), 4))[:-1],
-        halo_y=halo_y,
-        halo_z=halo_z,
+        **shape._asdict(),
+        prelude=render(__file__, "pack.cuh"),
+        parameters=",\n".join("    " + ", ".join(parameters[k : k + 4]) for k in range(0, len(parameters), 4)),
+        halo_y_low=halo_y[0],
+        halo_y_high=halo_y[1],
+        halo_z_low=halo_z[0],
+        halo_z_high=halo_z[1],
         warm=warm,
         idle="false" if whole else f"group < 0 || group >= groups || y >= patch.y1 + {halo_y[1]}",
         memories=stencil.memories,
@@ -156,7 +94,7 @@ def lower(
         body=indent([*writer.top, *writer.body, *writer.bottom], 2),
     )
     rows = len(writer.slots) * shape.width * shape.height + 2 * shape.width
-    size = rows * shape.lanes * (4 if dtype == "float32" else 8) * bool(writer.slots)
+    size = rows * shape.lanes * np.dtype(dtype).itemsize * bool(writer.slots)
     return Lowered(with_real(dtype, source), warm, (halo_y[0], halo_y[1]), (halo_z[0], halo_z[1]), size)
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roofline.codegen import flops, symbol
-from roofline.codegen.source import CUDA, SIMD, Dialect, contract, indent
+from roofline.codegen.source import CUDA, SIMD, Dialect, contract, indent, render
 from roofline.hardware.cpu import cpu
 
 LEFT, BOTTOM, SIDE = -2.1, -1.6, 3.2
 LIMIT = 512
-ROUND = 8  # iterations between looks at whether to go on; a point that has escaped stays out, and stops counting
+ROUND = 8  # iterations between tests for escape; a point that has escaped stays out, and stops counting
 CHAINS = 4  # vectors iterated together, which hides the latency of each
 
 
@@ -28,57 +28,6 @@ def iteration(x: Any, y: Any, cx: Any, cy: Any) -> tuple[Any, Any, Any]:
 _SYMBOLS = {symbol(name): name for name in ("x", "y", "cx", "cy")}
 FLOPS = flops(iteration(*_SYMBOLS))
 
-_CPU = """from numpy import float32, int32
-
-from roofline.codegen.lanes import compare, convert, pointer, some, stack
-from roofline.codegen.simd import fma, lane, load, splat, store
-
-LANES, ROUND = {lanes}, {round}
-
-
-def mandelbrot(thread, threads, counts, size, limit, left, bottom, spacing):
-    ramp = pointer(stack({lanes} * 4), float32)
-    for k in range(LANES):
-        ramp[k] = k
-    zero, four, most = splat(float32(0), LANES), splat(float32(4), LANES), splat(int32(limit), LANES)
-    for row in range(thread, size, threads):
-        cy = fma(splat(float32(row), LANES), splat(spacing[0], LANES), splat(bottom[0], LANES))
-        for column in range(0, size, LANES):
-            columns = splat(float32(column), LANES) + load(ramp, 0, LANES)
-            cx = fma(columns, splat(spacing[0], LANES), splat(left[0], LANES))
-            x, y, norm, count = zero, zero, zero, splat(int32(0), LANES)
-            for _ in range(0, limit, ROUND):
-                for _ in range(ROUND):
-{statements}
-                    norm, x, y = {results}
-                    count = count + convert(compare(norm, "<", four), int32)
-                if not some(norm < four):
-                    break
-            if column + LANES <= size and not some(count > most):
-                store(counts, row * size + column, count)
-            else:
-                for k in range(min(LANES, size - column)):
-                    counts[row * size + column + k] = min(lane(count, k), limit)
-"""
-
-_GPU = """extern "C" __global__
-void mandelbrot(int* counts, int size, int limit, float left, float bottom, float spacing) {{
-    const int column = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y * blockDim.y + threadIdx.y;
-    if (column >= size || row >= size) return;
-    const float cx = fma(float(column), spacing, left), cy = fma(float(row), spacing, bottom);
-    float x = 0, y = 0, norm = 0, count = 0;
-    for (int done = 0; done < limit && norm < 4; done += {round}) {{
-#pragma unroll
-        for (int k = 0; k < {round}; ++k) {{
-{statements}
-            norm = {results[0]}, x = {results[1]}, y = {results[2]};
-            if (norm < 4) count += 1;
-        }}
-    }}
-    counts[(long long)row * size + column] = min(int(count), limit);
-}}
-"""
-
 
 def _spelt(dialect: Dialect) -> tuple[list[str], list[str]]:
     names, outputs = dict(_SYMBOLS), contract(iteration(*_SYMBOLS))
@@ -89,9 +38,17 @@ def source(kind: str, scalar: bool = False) -> str:
     """The kernel for the "cpu" or the "gpu". A `scalar` CPU kernel takes one point at a time."""
     statements, results = _spelt(CUDA if kind == "gpu" else SIMD)
     if kind == "gpu":
-        return _GPU.format(round=ROUND, statements=indent(statements, 3), results=results)
+        norm, x, y = results
+        return render(__file__, "mandelbrot.cu", round=ROUND, statements=indent(statements, 3), norm=norm, x=x, y=y)
     lanes, length = (1, 1) if scalar else (CHAINS * cpu().lanes(np.float32), ROUND)
-    return _CPU.format(lanes=lanes, round=length, statements=indent(statements, 5), results=", ".join(results))
+    return render(
+        __file__,
+        "mandelbrot.py.in",
+        lanes=lanes,
+        round=length,
+        statements=indent(statements, 5),
+        results=", ".join(results),
+    )
 
 
 def arguments(size: int, limit: int = LIMIT) -> tuple[np.generic, ...]:

@@ -1,3 +1,4 @@
+import ctypes
 import functools
 import operator
 
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from nife.workloads.arrays.cases import figure7
+from roofline.device import cpu_steps
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 UFUNCS = {
@@ -154,3 +156,13 @@ def test_python_integers_and_powers(dev):
         dev.put([2]) ** dev.put([-1])
     with pytest.raises(TypeError, match="float64"):
         a += 0.5
+
+
+def test_a_ufunc_struct_of_another_layout_is_not_followed(monkeypatch):
+    class Shifted(ctypes.Structure):
+        _fields_ = (cpu_steps._Ufunc._fields_[0], ("new", ctypes.c_void_p), *cpu_steps._Ufunc._fields_[1:])
+
+    real = np.dtype("float32")
+    assert cpu_steps.numpy_loop("sin", real, real)
+    monkeypatch.setattr(cpu_steps, "_Ufunc", Shifted)
+    assert cpu_steps.numpy_loop.__wrapped__("sin", real, real) is None
