@@ -20,7 +20,7 @@ def _strings(*texts):
 
 
 def errors(source, architecture):
-    """The compiler's log if `source` does not compile to machine code for, say, "sm_80"; otherwise nothing."""
+    """The compiler's log if `source` does not compile, to machine code for "sm_80" or to PTX for "compute_80"."""
     nvrtc, program, size = library(), ctypes.c_void_p(), ctypes.c_size_t()
     header = _strings(COMPLEX), _strings(b"cupy/complex.cuh")
     assert not nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 1, *header)

@@ -33,6 +33,9 @@ class Points(Protocol):
     pulses: Any  # (rows, pulses), on the device
     records: Any  # (rows, records, 3), on the device
 
+    def record_of(self, node: NDArray[Any]) -> NDArray[Any]:
+        """The record of each of (3, count) nodes of the whole mesh, or -1."""
+
 
 class Setting(NamedTuple):
     """What all the kernels of a simulation work on."""

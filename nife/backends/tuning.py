@@ -194,7 +194,7 @@ def gpu_tuning(sharers: int = 1) -> GpuTuning:
     return gpu_tuning_for(device.caches()["L2"] // sharers, device.properties["sharedMemPerBlockOptin"], slowdown)
 
 
-def tuning_for(backend: str, threads: int, sharers: int = 1, given: Any = None) -> Tuning:
+def tuning_for(backend: str, threads: int, sharers: int = 1, given: Tuning | None = None) -> Tuning:
     """The `given` tuning, checked against the back end, or with None the default for the hardware at hand."""
     kind = {"numpy": NumpyTuning, "numba": CpuTuning, "cupy": GpuTuning}[backend]
     if given is None:

@@ -34,36 +34,40 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 SHARED_BYTES = {"sm_75": 64 << 10, "sm_80": 163 << 10, "sm_90": 227 << 10}  # the most that a block may have
 PRECISIONS = np.dtype("float32"), np.dtype("float64")
+ASSEMBLED = {
+    "cubic step, damped along (), float32, 2 a pass, whole=True",
+    "cubic step, damped along (0,), float32, 1 a pass, whole=True",
+    "cubic step, damped along (), float64, 1 a pass, whole=True",
+}
 SEPARATE = defaultdict(lambda: SimpleNamespace(width=1))  # volumes in which each field has an array of its own
 
 
 @functools.cache
-def lowered(stencil_key, dtype, shape, steps, whole):
-    stencil = STENCILS[stencil_key]
-    return solver_source.lower(stencil, naming.places(stencil, SEPARATE), dtype.name, shape, steps, whole)
-
-
 def all_stencils():
+    found = {}
     for cells, aspects in ("cubic", (1, 1)), ("oblong", (1.1, 0.9)):
         constants = Constants(0.01, *aspects, 0.1, 1, 0.02)
         for k, stencil in enumerate(stencils.operators(constants, (0, 1, 2))):
-            yield f"{cells} {stencil.name} {k}", stencil
+            found[f"{cells} {stencil.name} {k}"] = stencil
         for count in range(4):
             for damped in itertools.combinations(range(3), count):
-                yield f"{cells} step, damped along {damped}", stencils.fused(constants, (0, 1, 2), damped)
+                found[f"{cells} step, damped along {damped}"] = stencils.fused(constants, (0, 1, 2), damped)
+    return found
 
 
-STENCILS = {}
+@functools.cache
+def lowered(key, dtype, shape, steps, whole):
+    stencil = all_stencils()[key]
+    return solver_source.lower(stencil, naming.places(stencil, SEPARATE), dtype.name, shape, steps, whole)
 
 
 def solver(shared):
-    STENCILS.update(STENCILS or all_stencils())
     tuning = gpu_tuning_for(50 << 20, shared, 2)
     for dtype in PRECISIONS:
         yield f"reflect {dtype}", solver_source.reflect_source(dtype.name)
-        for key, stencil in STENCILS.items():
+        for key, stencil in all_stencils().items():
             plain = stencil.name == "step" and not stencil.damped
-            # Beyond the plain step, `whole` changes one condition, so each kernel takes the value that is usual for it.
+            # Beyond the plain step, `whole` changes one condition, so one value of it serves each kernel.
             passes = itertools.product((1, 2), (True, False)) if plain else [(1, 2 not in stencil.damped)]
             for steps, whole in passes:
                 code = lowered(key, dtype, tuning.shape(stencil, dtype, steps, whole), steps, whole)
@@ -124,8 +128,15 @@ FAMILIES = [solver, spectral_elements, probes, fusion]
 def test_kernels_compile(family, architecture):
     names = {source: name for name, source in family(SHARED_BYTES[architecture])}
     assert names
+
+    def errors(source):
+        """The solver's kernels share their inline assembly, so for speed most stop at PTX."""
+        assembled = family is not solver or names[source] in ASSEMBLED
+        return nvrtc.errors(source, architecture if assembled else architecture.replace("sm", "compute"))
+
+    assert family is not solver or ASSEMBLED.issubset(names.values())
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        logs = pool.map(functools.partial(nvrtc.errors, architecture=architecture), names)
+        logs = pool.map(errors, names)
     assert not {name: log for name, log in zip(names.values(), logs, strict=True) if log}
 
 

@@ -50,11 +50,13 @@ class Case:
             self.expected.verify(device.to_host(out))
 
         size = round(counts.bytes * mesh.elements)
-        details = {
+        details: dict[str, float | str] = {
             "element_flops": counts.flops,
             "element_bytes": counts.bytes,
             "element_points": (mesh.order + 1) ** 3,
         }
+        if forces.tuning:
+            details["tuning"] = forces.tuning.to_json()
         return Job(
             run,
             flops=counts.flops * mesh.elements,
