@@ -8,7 +8,7 @@ from nife import sem
 from nife.workloads.sem import cases as study
 from roofline.hardware import topology
 from roofline.hardware.cpu import cpu
-from roofline.workload import Skip, device_of
+from roofline.workload import Skip, WrongResult, device_of
 
 TABLE_I = [
     (2, "direct", 7974, 2316, 3.44),
@@ -88,5 +88,5 @@ def test_the_check_notices_one_wrong_force():
     for point in np.random.default_rng(0).integers(case.mesh.size, size=5):
         spoilt = forces.copy()
         spoilt[1, point] += 0.5
-        with pytest.raises(AssertionError, match="forces are wrong"):
+        with pytest.raises(WrongResult, match="forces are wrong"):
             case.expected.verify(spoilt)
