@@ -1,12 +1,16 @@
 import json
 
 import invented
+import pandas as pd
 import pytest
 
 import roofline
+from nife.backends.tuning import NumpyTuning
 from nife.workloads import discover
+from nife.workloads.solver.cases import solver
 from roofline.hardware.cpu import cpu
 from roofline.hardware.gpu import missing
+from roofline.report import export
 from roofline.report.sheets import gather
 from roofline.runner.suite import run_suite
 from roofline.workload import Job, Skip, Workload
@@ -114,3 +118,12 @@ def test_a_case_above_the_roof_has_it_probed_again_but_never_set(tmp_path, monke
     workload = Workload("toy", lambda: Job(lambda: 1, 1, bandwidth, 10**9, self_timed=True), {}, budget=0.002)
     [sheet], _ = gather(run_suite([workload], tmp_path, ["cpu"]))
     assert sheet.measured["toy"].verdict.iloc[0].share == bandwidth / roof
+
+
+@pytest.mark.slow
+def test_a_solver_case_keeps_its_tuning_through_every_format(tmp_path):
+    frame = run(tmp_path / "runs", lambda size: solver("numpy", "operators", size), {"size": (8,)})
+    export.write_csv(frame, tmp_path / "table.csv")
+    export.write_json(frame, tmp_path / "table.json")
+    [row] = json.loads((tmp_path / "table.json").read_text())["rows"]
+    assert frame.tuning[0] == pd.read_csv(tmp_path / "table.csv").tuning[0] == row["tuning"] == NumpyTuning().to_json()

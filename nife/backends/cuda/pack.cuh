@@ -93,14 +93,14 @@ template <int BY> INLINE Pack shift_y(const Row* mine, int slot, const Pack& a) 
 
 struct Tables { const Point* points; const real* pulses; real* records; int pulse_count, record_count; };
 
-// What is derived from the result is computed here, and does not occupy registers throughout the loop.
+// Hides `value` from the optimiser, so that what depends on it is not hoisted out of the loop to occupy registers.
 INLINE size_t here(int value) {
     asm volatile("" : "+r"(value));
     return value;
 }
 
-// Each row of a pack walks the points of its column, which are sorted by x. A point holds up the whole block, so it is
-// fetched early and serves all lanes at once.
+// Each row of a pack walks the points of its column, which are sorted by x. The whole block waits for a point,
+// so each is prefetched, and covers all lanes of the row.
 struct Cursor {
     int next[ROWS], due[ROWS];
 
