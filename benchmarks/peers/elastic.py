@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
+from nife.physics import operators
 from nife.box import whole_box
 from nife.experiments import noise, random_problem, with_random_state
 from nife.physics import material, scheme
@@ -86,11 +87,11 @@ def torch_compiled(problem: Problem, device: Device, steps: int) -> Timed:
     import torch
 
     place = "cpu" if device.kind == "cpu" else "cuda"
-    scheme.shift = lambda f, axis, by: torch.roll(f, -by, axis)  # type: ignore[attr-defined]
+    operators.shift = lambda f, axis, by: torch.roll(f, -by, axis)  # type: ignore[attr-defined]
     values = material.medium(problem, whole_box(problem.shape), "float32")
     medium = scheme.Medium(*(torch.tensor(field, device=place) for field in values))
     constants = material.constants(problem)
-    step = torch.compile(lambda fields: scheme.step(fields, medium, constants))
+    step = torch.compile(lambda fields: scheme.step(fields, medium, constants, operators.Operators(constants.aspect)))
     state = [torch.randn(*problem.shape, device=place) for _ in range(6)]
 
     def run() -> None:

@@ -26,7 +26,7 @@ def has_faces(problem: Problem, kinds: Iterable[str]) -> bool:
 
 
 def layer_profiles(problem: Problem, survey: Survey) -> list[NDArray[Any]]:
-    """For each axis, the six profiles of a `scheme.Layer` at every node index."""
+    """For each axis, the six profiles of an `absorbing.Layer` at every node index."""
     slowest, fastest, width, dt = -survey.minus_slowest_vs, survey.fastest_vs, problem.pml_nodes, problem.dt
     if slowest == 0 and has_faces(problem, ["pml"]):
         raise ValueError("a pml face absorbs nothing if vs is 0 in any cell")
@@ -53,14 +53,14 @@ class Zone(NamedTuple):
     deep: bool = False
 
 
-def clear_of(problem: Problem, stored: Box, kinds: Container[str], rims: Sequence[int], grain: int = 1) -> Box:
+def clear_of(problem: Problem, stored: Box, kinds: Container[str], margins: Sequence[int], grain: int = 1) -> Box:
     """What is left of `stored`, counted from its corner, without the nodes that faces of these `kinds` act on, and
-    `rims` more along each axis. Cuts along z fall on multiples of `grain`.
+    `margins` more along each axis. Cuts along z fall on multiples of `grain`.
     """
     found = []
     for axis, span in enumerate(stored):
         low, high = (
-            (face in kinds) * (rims[axis] + (problem.pml_nodes if face == "pml" else 1)) for face in problem.faces(axis)
+            (face in kinds) * (margins[axis] + (problem.pml_nodes if face == "pml" else 1)) for face in problem.faces(axis)
         )
         unit, count = grain if axis == 2 else 1, len(span)
         start = min(round_up(max(low - span.start, 0), unit), count)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nife.box import Box
-from nife.physics import scheme
+from nife.physics import absorbing, operators, scheme
 from nife.physics.material import cell_values
 from nife.physics.problem import Problem
 from nife.physics.wavelets import TIME_FUNCTIONS
@@ -58,7 +58,7 @@ class Pulses:
         for k, function in enumerate(TIME_FUNCTIONS.values()):
             values[:, kind == k] = (t >= 0) * function(t.clip(0), period[kind == k])
         for row in values if decay.any() else ():
-            row[:], self._memory = scheme.damp(row, self._memory, gain, decay)
+            row[:], self._memory = absorbing.damp(row, self._memory, gain, decay)
         return values
 
 
@@ -78,13 +78,13 @@ def forces(problem: Problem, box: Box, profiles: list[NDArray[Any]]) -> tuple[Fo
     rho, vp, vs = np.ones((3, *weight.shape))
     for values, name in (rho, "rho"), (vp, "vp"), (vs, "vs"):
         values[loaded] = cell_values(problem, name)[tuple(index[:, loaded])]
-    elastic = scheme.hooke([*amplitude[:3]], [*2 * amplitude[3:]], rho * vp**2, (vs / vp) ** 2)
+    elastic = scheme.hooke([*amplitude[:3], *2 * amplitude[3:]], rho * vp**2, (vs / vp) ** 2)
     moment = np.where((kind == "potency")[:, None, None, None], elastic, amplitude) * (weight * loaded)
 
     # One term for force sources, and one for each axis of the tensors' divergence.
     terms = [(amplitude[:3] * weight * direct, np.ones(weight.shape), np.zeros(weight.shape))]
-    for axis, pattern in enumerate(scheme.GRADIENT):
-        force = scheme.to_nodes({pattern: np.array(scheme.row(moment, axis))}) / (4 * problem.spacing[axis])
+    for axis, pattern in enumerate(operators.GRADIENT):
+        force = operators.to_nodes({pattern: np.array(operators.row(moment, axis))}) / (4 * problem.spacing[axis])
         gain, decay = profiles[axis][4:, index[axis].clip(0, problem.cells[axis])]
         terms.append((force, gain, decay))
 

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from nife.physics import scheme
-from nife.physics.scheme import Constants, Layer, Medium, Order
+from nife.physics import absorbing, scheme
+from nife.physics.absorbing import Layer
+from nife.physics.operators import Operators, Order, SeparateOperators
+from nife.physics.scheme import Constants, Medium
 from roofline.codegen import Expr, flops, ordered, scalar, symbol
 from roofline.codegen.pipeline import substitute
 
@@ -96,8 +98,11 @@ def fused(constants: Constants, order: Order, damped: Sequence[int] = (), deep: 
         kept = [symbol(memory) for memory in memories[-LAYER_MEMORIES:]]
         layers[axis] = Layer._make([*(symbol(Profile(axis, i)) for i in range(PROFILES)), kept[:3], kept[3:]])
         layers[axis] = layers[axis]._replace(cell_open=0, node_open=0) if deep else layers[axis]
-    traced = _symbols(constants)
-    moved = scheme.absorbing_step(*traced, layers, order) if layers else scheme.step(*traced, order)
+    state, medium, c = _symbols(constants)
+    if layers:
+        moved = absorbing.step(state, medium, c, layers, order)
+    else:
+        moved = scheme.step(state, medium, c, Operators(c.aspect, order))
     outputs: dict[Target, Expr] = {Field("next", slot): value for slot, value in enumerate(moved)}
     renewed = (value for layer in layers.values() for value in layer.gradient + layer.force)
     outputs.update(zip(memories, renewed, strict=True))
@@ -108,11 +113,12 @@ def operators(constants: Constants, order: Order) -> list[Stencil]:
     """A step as one pass per operator. A work field is used again once its last reader has run."""
     traced: list[tuple[str, list[Expr], list[Expr]]] = []
 
-    def keep(name: str, values: list[Expr]) -> list[Expr]:
+    def store(name: str, values: list[Expr]) -> list[Expr]:
         traced.append((name, values, [symbol((len(traced), i)) for i in range(len(values))]))
         return traced[-1][2]
 
-    scheme.step(*_symbols(constants), order, keep)
+    state, medium, c = _symbols(constants)
+    store("update", scheme.step(state, medium, c, SeparateOperators(c.aspect, order, store)))
     slots: dict[Expr, int] = {}
     stencils = []
     for k, (name, values, results) in enumerate(traced):

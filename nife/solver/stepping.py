@@ -1,0 +1,82 @@
+"""Running passes, and keeping count of the steps and of the volume that holds the state."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from nife.backends.base import Backend
+from nife.solver.schedule import Schedule
+
+
+class Work(NamedTuple):
+    flops: int
+    bytes: int
+
+
+class Stepper:
+    """`schedules` are in falling order of their steps. `clock` holds the steps done, where kernels can add to it.
+
+    Passes that exchange halos cannot be replayed from a graph. Ctrl-C does no harm to `interruptible` ones.
+    """
+
+    def __init__(
+        self, backend: Backend, schedules: Sequence[Schedule], clock: NDArray[Any], replays: bool, interruptible: bool
+    ) -> None:
+        self._backend, self.schedules, self._clock = backend, schedules, clock
+        self._replays, self._interruptible = replays, interruptible
+        self.parity = 0  # the index of the volume that holds the state
+        self._interrupted = False
+
+    @property
+    def step(self) -> int:
+        return int(self._clock[0])
+
+    @property
+    def memory(self) -> list[Any]:
+        """The kernels' own arrays: the absorbing layers' memory, and scratch."""
+        sweeps = {launch.sweep for schedule in self.schedules for launch in schedule.launches}
+        return [array for sweep in sweeps for array in sweep.memory]
+
+    def work(self, steps: int) -> Work:
+        total = Work(0, 0)
+        for schedule in self.schedules:
+            passes, steps = divmod(steps, schedule.steps)
+            for launch in schedule.launches:
+                total = Work(total.flops + passes * launch.flops, total.bytes + passes * launch.bytes)
+        return total
+
+    def run(self, rows: range, last_alone: bool = False) -> None:
+        """A step for each of these rows of the points' tables. With `last_alone`, the last is a pass of its own."""
+        last = rows[-1:] if last_alone and len(self.schedules) > 1 else rows[:0]
+        rows = rows[: len(rows) - len(last)]
+        self._interrupted = not self._interruptible  # stays set if Ctrl-C strikes here
+        for schedule in self.schedules:
+            rows = self._run(schedule, rows)
+        self._run(self.schedules[-1], last)
+        self._interrupted = False
+
+    def _run(self, schedule: Schedule, rows: range) -> range:
+        """As many passes as fit in `rows`; returns the rows left."""
+        if self._replays:
+            for count in self._backend.replay(schedule.pairs[self.parity], rows, 2 * schedule.steps):
+                self._clock[0], rows = self.step + count, rows[count:]
+        while len(rows) >= schedule.steps:
+            schedule.passes[self.parity](rows.start)
+            if not schedule.in_place:
+                self._clock[0], self.parity = self.step + schedule.steps, 1 - self.parity
+            rows = rows[schedule.steps :]
+        return rows
+
+    def require_whole(self) -> None:
+        if self._interrupted:
+            raise ValueError("this simulation was interrupted within a step; call reset() to start again")
+
+    def clear_memory(self) -> None:
+        for array in self.memory:
+            array.fill(0)
+
+    def reset(self) -> None:
+        self.clear_memory()
+        self._clock[0], self._interrupted = 0, False
