@@ -103,20 +103,20 @@ def _run(
         task = bar.add_task("setting up", total=problem.steps)
         sim = processes.simulation(problem, plan.checkpoints, *options)
         if not processes.is_root:
-            with held_signals() as heard:
+            with held_signals() as signals:
                 drive(
                     sim,
                     problem,
                     plan.checkpoints,
                     None,
-                    lambda _: processes.maximum(max(heard, default=0)),
+                    lambda _: processes.maximum(max(signals, default=0)),
                     processes.size,
                 )
             return ""
         attrs = layout.attributes(problem, plan.text, sim.backend, sim.variant)
         start = time.perf_counter()
         with (
-            held_signals() as heard,
+            held_signals() as signals,
             FileSink(target, problem, plan.checkpoints, np.dtype(sim.dtype), attrs, overwrite) as sink,
         ):
 
@@ -125,7 +125,7 @@ def _run(
 
             def watch(step: int) -> None:
                 bar.update(task, completed=step, refresh=True)
-                if (number := processes.maximum(heard[0] if heard else 0)) and step < problem.steps:
+                if (number := processes.maximum(signals[0] if signals else 0)) and step < problem.steps:
                     raise Stopped(f"stopped; {kept()}", number)
 
             bar.update(task, description="step", refresh=True)

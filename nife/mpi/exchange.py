@@ -1,4 +1,4 @@
-"""Trading buffers with other ranks, from the memory of a CPU or of a GPU."""
+"""Exchanging buffers with other ranks, from the memory of a CPU or of a GPU."""
 
 import contextlib
 import ctypes
@@ -31,6 +31,7 @@ class Message(NamedTuple):
 
 
 def signal(rank: int) -> Message:
+    """An empty message, which says that data in shared memory is ready."""
     return Message(rank, b"", bytearray())
 
 
@@ -68,10 +69,12 @@ def _pieces(array: Any, sizes: dict[int, int]) -> dict[int, Any]:
 
 
 class GpuExchange:
-    """Trades the pieces of `out` for those of `back`, while kernels launched between `send` and `receive` run.
+    """Sends the pieces of `out` and receives those of `back`, while kernels launched between the two calls run.
 
-    Without CUDA-aware MPI, the ranks `near` pin the same memory, and each GPU fetches its pieces from where the others
-    left them. So a post must not send new values before a trade by another post has shown that they are done.
+    Without CUDA-aware MPI, the ranks `near` share pinned host buffers: each GPU writes its own and reads its
+    neighbours'. No message says that a neighbour has finished reading, so sending new values twice in a row through
+    one exchange would be a race. Alternate between two: a neighbour sends its message for the second only after its
+    reads of the first are done.
     """
 
     def __init__(self, group: Group, sizes: dict[int, int], dtype: np.dtype, near: Sequence[int]) -> None:
@@ -87,14 +90,14 @@ class GpuExchange:
         staged = group.gathered({} if self.aware else sizes)
         totals = {rank: sum(staged[rank].values()) for rank in near if staged[rank] and not self.aware}
         memory = host_memory(group, list(totals) or [group.rank], sum(totals.values()) * dtype.itemsize)
-        self.shared, shelves = memory is not None, {}
+        self.shared, shared = memory is not None, {}
         if memory is not None:
             _pin(memory, self)
-            shelves = _pieces(memory.view(dtype), totals)
-        self._out = shelves[group.rank] if shelves else buffer(self.out)
+            shared = _pieces(memory.view(dtype), totals)
+        self._out = shared[group.rank] if shared else buffer(self.out)
         out, back, landing = (_pieces(array, sizes) for array in (self._out, buffer(self.back), self.back))
-        self._messages = [signal(rank) if rank in shelves else Message(rank, out[rank], back[rank]) for rank in sizes]
-        back |= {rank: _pieces(shelves[rank], staged[rank])[group.rank] for rank in sizes if rank in shelves}
+        self._messages = [signal(rank) if rank in shared else Message(rank, out[rank], back[rank]) for rank in sizes]
+        back |= {rank: _pieces(shared[rank], staged[rank])[group.rank] for rank in sizes if rank in shared}
         self._fetches = [(landing[rank], back[rank]) for rank in sizes]
 
     def send(self) -> None:

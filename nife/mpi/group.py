@@ -1,8 +1,8 @@
 """Ranks that fail together.
 
-A rank that meets an error goes to the end of the block and calls `agree` with it. That pairs with the next `agree` of
-the others, which raises it there too. So every exchange starts with `agree`, and what follows it is `committed`:
-there the others cannot be told, and an error aborts the job.
+`agree` is a collective that passes an error on to all ranks. A rank that meets one leaves the `together` block and
+calls `agree` with it; the others raise it in their next `agree`. Every exchange therefore starts with `agree`. The
+exchange itself is `committed`: the others are waiting for data and cannot be told, so an error there aborts the job.
 """
 
 import contextlib
@@ -19,28 +19,28 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import ArrayLike, NDArray
 
-PATIENCE = "NIFE_MPI_TIMEOUT"
-DEFAULT_PATIENCE = 600.0  # seconds
+TIMEOUT = "NIFE_MPI_TIMEOUT"
+DEFAULT_TIMEOUT = 600.0  # seconds
 EAGER = 0.005  # seconds of polling, before a rank that is merely idle starts to sleep
-LONGEST_NAP = 0.01
+LONGEST_SLEEP = 0.01
 
 
 class Group:
     def __init__(self, comm: MPI.Intracomm) -> None:
         self.comm, self.rank, self.size = comm, comm.rank, comm.size
-        self.patience = DEFAULT_PATIENCE
+        self.timeout = DEFAULT_TIMEOUT
         self.crowded = False  # whether ranks share cores
         self._failed = False
 
-    def wait(self, requests: list[MPI.Request], idle: bool = False, patience: float | None = None) -> None:
+    def wait(self, requests: list[MPI.Request], idle: bool = False, timeout: float | None = None) -> None:
         """Unlike MPI's own wait, this lets signals in, gives the core to any rank that shares it, and gives up."""
         start = time.monotonic()
         while not MPI.Request.Testall(requests):
             waited = time.monotonic() - start
-            if waited > (patience or self.patience):
-                self.abort(f"no answer from another rank for {waited:.0f} s; {PATIENCE} sets this limit")
+            if waited > (timeout or self.timeout):
+                self.abort(f"no answer from another rank for {waited:.0f} s; {TIMEOUT} sets this limit")
             if self.crowded or (idle and waited > EAGER):
-                time.sleep(min(waited / 20, LONGEST_NAP))
+                time.sleep(min(waited / 20, LONGEST_SLEEP))
             else:
                 os.sched_yield()
 
@@ -84,7 +84,7 @@ class Group:
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
         try:
-            self.patience = _patience()
+            self.timeout = _timeout()
             yield
         except Exception as error:
             if self._failed:
@@ -114,7 +114,7 @@ def joined(comm: Any) -> Iterator[Group]:
     if not isinstance(comm, MPI.Intracomm) or comm == MPI.COMM_NULL:
         raise ValueError(f"comm must be an MPI intracommunicator that this rank belongs to, not {comm!r}")
     copy, request = comm.Idup()
-    Group(comm).wait([request], idle=True, patience=math.inf)  # the caller may keep a rank busy for any time
+    Group(comm).wait([request], idle=True, timeout=math.inf)  # the caller may keep a rank busy for any time
     try:
         with (group := Group(copy)).together():
             yield group
@@ -122,12 +122,12 @@ def joined(comm: Any) -> Iterator[Group]:
         copy.Free()
 
 
-def _patience() -> float:
-    text = os.environ.get(PATIENCE, DEFAULT_PATIENCE)
+def _timeout() -> float:
+    text = os.environ.get(TIMEOUT, DEFAULT_TIMEOUT)
     with contextlib.suppress(ValueError):
         if float(text) > 0:
             return float(text)
-    raise ValueError(f"{PATIENCE} must be a positive number of seconds, not {text!r}")
+    raise ValueError(f"{TIMEOUT} must be a positive number of seconds, not {text!r}")
 
 
 def _portable(error: Exception | None) -> Any:

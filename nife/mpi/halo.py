@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nife.mpi.packing import Packer
 from nife.backends.cpu.copying import copier
 from nife.backends.volume import Volume
 from nife.box import Box, grown, nodes, overlap, within
@@ -20,19 +21,10 @@ from roofline.hardware.gpu import gpu
 from roofline.hardware.memory import address
 from roofline.integers import ceil_div
 
-THREADS = 256
-MOVE = """
-extern "C" __global__ void move(real* buffer, real* const* places, long long count, int packing) {
-    long long i = blockIdx.x * (long long)blockDim.x + threadIdx.x;
-    if (i >= count) return;
-    if (packing) buffer[i] = *places[i];
-    else *places[i] = buffer[i];
-}
-"""
 
 
 class Border(NamedTuple):
-    """What is traded with one neighbour. Boxes count from the corner of the stored box."""
+    """What is exchanged with one neighbour. Boxes count from the corner of the stored box."""
 
     rank: int
     direction: tuple[int, ...]
@@ -76,8 +68,8 @@ class CpuHalo:
     """The halo of one state volume. Between ranks that are `alike` in vector width, x planes travel without packing,
     and rows along z as whole vectors.
 
-    A peer's message is empty, and says that its nodes are ready. It writes them again two passes later, which it
-    cannot start without this rank's next message.
+    A peer's nodes are read from shared memory once its empty message says that they are ready. That is no race: the
+    peer next writes them two passes later, and it cannot start that pass until this rank's next message has come.
     """
 
     def __init__(
@@ -134,7 +126,7 @@ class GpuHalo:
         self._exchange = GpuExchange(
             group, {border.rank: STATE * nodes([border.out]) for border in borders}, dtype, near
         )
-        self._kernel = device.kernel(with_real(dtype, MOVE), "move")
+        self._packer = Packer(dtype)
         starts = np.array([[address(array)] for array in state.arrays])
 
         def places(boxes: list[Box]) -> Any:
@@ -142,15 +134,10 @@ class GpuHalo:
 
         self._taken, self._placed = places([b.out for b in borders]), places([b.back for b in borders])
 
-    def _move(self, buffer: Any, places: Any, packing: bool) -> None:
-        self._kernel(
-            (ceil_div(len(places), THREADS),), (THREADS,), (buffer, places, np.int64(len(places)), np.int32(packing))
-        )
-
     def send(self) -> None:
-        self._move(self._exchange.out, self._taken, True)
+        self._packer.move(self._exchange.out, self._taken, True)
         self._exchange.send()
 
     def receive(self) -> None:
         self._exchange.receive()
-        self._move(self._exchange.back, self._placed, False)
+        self._packer.move(self._exchange.back, self._placed, False)

@@ -22,13 +22,13 @@ ASKED = (
 )
 
 
-class Seat(NamedTuple):
+class Placement(NamedTuple):
     host: list[int]  # the ranks on this host
     threads: int
 
 
 @contextlib.contextmanager
-def seated(group: Group) -> Iterator[Seat]:
+def placed(group: Group) -> Iterator[Placement]:
     """Within the block, ranks that may run on the same cores keep to a share of them each."""
     cpu()  # it remembers the cores that it first sees
     before = os.sched_getaffinity(0)
@@ -41,12 +41,12 @@ def seated(group: Group) -> Iterator[Seat]:
             host = group.comm.Split_type(MPI.COMM_TYPE_SHARED)
             allowed = dict(host.allgather((group.rank, cores)))
             host.Free()
-        rivals = [rank for rank, theirs in allowed.items() if theirs == cores]
-        if len(rivals) > 1 and (share := share_of(cores, rivals.index(group.rank), len(rivals))):
+        sharers = [rank for rank, theirs in allowed.items() if theirs == cores]
+        if len(sharers) > 1 and (share := share_of(cores, sharers.index(group.rank), len(sharers))):
             os.sched_setaffinity(0, cores := share)
-        elif len(rivals) > 1:
+        elif len(sharers) > 1:
             cores, group.crowded = cores[:1], True
-        yield Seat(list(allowed), max(1, int(min(len(cores), topology.cpu_quota() / len(allowed)))))
+        yield Placement(list(allowed), max(1, int(min(len(cores), topology.cpu_quota() / len(allowed)))))
     finally:
         os.sched_setaffinity(0, before)
 
@@ -61,7 +61,7 @@ def share_of(cores: Sequence[int], index: int, count: int) -> list[int]:
     return list(cores[start : start + len(cores) // count])
 
 
-def own_gpu(seat: Seat, rank: int) -> Any:
+def own_gpu(placement: Placement, rank: int) -> Any:
     """A host's ranks take the GPUs that they see in turn. A rank alone on its host keeps the current one."""
     cuda = gpu().xp.cuda
-    return cuda.Device(seat.host.index(rank) % cuda.runtime.getDeviceCount() if len(seat.host) > 1 else None)
+    return cuda.Device(placement.host.index(rank) % cuda.runtime.getDeviceCount() if len(placement.host) > 1 else None)

@@ -13,7 +13,7 @@ from nife import backends
 from nife.backends import precision
 from nife.mpi.distributed import DistributedSimulation
 from nife.mpi.group import Group, joined
-from nife.mpi.placement import Seat, own_gpu, seated
+from nife.mpi.placement import Placement, own_gpu, placed
 from nife.mpi.split import LEAST, Split
 from nife.mpi.subdomain import RankSubdomain
 from nife.physics.problem import Problem
@@ -24,8 +24,8 @@ from roofline.scaling import Grid
 
 
 class Ranks(Processes):
-    def __init__(self, group: Group, seat: Seat, stack: contextlib.ExitStack) -> None:
-        self.group, self.seat, self._stack = group, seat, stack
+    def __init__(self, group: Group, placement: Placement, stack: contextlib.ExitStack) -> None:
+        self.group, self.placement, self._stack = group, placement, stack
         self.size, self.is_root = group.size, group.rank == 0
 
     def maximum(self, value: int) -> int:
@@ -33,7 +33,7 @@ class Ranks(Processes):
 
     def stable_dt(self, problem: Problem) -> float:
         with self.group.together():  # so that the caller's handlers see the same error on every rank
-            own = survey(problem, Split(problem, self.size).owned(self.group.rank), self.seat.threads)
+            own = survey(problem, Split(problem, self.size).owned(self.group.rank), self.placement.threads)
         return Survey(*self.group.maximum(own).tolist()).dt
 
     def simulation(
@@ -52,22 +52,22 @@ class Ranks(Processes):
         del terms["material"]  # of which a rank needs only its own part
         self._require_same(**terms, checkpoints=checkpoints, backend=backend, dtype=precision(dtype), variant=variant)
         depth = backends.backend_class(backend).depth
-        on_cpu, seat = backend != "cupy", self.seat if threads is None else self.seat._replace(threads=threads)
+        on_cpu, placement = backend != "cupy", self.placement if threads is None else self.placement._replace(threads=threads)
         least = max(LEAST, depth) if variant == "blocked" else LEAST
-        split = Split(problem, self.size, least, grid, share and on_cpu and len(seat.host) == self.size)
+        split = Split(problem, self.size, least, grid, share and on_cpu and len(placement.host) == self.size)
         if variant == "auto" and split.thinnest < depth:
             variant = "fused"
-        part = RankSubdomain(self.group, split, len(seat.host) if on_cpu else self.use_gpu(), seat, on_cpu, share)
+        subdomain = RankSubdomain(self.group, split, len(placement.host) if on_cpu else self.use_gpu(), placement, on_cpu, share)
         return DistributedSimulation(
-            self.group, split, Simulation(problem, backend, dtype, variant, seat.threads, part)
+            self.group, split, Simulation(problem, backend, dtype, variant, placement.threads, subdomain=subdomain)
         )
 
     def use_gpu(self) -> int:
         """Make this rank's GPU the current one until the run ends, and say how many ranks share it."""
-        self._stack.enter_context(device := own_gpu(self.seat, self.group.rank))
+        self._stack.enter_context(device := own_gpu(self.placement, self.group.rank))
         own = zlib.crc32(str(getattr(device, "pci_bus_id", device.id)).encode())
         everyone = self.group.maximum(np.where(np.arange(self.size) == self.group.rank, own, 0))
-        return int((everyone[self.seat.host] == own).sum())
+        return int((everyone[self.placement.host] == own).sum())
 
     def _require_same(self, **terms: object) -> None:
         marks = np.array([zlib.crc32(repr(value).encode()) for value in terms.values()])
@@ -78,5 +78,5 @@ class Ranks(Processes):
 
 @contextlib.contextmanager
 def ranks_of(comm: Any) -> Iterator[Ranks]:
-    with joined(comm) as group, seated(group) as seat, contextlib.ExitStack() as stack:
-        yield Ranks(group, seat, stack)
+    with joined(comm) as group, placed(group) as placement, contextlib.ExitStack() as stack:
+        yield Ranks(group, placement, stack)

@@ -12,7 +12,7 @@ from roofline.codegen import Expr, flops, ordered, scalar, symbol
 from roofline.codegen.pipeline import substitute
 
 STATE = 6  # fields: ux, vx, uy, vy, uz, vz
-MEDIUM = len(Medium._fields)
+MEDIUM, MOBILITY = len(Medium._fields), Medium._fields.index("mobility")
 WORDS = 2 * STATE + MEDIUM  # per node, held in memory and moved by a pass
 LAYER_MEMORIES = 6  # per damped axis: a gradient and a force for each component
 PROFILES = 6  # per axis: the first fields of a Layer

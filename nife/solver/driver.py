@@ -52,7 +52,7 @@ def drive(
     watch: Callable[[int], object] = lambda step: None,
     processes: int = 1,
 ) -> None:
-    """Run `sim` from step 0 to the end. `watch` hears of each step that the sink has reached, and may raise.
+    """Run `sim` from step 0 to the end. `watch` is called with each step that the sink has reached, and may raise.
 
     Where several `processes` share the work, one of them has a sink.
     """

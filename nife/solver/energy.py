@@ -9,8 +9,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from roofline.codegen.source import render
+from nife.physics.stencils import MOBILITY
 from nife.backends.volume import Volume
 from nife.box import Box
 from nife.physics.sources import inside
@@ -21,7 +23,6 @@ from roofline.hardware.cpu import cpu
 from roofline.hardware.gpu import Gpu
 from roofline.integers import ceil_div
 
-MOBILITY = 1  # its slot in the medium
 BLOCK = 256  # GPU threads
 CHUNK = 1 << 16  # nodes that NumPy takes at a time
 FIELDS = "ux", "vx", "uy", "vy", "uz", "vz", "old_vx", "old_vy", "old_vz"
@@ -36,48 +37,24 @@ def _shares(mass: Any, counted: Any, *fields: Any) -> list[Any]:
     return [counted * kinetic, kinetic, mass * sum(u * (old - v) for u, v, old in nodal)]
 
 
-def _adding(dialect: Dialect) -> str:
+def _adding(dialect: Dialect) -> list[str]:
     names = {symbol(name): name for name in ("mass", "counted", *FIELDS)}
     lines = dialect.statements(shares := _shares(*names), names)
-    return indent([*lines, *(f"sum{k} += {names[share]};" for k, share in enumerate(shares))], 3)
+    return [*lines, *(f"sum{k} += {names[share]};" for k, share in enumerate(shares))]
 
 
-# Node k of plane x is described by the sum of row x of `planes` and row k of `plane`: see `_table`.
-_NUMBA = f"""from numpy import float64
 
 
-def energy(thread, threads, sums, planes, nx, plane, count, mobility, {", ".join(f"all_{f}" for f in FIELDS)}):
-    sum0 = sum1 = sum2 = 0.0
-    for x in range(3 * (nx * thread // threads), 3 * (nx * (thread + 1) // threads), 3):
-        for k in range(0, 3 * count, 3):
-            at, light = planes[x] + plane[k], mobility[planes[x + 1] + plane[k + 1]]
-            mass, counted = 1.0 / light if light else 0.0, planes[x + 2] + plane[k + 2] == 0
-{indent((f"{f} = float64(all_{f}[at])" for f in FIELDS), 3)}
-{_adding(SIMD)}
-    sums[3 * thread], sums[3 * thread + 1], sums[3 * thread + 2] = sum0, sum1, sum2
-"""
-_CUDA = f"""
-extern "C" __global__ void energy(double* sums, const long long* planes, long long nx, const long long* plane,
-        long long count, const real* mobility, {", ".join(f"const real* all_{f}" for f in FIELDS)}) {{
-    double sum0 = 0, sum1 = 0, sum2 = 0;
-    const int i = threadIdx.x;
-    for (long long k = 3 * (blockIdx.x * {BLOCK} + i); k < 3 * count; k += 3 * gridDim.x * {BLOCK})
-        for (long long x = 3 * blockIdx.y; x < 3 * nx; x += 3 * gridDim.y) {{
-            const long long at = planes[x] + plane[k];
-            const real light = mobility[planes[x + 1] + plane[k + 1]];
-            const double mass = light ? 1 / light : 0, counted = planes[x + 2] + plane[k + 2] == 0;
-{indent((f"const double {f} = all_{f}[at];" for f in FIELDS), 3)}
-{_adding(CUDA)}
-        }}
-    __shared__ double total[{BLOCK}][3];
-    total[i][0] = sum0, total[i][1] = sum1, total[i][2] = sum2;
-    for (int gap = {BLOCK // 2}; gap; gap /= 2) {{
-        __syncthreads();
-        for (int j = 0; j < 3 && i < gap; ++j) total[i][j] += total[i + gap][j];
-    }}
-    for (int j = 0; j < 3 && !i; ++j) sums[3 * (blockIdx.y * gridDim.x + blockIdx.x) + j] = total[0][j];
-}}
-"""
+def _cpu_source() -> str:
+    loads = [f"{field} = float64(all_{field}[at])" for field in FIELDS]
+    arrays = ", ".join(f"all_{field}" for field in FIELDS)
+    return render(__file__, "energy.py.in", arrays=arrays, loads=indent(loads, 3), sums=indent(_adding(SIMD), 3))
+
+
+def cuda_source(dtype: DTypeLike) -> str:
+    loads = [f"const double {field} = all_{field}[at];" for field in FIELDS]
+    arrays = ", ".join(f"const real* all_{field}" for field in FIELDS)
+    return with_real(dtype, render(__file__, "energy.cu", block=BLOCK, arrays=arrays, loads=indent(loads, 3), sums=indent(_adding(CUDA), 3)))
 
 
 def meters(
@@ -102,11 +79,11 @@ def meters(
             blocks = 8 * device.multiprocessors
             grid = (across := min(ceil_div(len(plane), BLOCK), blocks)), min(blocks // across, len(planes))
             sums = device.empty((grid[0] * grid[1], 3), float)
-            kernel = device.kernel(with_real(fields[0].dtype, _CUDA), "energy")
+            kernel = device.kernel(cuda_source(fields[0].dtype), "energy")
             launch = partial(kernel, grid, (BLOCK,), (sums, *arguments))
         else:
             sums = device.empty((threads, 3), float)
-            launch = cpu().bind(_NUMBA, "energy", sums, *arguments, threads=threads)
+            launch = cpu().bind(_cpu_source(), "energy", sums, *arguments, threads=threads)
 
         def start() -> Reading:
             launch()

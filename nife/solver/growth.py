@@ -12,7 +12,7 @@ import numpy as np
 from nife.physics.problem import Problem
 from nife.physics.wavelets import TIME_FUNCTIONS
 
-CHECK_INTERVAL = 240  # steps between looks at the energy; a whole number of passes and of a GPU's graphs
+CHECK_INTERVAL = 240  # steps between samples of the energy; a whole number of passes and of a GPU's graphs
 EARLY_INTERVAL = 48  # the same at the start of a long run, since the first waves may be gone by CHECK_INTERVAL
 PATIENCE = 4 * CHECK_INTERVAL  # steps before a first verdict
 RISE = 2  # how far the energy may exceed its bound
@@ -51,7 +51,7 @@ class Growth:
         self._bound, self._peak = math.inf, 0.0
 
     def interval(self, step: int) -> int:
-        """Steps from a look at `step` to the next."""
+        """Steps from a sample at `step` to the next."""
         return (
             EARLY_INTERVAL if step < self._start + CHECK_INTERVAL and self._problem.steps > PATIENCE else CHECK_INTERVAL
         )
@@ -68,7 +68,7 @@ class Growth:
                 "pml_nodes, more hourglass viscosity or faces further from the sources",
                 self._lowest,
             )
-        # A lasting load adds a term of either sign to the strain energy, so the bound is the highest of several looks.
+        # A lasting load adds a term of either sign to the strain energy, so the bound is the highest of several samples.
         self._recent.append((step, kinetic + abs(strain) / self._problem.dt))
         highest = max(energy for at, energy in self._recent if 2 * at >= step + self._start)
         if step >= self._start + self._patience and 0 < highest < self._bound:

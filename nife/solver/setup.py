@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nife.backends.numpy import NumpyBackend
 from nife.backends.base import Backend, Setting
 from nife.box import Box, extents, grown
 from nife.physics import boundaries, material, stencils
@@ -34,7 +35,7 @@ def set_up(
 ) -> Parts:
     """For passes of `depth` steps over the nodes of `stored`. The host's share of the work is done on `threads`."""
     constants = material.constants(problem)
-    operators = stencils.operators(constants, backend.order) if variant == "operators" else []
+    operators = stencils.operators(constants, backend.tuning.order) if variant == "operators" else []
     work = len({field for stencil in operators for field in stencil.fields if field.volume == "work"})
     regions = Regions(problem, subdomain, stored, backend, depth)
     _require_memory(backend, regions.size(stencils.WORDS + work), stored, subdomain.sharers)
@@ -59,7 +60,7 @@ def set_up(
 
     summed = tuple(span[:: 1 if absorbs else SAMPLING] for span in regions.owned)
     counted = boundaries.clear_of(problem, stored, ["pml"], (0, 0, 0))
-    meters = energy.meters(fields.states[:2], fields.medium, summed, counted, backend.threads, backend.compiles)
+    meters = energy.meters(fields.states[:2], fields.medium, summed, counted, None if isinstance(backend, NumpyBackend) else backend.threads)
     growth = Growth(problem, -extremes.minus_slowest_vs) if absorbs else None
     return Parts(fields, points, stepper, Monitor(stepper, subdomain, meters, growth, backend.dtype))
 

@@ -21,16 +21,16 @@ class Stopped(Exception):
 @contextlib.contextmanager
 def held_signals() -> Iterator[list[int]]:
     """Note Ctrl-C or a scheduler's SIGTERM in a list, to act on between pieces. A second one acts at once."""
-    heard: list[int] = []
+    received: list[int] = []
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
 
     def note(number: int, frame: object) -> None:
-        heard.append(number)
+        received.append(number)
         signal.signal(number, before[number])
 
     before: dict[int, signal._HANDLER] = {number: signal.signal(number, note) for number in numbers}
     try:
-        yield heard
+        yield received
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

@@ -9,7 +9,7 @@ from nife.box import Box
 
 
 class Subdomain:
-    """A process alone, which owns the whole mesh. A subclass that owns less trades halos with its neighbours.
+    """A process alone, which owns the whole mesh. A subclass that owns less exchanges halos with its neighbours.
 
     A simulation stores `owned` and, where the mesh goes on, a halo as deep as a pass has steps. A pass updates the
     nodes that neighbours need, calls `send`, updates the rest and calls `receive`. Along z, halo nodes may be
@@ -17,17 +17,17 @@ class Subdomain:
     """
 
     shell: tuple[int, ...] = (1, 1, 1)  # the least depth along each axis of what is updated before `send`
-    sharers = 1  # parts of about this size that need room in the same memory
+    sharers = 1  # subdomains of about this size that need room in the same memory
 
     def __init__(self, owned: Box) -> None:
         self.owned = owned
 
     def maximum(self, values: NDArray[Any]) -> NDArray[Any]:
-        """The element-wise maximum over all parts."""
+        """The element-wise maximum over all subdomains."""
         return values
 
     def total(self, values: NDArray[Any]) -> NDArray[Any]:
-        """The element-wise sum over all parts, the same to the bit in each."""
+        """The element-wise sum over all subdomains, the same to the bit in each."""
         return values
 
     def place(self, stored: Box, states: list[Volume]) -> None:

@@ -24,7 +24,7 @@ METRICS = ("max abs", "max rel", "max ULP", ">8 ULP", "L2", "rel L2")
 console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def kernels(spec: str) -> list[physics.Kernel]:
+def kernels(spec: str) -> list[physics.Configuration]:
     """What `spec` names, such as "numba" or "cupy:fused:float64". A part left out stands for all that are present."""
     variants = dict.fromkeys(itertools.chain(*backends.VARIANTS.values()))
     words = {
@@ -42,7 +42,7 @@ def kernels(spec: str) -> list[physics.Kernel]:
     return found
 
 
-def _one_kernel(spec: str, dtype: str) -> physics.Kernel:
+def _one_kernel(spec: str, dtype: str) -> physics.Configuration:
     """A part left out of `spec` takes its default."""
     words = [] if spec == "auto" else spec.split(":")
     defaults = "auto", dtype, "auto"
@@ -97,7 +97,7 @@ def verify_installation(spec: str, quick: bool, tolerance: float | None, figure:
     return sound
 
 
-def _physics(chosen: list[physics.Kernel], quick: bool) -> bool:
+def _physics(chosen: list[physics.Configuration], quick: bool) -> bool:
     outcomes = [(kernel, outcome) for kernel in chosen for outcome in physics.conservation(kernel)]
     outcomes += [] if quick else [(chosen[-1], physics.convergence(chosen[-1]))]
     table = _table(("physics", "back end", "measured"), (), "verdict")

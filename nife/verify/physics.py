@@ -16,7 +16,7 @@ from nife.verify.cases import rough_problem, rough_state
 from nife.verify.verdict import TOLERANCE
 
 Array = NDArray[Any]
-Kernel = tuple[str, str, str]  # back end, dtype and variant, as `Simulation` takes them
+Configuration = tuple[str, str, str]  # back end, dtype and variant, as `Simulation` takes them
 
 
 class Outcome(NamedTuple):
@@ -72,7 +72,7 @@ def energy(problem: Problem, u: Array, v: Array) -> float:
     return float(kinetic + potential - dt * dt / 2 * viscous) / 2
 
 
-def _history(problem: Problem, kernel: Kernel) -> list[tuple[Array, Array]]:
+def _history(problem: Problem, kernel: Configuration) -> list[tuple[Array, Array]]:
     """Every tenth state that follows from a random one."""
     sim = Simulation(problem, *kernel)
     sim.set_state(*rough_state(problem))
@@ -83,7 +83,7 @@ def _history(problem: Problem, kernel: Kernel) -> list[tuple[Array, Array]]:
     return states
 
 
-def conservation(kernel: Kernel) -> list[Outcome]:
+def conservation(kernel: Configuration) -> list[Outcome]:
     """Of a free body of random material, from a random state."""
     viscous = dataclasses.replace(rough_problem(shape=(12, 13, 19), gam=0.2), sources=())
     ideal = dataclasses.replace(viscous, material=dataclasses.replace(viscous.material, gam=0), hourglass=(1, 0))
@@ -101,7 +101,7 @@ def conservation(kernel: Kernel) -> list[Outcome]:
     ]
 
 
-def explosion_error(kernel: Kernel, resolution: int) -> float:
+def explosion_error(kernel: Configuration, resolution: int) -> float:
     """The relative L2 error in u of an explosion in a full space, with `resolution` cells to the width of its pulse.
 
     Three mirrors make one octant stand for the whole. The run ends before the far faces are felt.
@@ -132,7 +132,7 @@ def explosion_error(kernel: Kernel, resolution: int) -> float:
     return float(np.linalg.norm(sim.state()[0][:, shell] - exact) / np.linalg.norm(exact))
 
 
-def convergence(kernel: Kernel, resolutions: Sequence[int] = (3, 6)) -> Outcome:
+def convergence(kernel: Configuration, resolutions: Sequence[int] = (3, 6)) -> Outcome:
     coarse, fine = (explosion_error(kernel, resolution) for resolution in resolutions)
     order = math.log(coarse / fine) / math.log(resolutions[1] / resolutions[0])
     measured = f"order {order:.2f}, error {coarse:.1%} then {fine:.1%}"

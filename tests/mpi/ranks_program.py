@@ -17,7 +17,7 @@ from mpi4py import MPI
 import nife
 from nife.mpi import placement, split, subdomain
 from nife.mpi.group import Group
-from nife.mpi.placement import Seat
+from nife.mpi.placement import Placement
 from nife.mpi.ranks import ranks_of
 from roofline.hardware.cpu import cpu
 
@@ -29,22 +29,22 @@ def simulate(comm, problem, grid=None, ranks=None, odd_one=None, blind=False, na
     """`odd_one` holds the arguments that the last rank alone is given.
 
     `hosts` has a letter for each rank, and ranks with different letters are told that they are on different hosts.
-    Only those overlap their trade with their update.
+    Only those overlap their exchange with their update.
     """
     if ranks and (comm := FIRST[ranks]) == MPI.COMM_NULL:
         return None
     with (
         mock.patch.object(split, "best_grid", (lambda *_: grid) if grid else split.best_grid),
         mock.patch.object(cpu(), "vector_bits", 128 if narrow and comm.rank == 1 else cpu().vector_bits),
-        mock.patch.object(placement, "Seat", functools.partial(seat_among, hosts, comm.rank)),
+        mock.patch.object(placement, "Placement", functools.partial(placed_among, hosts, comm.rank)),
     ):
         problem = without_others_material(problem, comm) if blind else problem
         own = odd_one if odd_one and comm.rank == comm.size - 1 else {}
         return nife.simulate(**{"problem": problem, **options, **own}, comm=comm)
 
 
-def seat_among(hosts, rank, host, threads):
-    return Seat([other for other in host if not hosts or hosts[other] == hosts[rank]], threads)
+def placed_among(hosts, rank, host, threads):
+    return Placement([other for other in host if not hosts or hosts[other] == hosts[rank]], threads)
 
 
 def sharing(comm, limited=None, **case):
@@ -84,7 +84,7 @@ def seat(comm):
     before = os.sched_getaffinity(0)
     with ranks_of(comm) as processes:
         within = os.sched_getaffinity(0)
-    return {"threads": processes.seat.threads, "within": within, "restored": os.sched_getaffinity(0) == before}
+    return {"threads": processes.placement.threads, "within": within, "restored": os.sched_getaffinity(0) == before}
 
 
 def outcome(call="simulate", env=(), **case):

@@ -54,7 +54,7 @@ CASES["own material only"] = on((4, 2, 1), **exact(problem=crowded(*FACES["absor
 CASES["many batches and pieces"] = exact(
     problem=crowded(shape=(130, 65, 64)), dtype="float32", ranks=3, checkpoints=[9]
 )
-# So many receivers on one rank that its window of steps ends in the run, within a pass and between two looks.
+# So many receivers on one rank that its window of steps ends in the run, within a pass and between two energy checks.
 LOPSIDED = dataclasses.replace(crowded(shape=(16, 16, 17)), steps=800)
 LOPSIDED = dataclasses.replace(LOPSIDED, receivers=(2 * np.argwhere(np.ones((4, 8, 8))) + 0.5) * LOPSIDED.spacing)
 for variant in "fused", "blocked":

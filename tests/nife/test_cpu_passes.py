@@ -23,7 +23,7 @@ def forced(rows=1, in_place=True, area=9999):
 def in_place_simulation():
     problem = problem_of((9, 7, 6))
     sim = nife.Simulation(problem, "numba", variant="blocked", threads=2, tuning=forced())
-    assert sim.kernels[0].sweep.in_place
+    assert sim.launches[0].sweep.in_place
     sim.set_state(*start_of(problem))
     return sim, problem
 
@@ -116,10 +116,10 @@ def test_a_blow_up_in_place_is_noticed():
 def test_without_room_for_the_ghost_rows_a_pass_is_not_in_place(monkeypatch):
     problem = problem_of((20, 40, 6))
     roomy = nife.Simulation(problem, "numba", variant="blocked", threads=2, tuning=forced(area=30))
-    monkeypatch.setattr(nife.Simulation, "_require_memory", lambda *_: None)
+    monkeypatch.setattr("nife.solver.setup._require_memory", lambda *_: None)
     monkeypatch.setattr("roofline.hardware.cpu.Cpu.free_memory", lambda _: 1000)
     tight = nife.Simulation(problem, "numba", variant="blocked", threads=2, tuning=forced(area=30))
-    assert [sim.kernels[0].sweep.in_place for sim in (roomy, tight)] == [True, False]
+    assert [sim.launches[0].sweep.in_place for sim in (roomy, tight)] == [True, False]
 
 
 def test_a_tuning_is_used_and_stored():

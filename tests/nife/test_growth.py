@@ -107,14 +107,14 @@ def test_no_source_or_start_is_taken_for_growth(seed):
         if rng.random() < 0.4
     ]
     problem = dataclasses.replace(problem, dt=dt, sources=sources)
-    with mock.patch("nife.solver.simulation.SAMPLING", 1):
+    with mock.patch("nife.solver.setup.SAMPLING", 1):
         sim = nife.Simulation(problem, "numba", threads=1)
-    sim._growth = Growth(problem, vp.min() / 2)
+    growth = sim._monitor.growth = Growth(problem, vp.min() / 2)
     if rng.random() < 0.4:
         sim.advance(1300)
         sim.set_state(np.cos(np.indices(shape)[::-1] / 5), np.zeros((3, *shape)))
     sim.advance(4000)
-    assert sim._growth._bound < np.inf or not sim.read("v").any() or sim._growth._patience > 3700
+    assert growth._bound < np.inf or not sim.read("v").any() or growth._patience > 3700
 
 
 @pytest.mark.parametrize(("backend", "variant"), KERNELS)
@@ -124,13 +124,13 @@ def test_the_sums_of_energy(backend, variant):
     sim, mass = nife.Simulation(problem, backend, variant=variant), node_mass(problem) / problem.dt
     mass[0] = 0
     sim.set_state(*rough_state(problem))
-    for parity in sim._parity, 1 - sim._parity:
+    for parity in sim._stepper.parity, 1 - sim._stepper.parity:
         before = sim.read("v").astype(float)
         sim.advance(1)
         u, v = sim.state()
         kinetic = mass * v * v
         truth = kinetic[:, :-2, 2:-2, :-2].sum(), kinetic.sum(), (mass * u * (before - v)).sum()
-        np.testing.assert_allclose(sim._meters[1 - parity]()().sum(axis=0), truth, 1e-5)
+        np.testing.assert_allclose(sim._monitor.meters[1 - parity]()().sum(axis=0), truth, 1e-5)
 
 
 def test_a_benchmark_with_layers_can_be_sampled_for_ever(monkeypatch):

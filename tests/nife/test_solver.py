@@ -67,7 +67,7 @@ def test_blocking_is_exact_where_it_meets_single_steps(backend, low, high):
     sources = [dataclasses.replace(plain.sources[2], position=at) for at in places]
     problem = dataclasses.replace(plain, sources=sources, receivers=places)
     assert_right(problem, backend, "blocked")
-    assert nife.Simulation(problem, backend, variant="blocked").kernels[-1].name == "step"  # some of it is blocked
+    assert nife.Simulation(problem, backend, variant="blocked").launches[-1].name == "step"  # some of it is blocked
 
 
 @pytest.mark.parametrize("face", WALLS)
@@ -214,7 +214,7 @@ def test_a_long_mesh_is_cut_into_many_tiles_of_equal_work():
 
 def test_a_dropped_simulation_frees_its_memory_at_once():
     sim = nife.Simulation(problem_of((5, 6, 7), ("mirror",) * 3), "numba")
-    state = weakref.ref(sim._states[0].arrays[0])
+    state = weakref.ref(sim._fields.states[0].arrays[0])
     gc.disable()
     try:
         del sim

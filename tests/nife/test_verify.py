@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import nife
+from nife.physics.operators import Operators
 from nife.physics import scheme, wavelets
 from nife.verify import check, compare, jobs, kernels, metrics, physics, ulp_distance
 from nife.verify.cases import CHECKPOINTS, rough_problem
@@ -36,13 +37,13 @@ def command(line):
 def wrong_sign(monkeypatch):
     """Turn the force of one hourglass pattern round. The references are taken first."""
     truth(), kernels._reference("free")
-    modes = scheme._hourglass_modes
+    modes = Operators.hourglass
 
     def faulty(*arguments):
         *right, last = modes(*arguments)
         return [*right, -1 * last]
 
-    monkeypatch.setattr(scheme, "_hourglass_modes", faulty)
+    monkeypatch.setattr(Operators, "hourglass", faulty)
 
 
 @pytest.mark.parametrize("kind", [np.float32, np.float64])

@@ -25,7 +25,7 @@ from nife.solver.simulation import Simulation
 from nife.workloads.mpi.starting import ANSWER
 from roofline.hardware.discovery import find
 
-CHECK_STEPS, WINDOW = 4, 6  # the check looks this many nodes each way from where the first cuts meet
+CHECK_STEPS, WINDOW = 4, 6  # the check covers this many nodes each way from where the first cuts meet
 POOL = 64 << 20  # bytes that messages cycle through, so that they come from memory as halos do
 
 
@@ -50,7 +50,7 @@ class Worker:
         sim, problem = self.sims[share], self.sims[share].local.problem
         middle = (spans[0].stop if len(spans) > 1 else spans[0].stop // 2 for spans in sim.split.spans)
         window = tuple(range(at - WINDOW, at + WINDOW) for at in middle)
-        piece, rim = grown(window, CHECK_STEPS + 1, CHECK_STEPS + 1), slice(CHECK_STEPS + 1, -CHECK_STEPS - 1)
+        piece, inner = grown(window, CHECK_STEPS + 1, CHECK_STEPS + 1), slice(CHECK_STEPS + 1, -CHECK_STEPS - 1)
         sim.advance(CHECK_STEPS)
         found = sim.read("v", window)
         if not self.processes.is_root:
@@ -59,7 +59,7 @@ class Worker:
         truth = Simulation(dataclasses.replace(problem, shape=[*map(len, piece)], material=material), "numpy", float)
         truth.set_state(*(field[:, *slices(piece)] for field in random_state(problem.shape, sim.dtype)))
         truth.advance(CHECK_STEPS)
-        expected = truth.read("v")[:, rim, rim, rim]
+        expected = truth.read("v")[:, inner, inner, inner]
         return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
 
     def advance(self, steps: int, share: bool) -> float:
@@ -71,15 +71,15 @@ class Worker:
         sent, due = (np.arange(count, dtype=np.int32) * 2 + rank for rank in (group.rank, other))
         if device == "gpu":
             sharers = self.processes.use_gpu()
-            mail = exchange.GpuExchange(group, {other: count}, sent.dtype, self.processes.seat.host)
-            mail.out.set(sent)
+            link = exchange.GpuExchange(group, {other: count}, sent.dtype, self.processes.placement.host)
+            link.out.set(sent)
 
             def swap() -> None:
-                mail.send()
-                mail.receive()
+                link.send()
+                link.receive()
 
-            route = "CUDA-aware" if mail.aware else "shared " * mail.shared + "pinned buffers"
-            route, back, memory = route + ", one GPU" * (sharers > 1), mail.back, 2 * size
+            route = "CUDA-aware" if link.aware else "shared " * link.shared + "pinned buffers"
+            route, back, memory = route + ", one GPU" * (sharers > 1), link.back, 2 * size
         else:
             out = np.tile(sent, (min(max(POOL // size, 1), 1024), 1))
             into = out.copy()
@@ -109,7 +109,7 @@ class Worker:
     def serve(self) -> None:
         while True:
             line = sys.stdin.readline() if self.processes.is_root else None
-            self.group.wait([self.group.comm.Ibarrier()], idle=True, patience=math.inf)
+            self.group.wait([self.group.comm.Ibarrier()], idle=True, timeout=math.inf)
             if not (line := self.group.comm.bcast(line)):
                 return
             name, arguments = json.loads(line)

@@ -142,13 +142,13 @@ def operators(backend: str, operator: str) -> Job:
         u = noise((3, *sim.problem.shape), -1, 1, seed=0)
         run = partial(sim.set_state, u, u) if operator == "upload" else sim.state
         return _job(sim, run, 0, 0, 2 * u.size * u.itemsize, details=details)
-    kernels = [kernel for kernel in sim.kernels if kernel.name == operator]
+    launches = [one for one in sim.launches if one.name == operator]
 
     def launch() -> None:
-        for kernel in kernels:
-            kernel.sweep.calls[0](0)
+        for one in launches:
+            one.sweep.calls[0](0)
 
-    return _job(sim, launch, 1, sum(k.flops for k in kernels), sum(k.bytes for k in kernels), details=details)
+    return _job(sim, launch, 1, sum(k.flops for k in launches), sum(k.bytes for k in launches), details=details)
 
 
 BACKENDS = tuple(VARIANTS)
