@@ -8,7 +8,6 @@ import matplotlib
 import pytest
 
 import roofline
-from roofline.hardware.gpu import missing
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -13,10 +13,9 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from nife.physics import operators
 from nife.box import whole_box
 from nife.experiments import noise, random_problem, with_random_state
-from nife.physics import material, scheme
+from nife.physics import material, operators, scheme
 from nife.physics.problem import Problem
 from nife.solver.simulation import Simulation
 from roofline.hardware.cpu import cpu

@@ -7,20 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nife.mpi.packing import Packer
 from nife.backends.cpu.copying import copier
 from nife.backends.volume import Volume
 from nife.box import Box, grown, nodes, overlap, within
 from nife.mpi import exchange
 from nife.mpi.exchange import GpuExchange, Message
 from nife.mpi.group import Group
+from nife.mpi.packing import Packer
 from nife.mpi.split import Neighbour
 from nife.physics.stencils import STATE
-from roofline.codegen.source import with_real
 from roofline.hardware.gpu import gpu
 from roofline.hardware.memory import address
-from roofline.integers import ceil_div
-
 
 
 class Border(NamedTuple):

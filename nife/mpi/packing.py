@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from roofline.codegen.source import render
-from roofline.codegen.source import with_real
+from roofline.codegen.source import render, with_real
 from roofline.hardware.gpu import gpu
 from roofline.integers import ceil_div
 

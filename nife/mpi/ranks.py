@@ -52,12 +52,17 @@ class Ranks(Processes):
         del terms["material"]  # of which a rank needs only its own part
         self._require_same(**terms, checkpoints=checkpoints, backend=backend, dtype=precision(dtype), variant=variant)
         depth = backends.backend_class(backend).depth
-        on_cpu, placement = backend != "cupy", self.placement if threads is None else self.placement._replace(threads=threads)
+        on_cpu, placement = (
+            backend != "cupy",
+            self.placement if threads is None else self.placement._replace(threads=threads),
+        )
         least = max(LEAST, depth) if variant == "blocked" else LEAST
         split = Split(problem, self.size, least, grid, share and on_cpu and len(placement.host) == self.size)
         if variant == "auto" and split.thinnest < depth:
             variant = "fused"
-        subdomain = RankSubdomain(self.group, split, len(placement.host) if on_cpu else self.use_gpu(), placement, on_cpu, share)
+        subdomain = RankSubdomain(
+            self.group, split, len(placement.host) if on_cpu else self.use_gpu(), placement, on_cpu, share
+        )
         return DistributedSimulation(
             self.group, split, Simulation(problem, backend, dtype, variant, placement.threads, subdomain=subdomain)
         )

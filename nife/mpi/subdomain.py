@@ -21,7 +21,9 @@ SHELL = (1, 12, 1)  # a tile of a few rows costs nearly as much as a full one
 class RankSubdomain(Subdomain):
     """If the ranks of a host may `share` memory, only halos from other hosts travel as messages."""
 
-    def __init__(self, group: Group, split: Split, sharers: int, placement: Placement, on_cpu: bool, share: bool) -> None:
+    def __init__(
+        self, group: Group, split: Split, sharers: int, placement: Placement, on_cpu: bool, share: bool
+    ) -> None:
         super().__init__(split.owned(group.rank))
         self.sharers = sharers
         self._group, self._split, self._on_cpu = group, split, on_cpu

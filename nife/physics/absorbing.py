@@ -42,7 +42,10 @@ def step(state: Sequence[Any], medium: Medium, c: Constants, layers: Mapping[int
                 memory = damped.cell_decay * damped.gradient[i] + damped.cell_gain * rate
                 damped.gradient[i], part = memory, memory + damped.cell_open * part
             gradient[i].append(part + open_cell * drag)
-    stress, stiffness = hooke(ops.symmetric_part(gradient), medium.modulus, medium.shear), hourglass_stiffness(medium, c)
+    stress, stiffness = (
+        hooke(ops.symmetric_part(gradient), medium.modulus, medium.shear),
+        hourglass_stiffness(medium, c),
+    )
 
     moved = []
     for i, (u, v) in enumerate(pairs):

@@ -60,7 +60,8 @@ def clear_of(problem: Problem, stored: Box, kinds: Container[str], margins: Sequ
     found = []
     for axis, span in enumerate(stored):
         low, high = (
-            (face in kinds) * (margins[axis] + (problem.pml_nodes if face == "pml" else 1)) for face in problem.faces(axis)
+            (face in kinds) * (margins[axis] + (problem.pml_nodes if face == "pml" else 1))
+            for face in problem.faces(axis)
         )
         unit, count = grain if axis == 2 else 1, len(span)
         start = min(round_up(max(low - span.start, 0), unit), count)

@@ -11,14 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from roofline.codegen.source import render
-from nife.physics.stencils import MOBILITY
 from nife.backends.volume import Volume
 from nife.box import Box
 from nife.physics.sources import inside
-from nife.physics.stencils import STATE
+from nife.physics.stencils import MOBILITY, STATE
 from roofline.codegen import symbol
-from roofline.codegen.source import CUDA, SIMD, Dialect, indent, with_real
+from roofline.codegen.source import CUDA, SIMD, Dialect, indent, render, with_real
 from roofline.hardware.cpu import cpu
 from roofline.hardware.gpu import Gpu
 from roofline.integers import ceil_div
@@ -43,8 +41,6 @@ def _adding(dialect: Dialect) -> list[str]:
     return [*lines, *(f"sum{k} += {names[share]};" for k, share in enumerate(shares))]
 
 
-
-
 def _cpu_source() -> str:
     loads = [f"{field} = float64(all_{field}[at])" for field in FIELDS]
     arrays = ", ".join(f"all_{field}" for field in FIELDS)
@@ -54,7 +50,12 @@ def _cpu_source() -> str:
 def cuda_source(dtype: DTypeLike) -> str:
     loads = [f"const double {field} = all_{field}[at];" for field in FIELDS]
     arrays = ", ".join(f"const real* all_{field}" for field in FIELDS)
-    return with_real(dtype, render(__file__, "energy.cu", block=BLOCK, arrays=arrays, loads=indent(loads, 3), sums=indent(_adding(CUDA), 3)))
+    return with_real(
+        dtype,
+        render(
+            __file__, "energy.cu", block=BLOCK, arrays=arrays, loads=indent(loads, 3), sums=indent(_adding(CUDA), 3)
+        ),
+    )
 
 
 def meters(

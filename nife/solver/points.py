@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from roofline.codegen.source import render
 from nife.box import Box, whole_box
 from nife.physics.problem import Problem
 from nife.physics.sources import forces, inside, node_positions, trilinear
 from nife.solver.subdomain import Subdomain
-from roofline.codegen.source import with_real
+from roofline.codegen.source import render, with_real
 from roofline.hardware.device import Device
 from roofline.hardware.gpu import Gpu
 from roofline.integers import ceil_div

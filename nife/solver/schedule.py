@@ -17,7 +17,6 @@ from nife.solver.regions import Regions
 from nife.solver.subdomain import Subdomain
 from roofline.codegen import flops
 
-
 SPARE = 2  # the index of the third state volume
 
 
@@ -119,7 +118,9 @@ class Planner:
         for route, volumes in zip(ROUTES, self._setting.volumes, strict=False):
             first, last = _calls(before, route), _calls(after, route)
             if [owned] != stored:
-                send, receive = (partial(_exchange, action, volumes["next"]) for action in (subdomain.send, subdomain.receive))
+                send, receive = (
+                    partial(_exchange, action, volumes["next"]) for action in (subdomain.send, subdomain.receive)
+                )
                 last = [send, *last, receive]
             passes.append(in_turn(first + last))
         return Schedule(steps, before + after, passes)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nife.backends.numpy import NumpyBackend
 from nife.backends.base import Backend, Setting
+from nife.backends.numpy import NumpyBackend
 from nife.box import Box, extents, grown
 from nife.physics import boundaries, material, stencils
 from nife.physics.problem import Problem
@@ -60,7 +60,13 @@ def set_up(
 
     summed = tuple(span[:: 1 if absorbs else SAMPLING] for span in regions.owned)
     counted = boundaries.clear_of(problem, stored, ["pml"], (0, 0, 0))
-    meters = energy.meters(fields.states[:2], fields.medium, summed, counted, None if isinstance(backend, NumpyBackend) else backend.threads)
+    meters = energy.meters(
+        fields.states[:2],
+        fields.medium,
+        summed,
+        counted,
+        None if isinstance(backend, NumpyBackend) else backend.threads,
+    )
     growth = Growth(problem, -extremes.minus_slowest_vs) if absorbs else None
     return Parts(fields, points, stepper, Monitor(stepper, subdomain, meters, growth, backend.dtype))
 

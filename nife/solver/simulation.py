@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from nife.backends.tuning import Tuning, tuning_for
 from nife import backends
+from nife.backends.tuning import Tuning, tuning_for
 from nife.box import Box, extents, grown, overlap, whole_box
 from nife.checks import instance, one_of, whole
 from nife.physics.problem import FIELDS, Problem

@@ -1,7 +1,6 @@
 """Running passes, and keeping count of the steps and of the volume that holds the state."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray

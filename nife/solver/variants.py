@@ -30,7 +30,9 @@ def choose(
     if variant != "auto" or len(offered) == 1:
         return offered[0] if variant == "auto" else variant
     if partly:
-        wins = alone and _partial_blocking_wins(problem, subdomain, kind(problem.shape, dtype, "blocked", threads, tuning))
+        wins = alone and _partial_blocking_wins(
+            problem, subdomain, kind(problem.shape, dtype, "blocked", threads, tuning)
+        )
     else:
         wins = tuning.blocking_wins(extents(subdomain.owned), dtype)
     return "fused" if subdomain.maximum(np.array([not wins], float))[0] else "blocked"

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import nife
+from nife.physics import wavelets
 from nife.physics.operators import Operators
-from nife.physics import scheme, wavelets
 from nife.verify import check, compare, jobs, kernels, metrics, physics, ulp_distance
 from nife.verify.cases import CHECKPOINTS, rough_problem
 from nife.verify.figure import difference_figure
