@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nife.checks import one_of
-from nife.physics.scheme import Order
+from nife.physics.operators import Order
 from nife.physics.stencils import WORDS, Stencil
 from roofline.hardware.cpu import cpu
 from roofline.hardware.gpu import gpu

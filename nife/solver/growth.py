@@ -68,7 +68,7 @@ class Growth:
                 "pml_nodes, more hourglass viscosity or faces further from the sources",
                 self._lowest,
             )
-        # A lasting load adds a term of either sign to the strain energy, so the bound is the highest of several samples.
+        # A lasting load adds a term of either sign to the strain energy, so the bound is the most of several samples.
         self._recent.append((step, kinetic + abs(strain) / self._problem.dt))
         highest = max(energy for at, energy in self._recent if 2 * at >= step + self._start)
         if step >= self._start + self._patience and 0 < highest < self._bound:

@@ -15,7 +15,7 @@ import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-import roofline
+from roofline import probes
 from roofline.hardware.cpu import cpu
 from roofline.hardware.device import TooLarge
 from roofline.hardware.discovery import find, present
@@ -62,7 +62,7 @@ def begin(
 def measure_roofs(path: Path) -> None:
     header = journal.read(path).header
     for kind in header["devices"]:
-        journal.append(path, {"device": kind, "roof": to_dict(roofline.probe(kind, quick=header["quick"]))})
+        journal.append(path, {"device": kind, "roof": to_dict(probes.probe(kind, quick=header["quick"]))})
 
 
 def measure_workload(workload: Workload, path: Path) -> Iterator[tuple[Record, Timing | None]]:
@@ -92,7 +92,7 @@ def _beats_roof(record: Record, roof: Roof) -> bool:
 
 def _probed_again(roof: Roof, kind: str) -> Roof:
     """The better of `roof` and a new probe, for each kernel. A case that is still above it is reported as a fault."""
-    both = sorted(roof.ceilings + roofline.probe(kind, quick=True).ceilings, key=lambda ceiling: ceiling.rate)
+    both = sorted(roof.ceilings + probes.probe(kind, quick=True).ceilings, key=lambda ceiling: ceiling.rate)
     top = Roof.over({(ceiling.name, ceiling.level, ceiling.threads): ceiling for ceiling in both}.values())
     remarks = tuple(dict.fromkeys((*roof.remarks, REPROBED)))
     return replace(roof, bandwidth=top.bandwidth, peak=top.peak, ceilings=top.ceilings, remarks=remarks)

@@ -33,7 +33,8 @@ def prepare(kind):
 def discover(patterns=()):
     return [Workload("toy", prepare, {"kind": ("right", "absent", "wrong", "crash")}, budget=0.002)]
 
-roofline.probe = lambda device, quick: invented.roof()
+import roofline.probes
+roofline.probes.probe = lambda device, quick: invented.roof()
 """
 
 

@@ -7,7 +7,6 @@ import pytest
 from typer.testing import CliRunner
 
 import nife.workloads
-import roofline
 from roofline.commands.console import application
 from roofline.workload import Job, Workload
 
@@ -20,7 +19,7 @@ def test_one_command_measures_draws_and_reports(tmp_path, monkeypatch, wrong):
     monkeypatch.setattr(
         nife.workloads, "discover", lambda names: [Workload("toy", prepare, {"n": (1, 2)}, budget=0.002)]
     )
-    monkeypatch.setattr(roofline, "probe", lambda device, quick: invented.roof())
+    monkeypatch.setattr("roofline.probes.probe", lambda device, quick: invented.roof())
     done = CliRunner().invoke(application("nife"), ["bench", "--device", "cpu", "-o", str(tmp_path)])
     assert done.exit_code == wrong
     assert "50%" in done.stdout
@@ -44,6 +43,6 @@ def test_a_source_tree_that_is_not_installed_draws_its_figures(tmp_path, monkeyp
     expression = Workload("expression", prepare, {"size": (10**6,), "method": ("fused",)}, budget=0.002)
     monkeypatch.setattr("importlib.metadata.entry_points", lambda group: [])
     monkeypatch.setattr(nife.workloads, "discover", lambda names: [expression])
-    monkeypatch.setattr(roofline, "probe", lambda device, quick: invented.roof())
+    monkeypatch.setattr("roofline.probes.probe", lambda device, quick: invented.roof())
     assert CliRunner().invoke(application("nife"), ["bench", "--device", "cpu", "-o", str(tmp_path)]).exit_code == 0
     assert len(list(tmp_path.glob("figures/*/cpu-expression.*"))) == 3

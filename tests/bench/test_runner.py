@@ -114,7 +114,7 @@ def test_workloads_are_chosen_by_pattern():
 
 @pytest.mark.parametrize(("bandwidth", "second", "roof"), [(45e9, 2, 50e9), (80e9, 2, 100e9), (80e9, 0.5, 50e9)])
 def test_a_case_above_the_roof_has_it_probed_again_but_never_set(tmp_path, monkeypatch, bandwidth, second, roof):
-    monkeypatch.setattr(roofline, "probe", lambda device, quick: invented.roof(second if quick else 1))
+    monkeypatch.setattr("roofline.probes.probe", lambda device, quick: invented.roof(second if quick else 1))
     workload = Workload("toy", lambda: Job(lambda: 1, 1, bandwidth, 10**9, self_timed=True), {}, budget=0.002)
     [sheet], _ = gather(run_suite([workload], tmp_path, ["cpu"]))
     assert sheet.measured["toy"].verdict.iloc[0].share == bandwidth / roof
