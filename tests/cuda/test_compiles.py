@@ -15,11 +15,13 @@ import pytest
 from nife.backends import naming
 from nife.backends.cuda import source as solver_source
 from nife.backends.tuning import gpu_tuning_for
+from nife.mpi import packing
 from nife.physics import stencils
 from nife.physics.scheme import Constants
 from nife.sem import gpu_source, on_cupy
 from nife.sem.gll import ORDERS
 from nife.sem.tuning import GpuTuning
+from nife.solver import energy, points
 from nife.workloads.arrays import mandelbrot
 from roofline.codegen import source as templates
 from roofline.codegen import typed
@@ -75,6 +77,11 @@ def solver(shared):
                 yield f"{key}, {dtype}, {steps} a pass, {whole=}", code.source
 
 
+def monitoring_and_halos(_):
+    for module, dtype in itertools.product((energy, points, packing), PRECISIONS):
+        yield f"{module.__name__} {dtype}", module.cuda_source(dtype)
+
+
 def spectral_elements(shared):
     limits, tuning = {"regsPerMultiprocessor": 65536, "sharedMemPerBlockOptin": shared}, GpuTuning()
     for order, indirect, dtype in itertools.product(ORDERS, (False, True), PRECISIONS):
@@ -120,7 +127,7 @@ def fusion(_):
         yield name, gpu_fusion.lower(Program.of(steps, Layout(dtype, shape, (256, 4), True), False))[0]
 
 
-FAMILIES = [solver, spectral_elements, probes, fusion]
+FAMILIES = [solver, monitoring_and_halos, spectral_elements, probes, fusion]
 
 
 @pytest.mark.parametrize("architecture", SHARED_BYTES)
