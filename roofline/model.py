@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from roofline.profile import Profile
+
 MEMORY = "DRAM"  # the outermost level of any device, a GPU's HBM included
 PRECISIONS = ("float32", "float64")
 NOISY = 0.2  # a spread above this earns a remark
@@ -56,6 +58,7 @@ class Point:
     device: str | None = None
     threads: int | None = None
     spread: float = 0.0
+    profile: Profile | None = field(default=None, repr=False)  # if it was counted
 
     def __post_init__(self) -> None:
         for name in "flops", "bytes", "seconds":

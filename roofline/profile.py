@@ -1,0 +1,44 @@
+"""What one call of a kernel really did, beyond its flops and compulsory bytes. A verdict finds its causes in this."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Operation:
+    """Floating-point work of one kind.
+
+    `name` is "add" (also for subtractions, minima and maxima), "multiply", "fma", "divide", "sqrt" or a function's name
+    in NumPy, such as "sin". A library routine goes by "matmul", "fft", "sparse" or "factorisation".
+    """
+
+    name: str
+    dtype: str  # "float64", "float32", "float16", "bfloat16" or "tf32"; for complex numbers, that of their parts
+    flops: float
+    lanes: int | None = None  # of the CPU instructions that did it; None in a library's loop and on a GPU
+    serial: bool = False  # whether each waits for the one before, as in a sum that is not reordered
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """In bytes."""
+
+    read: float = 0
+    written: float = 0
+
+    @property
+    def total(self) -> float:
+        return self.read + self.written
+
+
+@dataclass(frozen=True)
+class Profile:
+    operations: tuple[Operation, ...] = ()
+    executed: bool = False  # whether some flops are those that compiled code executed, and not the useful ones
+    compulsory: Traffic = Traffic()
+    lines: Traffic = Traffic()  # the same in whole cache lines, or on a GPU in pairs of sectors
+    footprint: float = 0  # bytes of the distinct lines, without temporaries
+    unfused: Traffic = Traffic()  # in whole lines, with each array operation or launch going through memory on its own
+    temporaries: float = 0  # the most bytes of temporary arrays that are alive at once
+    launches: int = 0  # array operations, calls of compiled functions and launches of kernels
+    instructions: float | None = None  # of compiled code, of any kind; on a GPU, counted for each warp
+    accessed: Traffic | None = None  # what the loads and stores of compiled code moved, to and from any level
