@@ -1,13 +1,10 @@
 """`measure`: any callable as a point on the roofline."""
 
-import contextlib
 import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
-
-import numpy as np
 
 from roofline.counting import check_kernel, count, name_of
 from roofline.counting.ledger import is_array, on_gpu, owner
@@ -16,6 +13,7 @@ from roofline.hardware.cpu import cpu
 from roofline.hardware.discovery import find
 from roofline.hardware.gpu import missing
 from roofline.hardware.memory import Footprint, address, distinct_bytes
+from roofline.keeping import as_one_call
 from roofline.model import PRECISIONS, Point
 from roofline.timing import time_call
 
@@ -45,7 +43,7 @@ def measure(
     if threads is not None:
         cpu().thread_count(threads)
     call, arrays = functools.partial(fn, *args), list(_arrays(args))
-    with _as_one_call(call, arrays if restore else []):
+    with as_one_call(call, restore):
         results = list(_leaves(call()))
         timed = (lambda: _finish(call())) if any(map(_is_deferred, results)) else call
         returned, reached = list(_arrays(results)), list(_leaves([args, _surroundings(fn)]))
@@ -115,21 +113,3 @@ def _surroundings(fn: Any) -> list[Any]:
         return [getattr(fn, "__self__", None)]
     found = inspect.getclosurevars(fn)
     return [fn.__defaults__, found.nonlocals, found.globals]
-
-
-@contextlib.contextmanager
-def _as_one_call(call: Callable[[], Any], arrays: list[Any]) -> Iterator[None]:
-    """However often the block makes the call, `arrays` end as after one; after an error, as they were."""
-    arrays = [array for array in arrays if on_gpu(array) or array.flags.writeable]
-    for kind in {"gpu" if on_gpu(array) else "cpu" for array in arrays}:
-        size = sum(array.nbytes for array in arrays if on_gpu(array) == (kind == "gpu"))
-        find(kind).require(size, "a copy of the arguments, which restore=False does without,")
-    saved = [array.copy() for array in arrays]
-    try:
-        yield
-    finally:
-        changed = [(array, old) for array, old in zip(arrays, saved, strict=True) if not np.all(array == old)]
-        for array, old in changed:
-            array[...] = old
-    if changed:
-        call()

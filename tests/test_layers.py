@@ -18,6 +18,7 @@ LAYERS = [
     "roofline.counting",
     "roofline.probes",
     "roofline.device",
+    "roofline.keeping",
     "roofline.measuring",
     "roofline.roof_files roofline.point_files",
     "roofline.runner",

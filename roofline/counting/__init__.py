@@ -1,17 +1,19 @@
 """`count`: the flops and bytes of ordinary NumPy or CuPy code, found by running it once under observation."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from roofline.counting.counters import framework_counter
 from roofline.counting.following import Follower
 from roofline.counting.ledger import Ledger, Uncountable, Work, refusals
+from roofline.counting.reaching import reachable
 
 __all__ = ["Uncountable", "Work", "check_kernel", "count", "name_of"]
 
 
-def count(fn: Callable[..., Any], *args: Any) -> Work:
-    """The work of `fn(*args)`. Arrays that it writes to are put back as they were.
+def count(fn: Callable[..., Any], *args: Any, kwargs: Mapping[str, Any] | None = None) -> Work:
+    """The work of `fn(*args, **kwargs)`. Arrays that it writes to are put back as they were.
 
     Bytes are compulsory traffic: each element that comes in is read once, each that stays is written once, and
     temporaries are free. Code that cannot be counted raises `Uncountable`, a ValueError that names it.
@@ -21,9 +23,13 @@ def count(fn: Callable[..., Any], *args: Any) -> Work:
     follower = Follower(ledger)
     token = refusals.set([])
     try:
-        watched, stand_ins = follower.stand_in(fn), [follower.stand_in(arg) for arg in args]
-        with follower.watching():
-            result = watched(*stand_ins)
+        kwargs = dict(kwargs or {})
+        if counter := framework_counter(fn, reachable(fn, args, kwargs)):
+            result = counter.run_call(ledger, fn, args, kwargs)
+        else:
+            watched, stand_ins, named = follower.stand_in((fn, args, kwargs))
+            with follower.watching():
+                result = watched(*stand_ins, **named)
         if caught := refusals.get():
             raise caught[0]
         return ledger.close(result)

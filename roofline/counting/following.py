@@ -19,7 +19,8 @@ from typing import Any
 
 import numpy as np
 
-from roofline.counting.ledger import Ledger, Uncountable, is_array
+from roofline.counting.counters import Configured, kernel_counter
+from roofline.counting.ledger import Ledger, Uncountable, as_array, is_array
 from roofline.counting.traced import Traced, observe
 
 PLAIN = (numbers.Number, str, bytes, type, slice, range, np.generic, np.dtype, np.finfo, enum.Enum, type(np.s_))
@@ -83,6 +84,31 @@ class StandIn:
         return follower.stand_in(call)(self, *args, **options)
 
 
+class Claimed(StandIn):
+    """A kernel that another module counts."""
+
+    def __init__(self, real: Any, follower: "Follower", counter: ModuleType) -> None:
+        super().__init__(real, follower)
+        self._parts = real, follower, counter
+
+    def __getitem__(self, configuration: Any) -> "Claimed":
+        real, follower, counter = self._parts
+        return Claimed(Configured(real, follower.real(configuration)), follower, counter)
+
+    def __call__(self, /, *args: Any, **options: Any) -> Any:
+        real, follower, counter = self._parts
+        args, options = follower.real(args), follower.real(options)
+        profiler = sys.getprofile()
+        if getattr(profiler, "__name__", "") == "on_call":
+            sys.setprofile(None)
+        try:
+            result = counter.run(follower.ledger, real, args, options)
+        finally:
+            if getattr(profiler, "__name__", "") == "on_call":
+                sys.setprofile(profiler)
+        return follower.made(result)
+
+
 class Follower:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
@@ -120,6 +146,25 @@ class Follower:
         finally:
             sys.setprofile(None)
 
+    def real(self, value: Any) -> Any:
+        """The user's own object for a stand-in."""
+        if type(value) is Traced:
+            return value.value
+        if issubclass(type(value), StandIn):
+            return value._StandIn__real
+        if isinstance(value, tuple):
+            return getattr(value, "_make", tuple)(map(self.real, value))
+        if isinstance(value, list):
+            return list(map(self.real, value))
+        if isinstance(value, dict):
+            return {key: self.real(item) for key, item in value.items()}
+        return next((real for real, twin in self._made.values() if twin is value), value)
+
+    def made(self, result: Any) -> Any:
+        if type(result) in (list, tuple):
+            return type(result)(self.made(item) for item in result)
+        return Traced(result, self.ledger) if is_array(result) else result
+
     def stand_in(self, value: Any) -> Any:
         if value is None or value is ... or type(value) is Traced or isinstance(value, PLAIN):
             return value
@@ -132,8 +177,12 @@ class Follower:
         if is_array(value):
             self.ledger.adopt(value)
             return Traced(value, self.ledger)
+        if callable(value) and (counter := kernel_counter(value)):
+            return Claimed(value, self, counter)
         if type(value).__module__ == "roofline.device.array":
             raise Uncountable("device arrays, which `with dev.record()` accounts for")
+        if not callable(value) and (array := as_array(value)) is not None:
+            self.ledger.adopt(array)
         if isinstance(value, tuple):
             return getattr(value, "_make", tuple)(map(self.stand_in, value))
         if isinstance(value, list):

@@ -11,8 +11,11 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from roofline.counting.ledger import FEW, Ledger, Uncountable, is_array, owner
 from roofline.counting.rules import flops, rule_for
 from roofline.hardware.memory import address, stored_bytes
+from roofline.profile import Operation
 
 FACTS = frozenset({"shape", "ndim", "size", "dtype", "itemsize", "nbytes", "strides", "flags", "device"})
+PRODUCTS = {"matmul", "dot", "vdot", "inner", "tensordot", "einsum"}
+SUMS = {"subtract", "sum", "maximum", "minimum", "max", "min", "mean", "cumsum", "diff"}
 VIEWS = frozenset({"T", "mT", "real", "imag"})
 
 
@@ -129,7 +132,9 @@ def observe(ledger: Ledger, name: str, function: Any, /, *args: Any, method: str
     if results and inputs:
         dtype = results[0].dtype
         if done := flops(name, rule.operations(results[0], *bare, **named), dtype, [array.dtype for array in inputs]):
-            ledger.flops[name, np.finfo(dtype).dtype.name] += done
+            kind = "matmul" if name in PRODUCTS else "add" if name in SUMS else name
+            ledger.add(Operation(kind, np.finfo(dtype).dtype.name, done), name=name)
+    ledger.launch(bool(outputs or made))
     ledger.escaped += name == "item" and isinstance(result, float | complex)
     return _traced(result, ledger) if inputs or any(map(is_array, results)) else result
 

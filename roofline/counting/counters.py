@@ -1,0 +1,50 @@
+"""The counters of code that is not NumPy's or CuPy's array code. Each is a module, imported only once its library is.
+
+A module in `KERNELS` counts one kind of callable, wherever it is met: as the counted function, or called by array code.
+
+    claims(fn) -> bool                      asked of each callable that the code reaches, bound methods included
+    run(ledger, fn, args, kwargs) -> Any    call it once, enter its work in the ledger, and return its result
+
+A module in `FRAMEWORKS` counts a whole call whose arrays are its library's. The function then runs as it is.
+
+    claims_call(fn, reached) -> bool        `reached` lists what its arguments, closure, globals and object hold
+    run_call(ledger, fn, args, kwargs) -> Any
+
+Both get the user's real objects, and raise `Uncountable` for what they cannot count. `Ledger` says how to report.
+"""
+
+import importlib
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+# A module of this package, and the libraries of which one must have been imported. The first to claim wins.
+KERNELS: dict[str, tuple[str, ...]] = {}
+FRAMEWORKS: dict[str, tuple[str, ...]] = {}
+
+
+@dataclass(frozen=True)
+class Configured:
+    """What `run` gets as `fn` when array code calls `kernel[configuration](...)` on a claimed kernel."""
+
+    kernel: Any
+    configuration: Any
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.kernel[self.configuration](*args, **kwargs)
+
+
+def kernel_counter(fn: Any) -> ModuleType | None:
+    return next((module for module in _in_use(KERNELS) if module.claims(fn)), None)
+
+
+def framework_counter(fn: Any, reached: Sequence[Any]) -> ModuleType | None:
+    return next((module for module in _in_use(FRAMEWORKS) if module.claims_call(fn, reached)), None)
+
+
+def _in_use(table: Mapping[str, tuple[str, ...]]) -> Iterator[ModuleType]:
+    for name, libraries in table.items():
+        if any(library in sys.modules for library in libraries):
+            yield importlib.import_module(f"roofline.counting.{name}")
