@@ -1,20 +1,25 @@
 """`measure`: any callable as a point on the roofline."""
 
+import contextlib
+import dataclasses
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from roofline.counting import check_kernel, count, name_of
 from roofline.counting.ledger import is_array, on_gpu, owner
 from roofline.device.lazy import Lazy, data_of
+from roofline.hardware.concurrency import WatchedCpu, threads_at_work
 from roofline.hardware.cpu import cpu
 from roofline.hardware.discovery import find
 from roofline.hardware.gpu import missing
 from roofline.hardware.memory import Footprint, address, distinct_bytes
 from roofline.keeping import as_one_call
-from roofline.model import PRECISIONS, Point
+from roofline.model import ALL_PRECISIONS, Point
 from roofline.timing import time_call
 
 CUDA_USERS = {"cupy", "torch", "numba.cuda", "jax"}
@@ -23,48 +28,100 @@ CUDA_USERS = {"cupy", "torch", "numba.cuda", "jax"}
 def measure(
     fn: Callable[..., Any],
     *args: Any,
+    kwargs: Mapping[str, Any] | None = None,
     flops: float | None = None,
     bytes: float | None = None,
     name: str | None = None,
     working_set: float | None = None,
+    dtype: Any = None,
     device: str | None = None,
     threads: int | None = None,
     budget: float = 0.5,
     restore: bool = True,
 ) -> Point:
-    """Time `fn(*args)` for about `budget` seconds, after a warm-up and up to the end of any GPU work that it starts.
+    """Time `fn(*args, **kwargs)` for about `budget` seconds, after a warm-up and up to the end of its GPU work.
 
-    `flops` and `bytes` are those of one call, and are counted unless given. With `threads=1` the point is judged
-    against the roof of one thread. Array arguments end as after a single call, unless `restore` is off.
+    `flops`, `bytes` and `dtype` are those of one call, and are counted unless given. The threads at work are found;
+    `threads` stands in where they cannot be. Array arguments end as after a single call, unless `restore` is off.
     """
     check_kernel(fn)
     name = name_of(fn) if name is None else name
     Point(name, 1 if flops is None else flops, 1 if bytes is None else bytes, 1, working_set)  # refuses at once
     if threads is not None:
         cpu().thread_count(threads)
-    call, arrays = functools.partial(fn, *args), list(_arrays(args))
+    dtype, kwargs = _precision(dtype), _keywords(kwargs)
+    call, arrays = functools.partial(fn, *args, **kwargs), list(_arrays([args, kwargs]))
     with as_one_call(call, restore):
         results = list(_leaves(call()))
         timed = (lambda: _finish(call())) if any(map(_is_deferred, results)) else call
-        returned, reached = list(_arrays(results)), list(_leaves([args, _surroundings(fn)]))
-        dtypes = {array.dtype.name for array in arrays + returned} & {*PRECISIONS}
-        dtype = dtypes.pop() if len(dtypes) == 1 else None
+        returned, reached = list(_arrays(results)), list(_leaves([args, kwargs, _surroundings(fn)]))
+        seen, profile = _precision_of([args, kwargs, results]), None
         touched: float = distinct_bytes(
             (id(owner(array)), address(array), Footprint.of(array)) for array in (*returned, *_arrays(reached))
         )
         seen_on_gpu = any(map(_is_cuda, (fn, *results, *reached)))
         del results, returned
         if flops is None or bytes is None:
-            work = count(fn, *args)
+            work = count(fn, *args, kwargs=kwargs)
             flops, bytes = work.flops if flops is None else flops, work.bytes if bytes is None else bytes
-            touched, dtype, device = work.working_set, work.dtype or dtype, device or work.device
+            touched, seen, device = work.working_set, work.dtype or seen, device or work.device
+            profile = work.profile
         elif touched > bytes or not arrays or any(map(_may_hold_arrays, reached)):
             touched = bytes  # the most that it can be
         # Work may be launched out of sight. Then we wait for the GPU to be safe, but do not claim to know the device.
         maybe_gpu = bool(CUDA_USERS & sys.modules.keys()) and not missing()
         device = device or ("gpu" if seen_on_gpu else None if maybe_gpu else "cpu")
-        timing = time_call(timed, find(device or "gpu"), budget)
-    return Point(name, flops, bytes, timing.median, working_set or touched, dtype, device, threads, timing.spread)
+        timer = WatchedCpu() if device == "cpu" else find(device or "gpu")
+        timing = time_call(timed, timer, budget)
+    point = Point(
+        name,
+        flops,
+        bytes,
+        timing.median,
+        working_set or touched,
+        dtype or seen,
+        device,
+        threads,
+        timing.spread,
+        profile,
+    )
+    return _with_threads(point, timer.concurrency) if isinstance(timer, WatchedCpu) else point
+
+
+def _with_threads(point: Point, concurrency: float | None) -> Point:
+    if concurrency is None:
+        return point
+    found, remarks = threads_at_work(concurrency), point.remarks
+    if point.threads not in (None, found):
+        remarks += (f"threads={point.threads} was given, but {found} did the work",)
+    return dataclasses.replace(point, threads=found, concurrency=concurrency, remarks=remarks)
+
+
+def _keywords(kwargs: Any) -> dict[str, Any]:
+    if kwargs is not None and not (isinstance(kwargs, Mapping) and all(isinstance(key, str) for key in kwargs)):
+        raise ValueError(f"kwargs must map the names of arguments to their values, but is a {type(kwargs).__name__}")
+    return dict(kwargs or {})
+
+
+def _real_name(dtype: Any) -> str:
+    """The name of a NumPy, PyTorch or JAX type; for a complex one, that of its parts."""
+    with contextlib.suppress(TypeError):
+        dtype = np.dtype(dtype).name
+    name = str(dtype).removeprefix("torch.")
+    return {"complex64": "float32", "complex128": "float64"}.get(name, name)
+
+
+def _precision(dtype: Any) -> str | None:
+    if dtype is not None and _real_name(dtype) not in ALL_PRECISIONS:
+        raise ValueError(f"dtype must be complex or one of {', '.join(ALL_PRECISIONS)}, not {dtype!r}")
+    return None if dtype is None else _real_name(dtype)
+
+
+def _precision_of(value: Any) -> str | None:
+    """The precision of the floating-point arrays in `value`, of any library, if they agree."""
+    arrays = (leaf for leaf in _leaves(value) if getattr(leaf, "ndim", 0) and not isinstance(leaf, type))
+    found = {_real_name(array.dtype) for array in arrays if hasattr(array, "dtype")} & {*ALL_PRECISIONS}
+    return found.pop() if len(found) == 1 else None
 
 
 def _leaves(value: Any, depth: int = 8) -> Iterator[Any]:

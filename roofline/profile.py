@@ -1,6 +1,7 @@
 """What one call of a kernel really did, beyond its flops and compulsory bytes. A verdict finds its causes in this."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass, fields
 
 
 @dataclass(frozen=True)
@@ -42,3 +43,14 @@ class Profile:
     launches: int = 0  # array operations, calls of compiled functions and launches of kernels
     instructions: float | None = None  # of compiled code, of any kind; on a GPU, counted for each warp
     accessed: Traffic | None = None  # what the loads and stores of compiled code moved, to and from any level
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), separators=(",", ":"), default=lambda number: number.item())
+
+    @classmethod
+    def from_json(cls, text: str) -> "Profile":
+        stored = json.loads(text)
+        known = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
+        known |= {name: Traffic(**value) for name, value in known.items() if isinstance(value, dict)}
+        known["operations"] = tuple(Operation(**operation) for operation in stored["operations"])
+        return cls(**known)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from roofline.profile import Profile
+
 Parameter = str | int
 
 
@@ -32,6 +34,8 @@ class Job:
     check: Callable[[], object] | None = None  # raises if the kernel is wrong; no figure is recorded then
     self_timed: bool = False  # `run` returns its own seconds
     details: Mapping[str, float | str] = field(default_factory=dict)
+    profile: Profile | None = None  # from `count`; with it, the case's verdict has causes
+    device_seconds: float | None = None  # the part of a call for which a GPU works
 
 
 @dataclass(frozen=True)

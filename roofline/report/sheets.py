@@ -10,6 +10,7 @@ import pandas as pd
 
 from roofline.model import Point, Roof, Verdict
 from roofline.point_files import read_points
+from roofline.profile import Profile
 from roofline.report.study import Function, Study, registered, resolve
 from roofline.roof_files import read_roof
 from roofline.runner import results
@@ -87,8 +88,10 @@ class View:
 
 
 def _point(row: Any) -> Point:
-    known = {
-        name: value for name in ("working_set", "dtype", "threads", "spread") if pd.notna(value := getattr(row, name))
+    names = "working_set", "dtype", "threads", "spread", "device_seconds", "profile"
+    known: dict[str, Any] = {name: value for name in names if pd.notna(value := getattr(row, name, None))}
+    known |= {
+        name: read(known[name]) for name, read in (("threads", int), ("profile", Profile.from_json)) if name in known
     }
     return Point(f"{row.workload} ({row.parameters})", row.flops, row.bytes, row.seconds, **known)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from roofline.model import Ceiling, Roof
 
-FORMAT, VERSION = "roofline-roof", 1
+FORMAT, VERSION = "roofline-roof", 2  # 2 added operations, overheads and the tensor precisions
 
 
 def to_dict(roof: Roof) -> dict[str, Any]:
@@ -19,7 +19,7 @@ def from_dict(stored: dict[str, Any]) -> Roof:
     if stored["version"] > VERSION:
         raise ValueError(f"its format has version {stored['version']}, and this release reads up to {VERSION}")
     values = {field.name: stored[field.name] for field in dataclasses.fields(Roof) if field.name in stored}
-    for key in "ceilings", "sweep":
+    for key in "ceilings", "sweep", "operations":
         values[key] = tuple(Ceiling(**ceiling) for ceiling in values.get(key, ()))
     values["remarks"] = tuple(values.get("remarks", ()))
     return Roof(**values)

@@ -156,6 +156,8 @@ def _figures(name: str, job: Job, timing: Timing) -> Record:
         "samples": len(timing.samples),
         **{key: getattr(job, key) for key in counts},
         "details": dict(job.details),
+        **({"profile": job.profile.to_json()} if job.profile else {}),
+        **({"device_seconds": job.device_seconds} if job.device_seconds else {}),
     }
 
 

@@ -82,7 +82,7 @@ def test_babelstream_text_whose_rate_runs_into_the_time(file):
         ('{"results": []}', "not a roof"),
         ("[1]", "not a roof"),
         (json.dumps(to_dict(ROOF))[:80], "truncated"),
-        (json.dumps(to_dict(ROOF) | {"version": 2}), "version 2"),
+        (json.dumps(to_dict(ROOF) | {"version": 3}), "version 3"),
         (json.dumps(to_dict(ROOF) | {"bandwidth": {"DRAM": 0}}), "positive"),
         (json.dumps(to_dict(ROOF) | {"bandwidth": {"DRAM": "fast"}}), "cannot be read"),
         (json.dumps(to_dict(ROOF) | {"capacity": {"L1": None}}), "L1"),
