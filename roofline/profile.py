@@ -54,3 +54,11 @@ class Profile:
         known |= {name: Traffic(**value) for name, value in known.items() if isinstance(value, dict)}
         known["operations"] = tuple(Operation(**operation) for operation in stored["operations"])
         return cls(**known)
+    # Lines that gathers and scatters come back to, which `lines` and `unfused` count once. Each entry has the bytes of
+    # other lines that were touched in between, and the traffic of the visits at that distance.
+    revisits: tuple[tuple[float, Traffic], ...] = ()
+
+    def misses(self, cache: float) -> Traffic:
+        """What gathers and scatters move besides `lines`, from beyond a cache of `cache` bytes."""
+        far = [traffic for distance, traffic in self.revisits if distance > cache]
+        return Traffic(sum(one.read for one in far), sum(one.written for one in far))
