@@ -63,6 +63,7 @@ class Sweep:
     memory: list[Any] = field(default_factory=list)  # the absorbing layers' arrays and scratch; zero at rest
     # Whether the result replaces "state". Such a sweep adds to the clock itself, so that Ctrl-C cannot come between.
     in_place: bool = False
+    bind: Callable[[Volumes], Call] | None = None  # makes the call for other volumes of the same layout
 
 
 class TieTable(NamedTuple):
@@ -116,7 +117,8 @@ def in_turn(calls: Sequence[Call]) -> Call:
 def joined(sweeps: Sequence[Sweep], together: Callable[[Sequence[Call]], Call] = in_turn) -> Sweep:
     calls = map(together, zip(*(sweep.calls for sweep in sweeps), strict=True))
     memory = [array for sweep in sweeps for array in sweep.memory]
-    return Sweep(list(calls), "\n\n".join(sweep.source for sweep in sweeps), memory)
+    bind = sweeps[0].bind if len(sweeps) == 1 else None
+    return Sweep(list(calls), "\n\n".join(sweep.source for sweep in sweeps), memory, bind=bind)
 
 
 def padded_profiles(setting: Setting, before: int, length: int, dtype: np.dtype) -> NDArray[Any]:

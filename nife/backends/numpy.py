@@ -45,7 +45,8 @@ class NumpyBackend(Backend):
             if serve:
                 serve(volumes, row)
 
-        return Sweep([partial(run, volumes) for volumes in setting.volumes], memory=memory)
+        bound = partial(partial, run)
+        return Sweep([bound(volumes) for volumes in setting.volumes], memory=memory, bind=bound)
 
     def reflect(self, ties: TieTable, setting: Setting) -> Sweep:
         parts = [TieTable(*(column[ties.component == i] for column in ties)) for i in range(3)]

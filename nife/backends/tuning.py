@@ -88,6 +88,7 @@ class Shape(NamedTuple):
     ahead: bool = False  # load the next plane into registers a turn early
     prefetch: bool = False  # or only into L2
     align: int = 1  # the block's halo along z is a multiple of this many threads, so that stores fill whole sectors
+    unaligned: bool = False  # load and store word by word, for fields that may start anywhere
 
 
 @dataclass(frozen=True)

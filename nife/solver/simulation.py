@@ -1,11 +1,13 @@
 """A simulation, as users step it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from nife import backends
+from nife.backends.base import Volumes
 from nife.backends.tuning import Tuning, tuning_for
 from nife.box import Box, extents, grown, overlap, whole_box
 from nife.checks import instance, one_of, whole
@@ -64,6 +66,16 @@ class Simulation:
         """Bytes held on the device."""
         arrays = [array for volume in self._fields.volumes for array in volume.arrays] + self._stepper.memory
         return sum(array.nbytes for array in (*arrays, self._points.pulses, self._points.records))
+
+    @property
+    def volumes(self) -> Volumes:
+        """Those of the coming step: it reads "state" and "medium", and writes "next". Operators also use "work"."""
+        states, parity = self._fields.states, self._stepper.parity
+        return {"state": states[parity], "next": states[1 - parity], **self._fields.shared}
+
+    def repeater(self, volumes: Volumes, count: int = 1) -> Callable[[], None]:
+        """For timing a step without sources or receivers on volumes that lie elsewhere; see `Stepper.repeater`."""
+        return self._stepper.repeater(volumes, count)
 
     def work(self, steps: int) -> Work:
         """The useful flops and compulsory bytes of `advance(steps)`."""

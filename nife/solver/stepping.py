@@ -1,11 +1,11 @@
 """Running passes, and keeping count of the steps and of the volume that holds the state."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from nife.backends.base import Backend
+from nife.backends.base import Backend, Volumes, in_turn
 from nife.solver.schedule import Schedule
 
 
@@ -67,6 +67,19 @@ class Stepper:
                 self._clock[0], self.parity = self.step + schedule.steps, 1 - self.parity
             rows = rows[schedule.steps :]
         return rows
+
+    def repeater(self, volumes: Volumes, count: int) -> Callable[[], None]:
+        """A call that takes the same step `count` times, from the "state" of `volumes` to their "next"."""
+        binds = [launch.sweep.bind for launch in self.schedules[-1].launches]
+        if None in binds:
+            raise ValueError("only a problem with free or rigid faces can be stepped on other volumes")
+        call = in_turn([bind(volumes) for bind in binds if bind])
+
+        def run() -> None:
+            for _ in range(sum(self._backend.replay(call, range(count), 1)), count):
+                call(0)
+
+        return run
 
     def require_whole(self) -> None:
         if self._interrupted:

@@ -67,6 +67,9 @@ def solver(shared):
     tuning = gpu_tuning_for(50 << 20, shared, 2)
     for dtype in PRECISIONS:
         yield f"reflect {dtype}", solver_source.reflect_source(dtype.name)
+        key = "cubic step, damped along ()"
+        by_word = tuning.shape(all_stencils()[key], dtype, 1, True)._replace(unaligned=True)
+        yield f"unaligned {dtype}", lowered(key, dtype, by_word, 1, True).source
         for key, stencil in all_stencils().items():
             plain = stencil.name == "step" and not stencil.damped
             # Beyond the plain step, `whole` changes one condition, so one value of it serves each kernel.

@@ -102,7 +102,7 @@ class NumbaBackend(Backend):
 
         source = "\n\n".join(code.source for code in codes)
         arrays = [memory, scratch, *([ghosts.copies] if ghosts else [])]
-        return Sweep([bound(volumes) for volumes in setting.volumes], source, arrays, in_place)
+        return Sweep([bound(volumes) for volumes in setting.volumes], source, arrays, in_place, bound)
 
     def _scalars(self, setting: Setting) -> NDArray[Any]:
         return np.array(setting.constants, self.dtype)

@@ -106,7 +106,8 @@ class CupyBackend(Backend):
             args = *first, *naming.arguments(places, volumes), *last
             return lambda row: kernel((len(patches),), (threads,), (*args, np.int32(row)), shared_mem=code.shared)
 
-        return Sweep([bound(volumes) for volumes in setting.volumes], code.source, [memory] * bool(stencil.memories))
+        calls = [bound(volumes) for volumes in setting.volumes]
+        return Sweep(calls, code.source, [memory] * bool(stencil.memories), bind=bound)
 
     def reflect(self, ties: TieTable, setting: Setting) -> Sweep:
         source, records, count = reflect_source(self.dtype.name), setting.points.records, len(ties.node)

@@ -81,7 +81,7 @@ def lower(
         "sweep.cu",
         name=f"{stencil.name}, {steps} per pass",
         **shape._asdict(),
-        prelude=render(__file__, "pack.cuh"),
+        prelude=render(__file__, "pack.cuh") + (render(__file__, "unaligned.cuh") if shape.unaligned else ""),
         parameters=",\n".join("    " + ", ".join(parameters[k : k + 4]) for k in range(0, len(parameters), 4)),
         halo_y_low=halo_y[0],
         halo_y_high=halo_y[1],
