@@ -84,6 +84,7 @@ def measure(
         threads,
         timing.spread,
         profile,
+        samples=timing.samples,
     )
     return _with_threads(point, timer.concurrency) if isinstance(timer, WatchedCpu) else point
 

@@ -53,6 +53,7 @@ class Profile:
         known = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
         known |= {name: Traffic(**value) for name, value in known.items() if isinstance(value, dict)}
         known["operations"] = tuple(Operation(**operation) for operation in stored["operations"])
+        known["revisits"] = tuple((distance, Traffic(**traffic)) for distance, traffic in stored.get("revisits", ()))
         return cls(**known)
     # Lines that gathers and scatters come back to, which `lines` and `unfused` count once. Each entry has the bytes of
     # other lines that were touched in between, and the traffic of the visits at that distance.

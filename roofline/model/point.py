@@ -26,6 +26,7 @@ class Point:
     concurrency: float | None = None  # CPU time over elapsed time: below `threads` if some of them wait
     cold: bool = False  # whether the caches were emptied before each call, so that DRAM is its level
     remarks: tuple[str, ...] = ()  # on how it was measured; its verdict passes them on
+    samples: tuple[float, ...] = field(default=(), repr=False)  # seconds per call; `seconds` is their median
 
     def __post_init__(self) -> None:
         for name in "flops", "bytes", "seconds":
@@ -35,6 +36,8 @@ class Point:
             raise ValueError(f"working_set of {self.name!r} must not be negative, but is {self.working_set}")
         if not self.seconds:
             raise ValueError(f"seconds of {self.name!r} must be above zero")
+        if not all(0 < sample < math.inf for sample in self.samples):
+            raise ValueError(f"the samples of {self.name!r} must be finite and above zero")
         if not self.flops and not self.bytes:
             raise ValueError(f"{self.name!r} has neither flops nor bytes")
 

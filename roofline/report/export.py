@@ -8,6 +8,7 @@ import pandas as pd
 
 from roofline.report.sheets import Sheet, judge
 from roofline.runner.results import EXPORT, Results, table
+from roofline.writing import inert
 
 VERSION = 1
 
@@ -27,18 +28,12 @@ def everything(sheets: Sequence[Sheet], found: Results, device: str | None = Non
     return pd.concat([part for part in (frame, pd.DataFrame(own)) if len(part)] or [frame], ignore_index=True)
 
 
-def _inert(cell: object) -> object:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    formula = isinstance(cell, str) and (cell[:1] in ("\t", "\r") or cell.lstrip()[:1] in ("=", "+", "-", "@"))
-    return f"'{cell}" if formula else cell
-
-
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     safe = frame.copy()
     for column in frame.select_dtypes(exclude="number"):
-        risky = {cell: inert for cell in frame[column].unique() if (inert := _inert(cell)) is not cell}
+        risky = {cell: text for cell in frame[column].unique() if (text := inert(cell)) is not cell}
         safe[column] = frame[column].replace(risky) if risky else frame[column]
-    safe.rename(columns=_inert).to_csv(path, index=False, float_format="%.15g")
+    safe.rename(columns=inert).to_csv(path, index=False, float_format="%.15g")
 
 
 def write_json(frame: pd.DataFrame, path: Path) -> None:

@@ -3,10 +3,10 @@
 import dataclasses
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 from roofline.model import Ceiling, Roof
+from roofline.writing import replacing
 
 FORMAT, VERSION = "roofline-roof", 2  # 2 added operations, overheads and the tensor precisions
 
@@ -27,9 +27,5 @@ def from_dict(stored: dict[str, Any]) -> Roof:
 
 def save_roof(roof: Roof, path: str | os.PathLike[str]) -> None:
     """Write `roof` as JSON. A failed write leaves an earlier file as it was."""
-    draft = Path(f"{path}.{os.getpid()}.part")
-    try:
+    with replacing(path) as draft:
         draft.write_text(json.dumps(to_dict(roof), indent=1) + "\n", encoding="utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
