@@ -12,7 +12,7 @@ Source = Annotated[
 ]
 RoofFile = Annotated[
     Path | None,
-    typer.Option("--roof", metavar="FILE", help="Use this roof, from `roofline probe`, ERT or BabelStream."),
+    typer.Option("--roof", metavar="FILE", help="Use this roof, from `roofline probe`, ERT, STREAM or BabelStream."),
 ]
 PointsFile = Annotated[
     Path | None,

@@ -62,8 +62,12 @@ class Roofline:
         rates = {level: rate for level, rate in roof.bandwidth.items() if self.cache_aware or level == outermost}
         for level, rate in (rates | {name: roof.peak[name] for name in precisions}).items():
             sloped, best = level in rates, roof.best(level)
+            if not sloped and best and best.kernel == "ERT":  # its peaks have the user's names, as in "ERT (No-FMA)"
+                peaks = (c for c in roof.ceilings if c.level == level)
+                found += [Limit(f"{level} {c.name[5:-1] or c.name}", c.rate, False, c is best) for c in peaks]
+                continue
             place = "HBM" if level == MEMORY and "HBM" in roof.name else level
-            named = {"triad": "STREAM triad"} if level == outermost else {"GEMM": GEMM.get(level, "GEMM")}
+            named = {"triad": "STREAM triad"} if level == outermost else {"GEMM": GEMM.get(level, f"{level} GEMM")}
             own = next((label for name, label in named.items() if best is roof.best(level, name)), None)
             kernel = (own or best.kernel) if best else "" if sloped else "peak"
             found.append(Limit(own if own and not sloped else f"{place} {kernel}".strip(), rate, sloped, True))

@@ -1,4 +1,4 @@
-"""Roofs on disk, with a module for each format: our own JSON, the Empirical Roofline Toolkit's and BabelStream's."""
+"""Roofs on disk, with a module for each format: our own JSON, ERT's, STREAM's and BabelStream's."""
 
 from roofline.roof_files.own import from_dict, save_roof, to_dict
 from roofline.roof_files.reading import read_roof

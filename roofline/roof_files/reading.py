@@ -4,15 +4,18 @@ import json
 import os
 
 from roofline.model import Roof
-from roofline.roof_files import babelstream, ert, own
+from roofline.roof_files import babelstream, ert, own, stream
 from roofline.tables import read_text
 
 
 def read_roof(path: str | os.PathLike[str]) -> Roof:
-    """The roof in a file of `roofline probe`, in ERT's roofline.json, or in BabelStream's text or CSV output."""
-    text = read_text(path)
-    if not text.lstrip().startswith(("{", "[")) or babelstream.HEADER.search(text):
-        return babelstream.parse(text, str(path))
+    """The roof in a file of `roofline probe`, in ERT's roofline.json, or in the output of STREAM or BabelStream."""
+    text = read_text(path).replace("\xa0", " ")  # as pasted from a web page
+    if not text.lstrip().startswith("{"):
+        for tool in stream, babelstream:
+            if tool.recognises(text):
+                return tool.parse(text, str(path))
+        raise ValueError(f"{path} is not a roof from `roofline probe`, ERT, STREAM or BabelStream")
     try:
         stored = json.loads(text)
         if "empirical" in stored:
