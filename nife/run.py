@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,7 +60,7 @@ def simulate(
         sim = processes.simulation(problem, steps, backend, dtype, variant, threads)
         sink = MemorySink(problem, steps, np.dtype(sim.dtype)) if processes.is_root else None
         drive(sim, problem, steps, sink, processes=processes.size)
-    return sink.dataset(sim.backend, sim.variant) if sink else None
+    return sink.dataset(sim) if sink else None
 
 
 def run_file(
@@ -113,7 +113,9 @@ def _run(
                     processes.size,
                 )
             return ""
-        attrs = layout.attributes(problem, plan.text, sim.backend, sim.variant)
+        attrs = layout.attributes(problem, plan.text, sim)
+        if not quiet:
+            bar.console.print(_resolution(attrs), markup=False, highlight=False, soft_wrap=True)
         start = time.perf_counter()
         with (
             held_signals() as signals,
@@ -139,4 +141,15 @@ def _run(
         f"{target}: {problem.steps} steps of {problem.dt:g} s on {'×'.join(map(str, problem.shape))} nodes in "
         f"{seconds:.2f} s, {rate:,.{0 if rate >= 10 else 2}f} million node updates/s with output "
         f"({sim.backend}, {sim.variant}, {sim.dtype}" + (f", {processes.size} ranks)" if processes.size > 1 else ")")
+    )
+
+
+def _resolution(attrs: Mapping[str, Any]) -> str:
+    resolved, emitted = attrs["resolved_frequency"], attrs["source_frequency"]
+    line = f"The mesh resolves up to {float(f'{resolved:.2g}'):g} Hz"
+    if emitted <= resolved:
+        return line + "."
+    return (
+        f"{line}, but the sources reach {float(f'{emitted:.2g}'):g} Hz: low-pass the output, lengthen their period or "
+        "refine the mesh."
     )

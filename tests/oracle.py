@@ -34,6 +34,32 @@ def weights(index, shape):
     return np.einsum("i,j,k", *((1 - abs(np.arange(n) - at)).clip(0) for at, n in zip(index, shape, strict=True)))
 
 
+def source_weights(problem, at, component):
+    """Over nodes for a component of a force, and over cells for one of a tensor. `component` names its axes."""
+    cell = tuple(np.minimum(at, np.subtract(problem.cells, 1)).astype(int))
+    vp, vs = (np.broadcast_to(speed, problem.cells)[cell] for speed in (problem.material.vp, problem.material.vs))
+    factors, half = [], (len(component) - 1) / 2
+    for axis, nodes in enumerate(problem.shape):
+        sites, shifts = np.arange(-2, nodes + 2 - 2 * half) + half, (-0.5, 0.5) if vs < 0.35 * vp else (0,)
+        ends = (problem.boundary_low[axis], 0, 1), (problem.boundary_high[axis], nodes - 1, -1)
+        sides = [
+            (face, end + inward * ("-cell" in face) / 2, inward, (-1) ** (component.count(axis) + ("anti" in face)))
+            for face, end, inward in sorted(ends, key=lambda end: "-cell" in end[0])
+        ]
+        beyond = [(2 * plane - at[axis], sign) for _, plane, inward, sign in sides if inward * (at[axis] - plane) < 0]
+        place, factor = beyond[0] if beyond else (at[axis], 1)
+        w = factor * np.mean([(1 - abs(sites - place - shift)).clip(0) for shift in shifts], axis=0)
+        for face, plane, inward, sign in sides:
+            if "mirror" in face:
+                w = (w + sign * np.interp(2 * plane - sites, sites, w)) / (1 + np.isclose(plane, place))
+                w = w / (1 + (sites == plane) * (not half))
+            else:
+                w[::inward][2:4] += w[::inward][1] * np.array([2, -1] if len(w) > 5 else [1, 0])
+            w[inward * (sites - plane) < 0] = 0
+        factors.append(w[2:-2])
+    return np.einsum("i,j,k", *factors)
+
+
 def depth_in_layer(problem, axis, shape):
     k, width = np.zeros(shape[axis]), problem.pml_nodes
     if problem.boundary_low[axis] == "pml":
@@ -76,8 +102,11 @@ def evolve(problem, u, v, steps):
         for source in problem.sources:
             if source.kind == kind and n > 0:
                 a, at = np.array(source.amplitude), np.array(source.position) / d
-                a, w = (a, weights(at, problem.shape)) if kind == "force" else (a[TENSOR], weights(at - 0.5, cells))
-                total = total + PULSES[source.time_function]((n - 1) * dt, source.period) * np.multiply.outer(a, w)
+                if kind == "force":
+                    load = [a[i] * source_weights(problem, at, (i,)) for i in range(3)]
+                else:
+                    load = [[a[TENSOR[i, j]] * source_weights(problem, at, (i, j)) for j in range(3)] for i in range(3)]
+                total = total + PULSES[source.time_function]((n - 1) * dt, source.period) * np.array(load)
         return total
 
     for n in range(steps):

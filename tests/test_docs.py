@@ -6,6 +6,7 @@ from pathlib import Path
 
 import matplotlib
 import pytest
+from matplotlib import pyplot
 
 import roofline
 
@@ -21,7 +22,8 @@ def examples(page):
 
 def cases():
     for page in filter(examples, PAGES):
-        yield pytest.param(page, False, id=page.stem)
+        if not all(map(NEEDS_GPU.search, examples(page))):
+            yield pytest.param(page, False, id=page.stem)
         if any(map(NEEDS_GPU.search, examples(page))):
             yield pytest.param(page, True, id=f"{page.stem}-gpu", marks=pytest.mark.gpu)
 
@@ -34,6 +36,7 @@ def test_the_examples_run(page, with_gpu, tmp_path, monkeypatch):
     monkeypatch.setattr(roofline, "probe", lambda device="cpu", **_: quick_probe(device))
     Path("results").symlink_to(ROOT / "results")
     scope = {"__name__": "example"}
+    pyplot.close("all")
     for example in examples(page):
         if with_gpu or not NEEDS_GPU.search(example):
             exec(compile(example, page.name, "exec"), scope)

@@ -11,6 +11,7 @@ from nife.box import Box, slices
 from nife.files import layout
 from nife.files.problem_text import problem_text
 from nife.physics.problem import Problem
+from nife.solver.driver import Solver
 from roofline.hardware.cpu import cpu
 
 
@@ -26,10 +27,10 @@ class MemorySink:
     def reach(self, step: int, traces: NDArray[Any]) -> None:
         self.data["traces"][..., step - traces.shape[-1] : step] = traces
 
-    def dataset(self, backend: str, variant: str) -> xr.Dataset:
+    def dataset(self, sim: Solver) -> xr.Dataset:
         """The result of a complete run."""
         problem, steps = self._problem, self._checkpoints
-        attrs = layout.attributes(problem, problem_text(problem, steps), backend, variant)
+        attrs = layout.attributes(problem, problem_text(problem, steps), sim)
         return xr.Dataset(
             {name: (about.dims, self.data[name], about.attrs) for name, about in layout.DATA.items()},
             {name: (about.dims, at, about.attrs) for name, (about, at) in layout.coordinates(problem, steps).items()},

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from nife.physics.material import cell_values, mean_spacing
 from nife.physics.problem import AXES, FIELDS, Problem, Source
+from nife.physics.resolution import source_frequency
 from nife.physics.wavelets import TIME_FUNCTIONS
+from nife.solver.driver import Solver
 
 FORMAT = 1
 SNAPSHOT = ("checkpoint", "component", *AXES)
@@ -60,22 +62,24 @@ def data_bytes(problem: Problem, checkpoints: Sequence[int], dtype: np.dtype[Any
     return sum(map(math.prod, data_shapes(problem, checkpoints).values())) * dtype.itemsize
 
 
-def attributes(problem: Problem, text: str, backend: str, variant: str) -> Mapping[str, Any]:
+def attributes(problem: Problem, text: str, sim: Solver) -> Mapping[str, Any]:
     """Those that are known before the run. `text` is the problem as a problem file."""
     try:
         release = version("nife")
     except PackageNotFoundError:  # run from a source tree
         release = "unknown"
-    made = {"nife_version": release, "backend": backend, "variant": variant}
+    made = {"nife_version": release, "backend": sim.backend, "variant": sim.variant}
+    band = {"resolved_frequency": sim.resolved_frequency, "source_frequency": source_frequency(problem)}
     scale = math.hypot(*(_displacement(problem, source) for source in problem.sources))
-    return {"nife_format": FORMAT, **made, "dt": problem.dt, "source_displacement": scale, "problem": text}
+    return {"nife_format": FORMAT, **made, **band, "dt": problem.dt, "source_displacement": scale, "problem": text}
 
 
 def _displacement(problem: Problem, source: Source) -> float:
     """Roughly the most that a source moves the nodes beside it. Its rounding stays when its waves have gone."""
     cell = tuple(np.clip(np.divide(source.position, problem.spacing), 0, np.subtract(problem.cells, 1)).astype(int))
     rho, vp = (float(cell_values(problem, name)[cell]) for name in ("rho", "vp"))
-    h, times = mean_spacing(problem), np.linspace(0, min(problem.steps * problem.dt, 8 * source.period), 33)
+    h, active = mean_spacing(problem), np.clip(problem.steps * problem.dt - source.delay, 0, 8 * source.period)
+    times = np.linspace(0, active, 33)
     stiffness = {"potency": h * h, "moment": rho * vp * vp * h * h, "force": rho * vp * vp * h}[source.kind]
     pulse = TIME_FUNCTIONS[source.time_function](times, source.period)
     return max(map(abs, source.amplitude)) * float(abs(pulse).max()) / stiffness

@@ -18,6 +18,7 @@ class DistributedSimulation:
     def __init__(self, group: Group, split: Split, local: Simulation) -> None:
         self._group, self.split, self.local = group, split, local
         self.backend, self.variant, self.dtype = local.backend, local.variant, local.dtype
+        self.resolved_frequency = local.resolved_frequency
         self.owned = whole_box(local.problem.shape)
         self._boxes = {rank: split.owned(rank) for rank in range(group.size) if group.rank in (0, rank)}
 

@@ -46,13 +46,17 @@ class Material:
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
-    """A point source. A tensor's amplitudes are xx, yy, zz, yz, zx, xy; a force's are x, y, z."""
+    """A point source. A tensor's amplitudes are xx, yy, zz, yz, zx, xy; a force's are x, y, z.
+
+    Its time function starts `delay` seconds into the run.
+    """
 
     kind: str
     position: Sequence[float]
     amplitude: Sequence[float]
     time_function: str = "brune"
     period: float
+    delay: float = 0.0
 
     def __post_init__(self) -> None:
         count = AMPLITUDES[one_of("source kind", self.kind, AMPLITUDES)]
@@ -62,7 +66,10 @@ class Source:
             position=several("source position", self.position, 3, real),
             amplitude=several(f"{self.kind} amplitude", self.amplitude, count, real),
             period=positive("source period", self.period),
+            delay=real("source delay", self.delay),
         )
+        if self.delay < 0:
+            raise ValueError(f"source delay must not be negative, but is {self.delay}")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

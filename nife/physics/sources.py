@@ -1,23 +1,27 @@
 """Sources as fixed forces on a few nodes, each times a pulse.
 
-The scheme is linear, so what a tensor source does to the stress of 8 cells is a force pattern on 27 nodes. In an
+The scheme is linear, so what a tensor source does to the stress of cells is a force pattern on their nodes. In an
 absorbing layer, the part of it that acts along a damped axis follows a pulse that has been through the layer's filter.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nife.box import Box
+from nife.box import Box, grown, overlap, whole_box
 from nife.physics import absorbing, operators, scheme
 from nife.physics.material import cell_values
-from nife.physics.problem import Problem
+from nife.physics.problem import Problem, Source
+from nife.physics.spreading import WIDTH, spread
 from nife.physics.wavelets import TIME_FUNCTIONS
 
-PATCH = np.indices((3, 3, 3))  # of nodes; its cells are the first 2×2×2
+# Below this vs / vp, hourglass control is too weak to hold down the spurious modes that a sharp source excites.
+FLUID = 0.35
+ONSET = 1e-6  # steps; a delay of whole steps must not start one late by rounding
+BATCH = 2048  # sources that are worked on at a time
 
 
 class Forces(NamedTuple):
@@ -26,10 +30,10 @@ class Forces(NamedTuple):
     pulse: NDArray[Any]  # a column of `Pulses`
 
 
-def trilinear(at: NDArray[Any], size: int = 2) -> tuple[NDArray[Any], NDArray[Any]]:
-    """For (count, 3) fractional indices: the (3, count, size, size, size) indices from the one below, and weights."""
+def trilinear(at: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """For (count, 3) fractional indices: the (3, count, 2, 2, 2) indices around them, and their weights."""
     at = at.reshape(-1, 3).T[..., None, None, None]
-    index = np.floor(at).astype(int) + PATCH[:, None, :size, :size, :size]
+    index = np.floor(at).astype(int) + np.indices((2, 2, 2))[:, None]
     return index, (1 - abs(index - at)).clip(0).prod(axis=0)
 
 
@@ -42,7 +46,7 @@ def node_positions(problem: Problem, positions: Sequence[Sequence[float]]) -> ND
 
 
 class Pulses:
-    """The time series that forces follow: a time function, a period, and a layer's gain and decay in each column."""
+    """The time series that forces follow: per column a function, period and delay, and a layer's gain and decay."""
 
     def __init__(self, columns: NDArray[Any], dt: float) -> None:
         self.columns, self.dt = columns, dt
@@ -52,11 +56,12 @@ class Pulses:
         """The values that act from step `first + 1` on. Successive calls must continue one another."""
         if first == 0:
             self._memory[:] = 0
-        kind, period, gain, decay = self.columns.T
+        kind, period, delay, gain, decay = self.columns.T
         t = (np.arange(first, first + count)[:, None] - 1) * self.dt
         values = np.zeros((count, len(kind)))
         for k, function in enumerate(TIME_FUNCTIONS.values()):
-            values[:, kind == k] = (t >= 0) * function(t.clip(0), period[kind == k])
+            since = t - delay[kind == k]
+            values[:, kind == k] = (since >= -ONSET * self.dt) * function(since.clip(0), period[kind == k])
         for row in values if decay.any() else ():
             row[:], self._memory = absorbing.damp(row, self._memory, gain, decay)
         return values
@@ -64,42 +69,69 @@ class Pulses:
 
 def forces(problem: Problem, box: Box, profiles: list[NDArray[Any]]) -> tuple[Forces, Pulses]:
     """The forces on the nodes of `box`: one for each node and pulse."""
-    sources = problem.sources
-    at = node_positions(problem, [source.position for source in sources])
-    kind = np.array([source.kind for source in sources], str)
-    amplitude = np.reshape([(*source.amplitude, 0, 0, 0)[:6] for source in sources], (-1, 6)).T[..., None, None, None]
-    shapes = np.reshape([(list(TIME_FUNCTIONS).index(s.time_function), s.period) for s in sources], (-1, 2))
-    direct = (kind == "force")[:, None, None, None]
-    index, weight = trilinear(at - 0.5 * ~direct[:, 0, 0], size=3)
-
-    # Cells further out than these exert no force in the box, and their material is not read.
-    cells = tuple(range(max(span.start - 1, 0), min(span.stop, n)) for span, n in zip(box, problem.cells, strict=True))
-    loaded = inside(index, cells) & ~direct & (weight > 0)
-    rho, vp, vs = np.ones((3, *weight.shape))
-    for values, name in (rho, "rho"), (vp, "vp"), (vs, "vs"):
-        values[loaded] = cell_values(problem, name)[tuple(index[:, loaded])]
-    elastic = scheme.hooke([*amplitude[:3], *2 * amplitude[3:]], rho * vp**2, (vs / vp) ** 2)
-    moment = np.where((kind == "potency")[:, None, None, None], elastic, amplitude) * (weight * loaded)
-
-    # One term for force sources, and one for each axis of the tensors' divergence.
-    terms = [(amplitude[:3] * weight * direct, np.ones(weight.shape), np.zeros(weight.shape))]
-    for axis, pattern in enumerate(operators.GRADIENT):
-        force = operators.to_nodes({pattern: np.array(operators.row(moment, axis))}) / (4 * problem.spacing[axis])
-        gain, decay = profiles[axis][4:, index[axis].clip(0, problem.cells[axis])]
-        terms.append((force, gain, decay))
-
-    in_box = inside(index, box)
-    flat, values, keys = [], [], []
-    for force, gain, decay in terms:
-        used = in_box & force.any(axis=0)
-        flat.append(np.ravel_multi_index(tuple(index[:, used]), problem.shape))
-        values.append(force[:, used])
-        keys.append(np.column_stack([shapes[used.nonzero()[0]], gain[used], decay[used]]))
+    at = node_positions(problem, [source.position for source in problem.sources])
+    near = [problem.sources[i] for i in np.flatnonzero(inside(at.T, grown(box, WIDTH, WIDTH)))]
+    terms = [(np.empty(0, int), np.empty((3, 0)), np.empty((0, 5)))]
+    for direct in False, True:
+        sources = [source for source in near if (source.kind == "force") == direct]
+        for start in range(0, len(sources), BATCH):
+            terms += _terms(problem, sources[start : start + BATCH], box, profiles)
+    flat, values, keys = zip(*terms, strict=True)
     columns, pulse = _distinct(np.concatenate(keys))
     pairs, pair = np.unique(pulse * math.prod(problem.shape) + np.concatenate(flat), return_inverse=True)
     total = np.array([np.bincount(pair, part, len(pairs)) for part in np.concatenate(values, axis=1)], float)
     pulse, *node = np.unravel_index(pairs, (max(len(columns), 1), *problem.shape))
     return Forces(np.array(node), total, pulse), Pulses(columns, problem.dt)
+
+
+def _terms(problem: Problem, sources: Sequence[Source], box: Box, profiles: list[NDArray[Any]]) -> Iterator[Any]:
+    """For forces or for tensors: the flat indices of nodes, their (3, count) forces, and their pulses' columns."""
+    index, loads = _loads(problem, sources, box)
+    if len(loads) == 3:
+        terms = [(loads, np.ones(index[0].shape), np.zeros(index[0].shape))]
+    else:  # a term for each axis of the divergence
+        terms = [
+            (
+                operators.to_nodes({pattern: np.array(operators.row(loads, axis))}) / (4 * problem.spacing[axis]),
+                *profiles[axis][4:, index[axis].clip(0, problem.cells[axis])],
+            )
+            for axis, pattern in enumerate(operators.GRADIENT)
+        ]
+    shapes = np.array([(list(TIME_FUNCTIONS).index(s.time_function), s.period, s.delay) for s in sources])
+    in_box = inside(index, box)
+    for force, gain, decay in terms:
+        used = in_box & force.any(axis=0)
+        keys = np.column_stack([shapes[used.nonzero()[0]], gain[used], decay[used]])
+        yield np.ravel_multi_index(tuple(index[:, used]), problem.shape), force[:, used], keys
+
+
+def _loads(problem: Problem, sources: Sequence[Source], box: Box) -> tuple[NDArray[Any], Any]:
+    """The (3, source, x, y, z) indices of a patch around each source, and its nodes' forces or its cells' moments.
+
+    The patch has room for the far corners of its cells.
+    """
+    at, tensor = node_positions(problem, [source.position for source in sources]), sources[0].kind != "force"
+    home = tuple(np.minimum(at.astype(int), np.subtract(problem.cells, 1)).T)
+    smooth = cell_values(problem, "vs")[home] < FLUID * cell_values(problem, "vp")[home]
+    spreads = [spread(at[:, a], problem.shape[a], problem.faces(a), tensor, smooth) for a in range(3)]
+    index = (
+        np.array([one.index[:, 0] for one in spreads])[..., None, None, None] + np.indices((WIDTH + 1,) * 3)[:, None]
+    )
+    weights = np.zeros((6 if tensor else 3, *index[0].shape))
+    for weight, axes in zip(weights, operators.TENSOR if tensor else [(0,), (1,), (2,)], strict=True):
+        factors = (one.weights[axes.count(a) % 2] for a, one in enumerate(spreads))
+        weight[:, :WIDTH, :WIDTH, :WIDTH] = np.einsum("si,sj,sk->sijk", *factors)
+    loads = np.transpose([source.amplitude for source in sources])[..., None, None, None] * weights
+    if not tensor:
+        return index, loads
+
+    # Cells further out than these exert no force in the box, and their material is not read.
+    loads *= inside(index, overlap(grown(box, 1, 0), whole_box(problem.cells)))
+    strained = loads.any(axis=0) & np.array([source.kind == "potency" for source in sources])[:, None, None, None]
+    cells, strain = tuple(index[:, strained]), loads[:, strained]
+    rho, vp, vs = (cell_values(problem, name)[cells].astype(float) for name in ("rho", "vp", "vs"))
+    loads[:, strained] = scheme.hooke([*strain[:3], *2 * strain[3:]], rho * vp**2, (vs / vp) ** 2)
+    return index, loads
 
 
 def _distinct(rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

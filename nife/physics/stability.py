@@ -18,6 +18,7 @@ class Survey(NamedTuple):
     stiffest: float  # (2 / the longest stable dt)²
     fastest_vs: float
     minus_slowest_vs: float
+    slowness: float  # of the slowest wave: S, or in a fluid P
 
     @property
     def limit(self) -> float:
@@ -70,4 +71,5 @@ def _survey(problem: Problem, cells: Box) -> Survey:
     elastic *= 1 + over_corners(node_gam(problem, grown(cells, 0, 1), p2.dtype), np.fmax) / 4
     weight = (problem.hourglass[0] + 2 * problem.hourglass[1]) * 16 / 3 * mean_spacing(problem)
     hourglass = float((s2 * (1 - s2 / p2)).max()) * weight / math.prod(problem.spacing)
-    return Survey(max(float(elastic.max()), hourglass), float(vs.max()), -float(vs.min()))
+    slowness = 1 / float(np.where(vs > 0, vs, vp).min())
+    return Survey(max(float(elastic.max()), hourglass), float(vs.max()), -float(vs.min()), slowness)

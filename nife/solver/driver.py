@@ -25,6 +25,7 @@ class Solver(Protocol):
     variant: str
     dtype: np.dtype
     owned: Box
+    resolved_frequency: float
 
     @property
     def step(self) -> int: ...

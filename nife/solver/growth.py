@@ -34,13 +34,15 @@ class Growth:
     def __init__(self, problem: Problem, slowest: float) -> None:
         self._problem = problem
         self._patience = max(PATIENCE, 8 * max(problem.spacing) / slowest / problem.dt)
-        self._pulses = []  # for each time function in use: its periods, and the logarithm of its total variation
+        self._pulses = []  # for each time function in use: periods and delays, and the log of its total variation
         for name, function in TIME_FUNCTIONS.items():
-            if periods := {source.period for source in problem.sources if source.time_function == name}:
+            if periods := {(source.period, source.delay) for source in problem.sources if source.time_function == name}:
                 variation = abs(np.diff(function(TIMES, 1), prepend=0)).cumsum()
-                self._pulses.append((np.array([*periods]), np.log(variation)))
+                self._pulses.append((np.transpose([*periods]), np.log(variation)))
         forces = [source for source in problem.sources if source.kind == "force"]
-        ends = (math.inf if force.time_function == "brune" else TIMES[-1] * force.period for force in forces)
+        ends = (
+            math.inf if force.time_function == "brune" else force.delay + TIMES[-1] * force.period for force in forces
+        )
         self._pushed_until = max(ends, default=0) / problem.dt
         self.restart(0)
 
@@ -77,8 +79,8 @@ class Growth:
     def _allowance(self, before: int, step: int) -> float:
         """A generous factor by which the sources may raise the energy between two steps."""
         factor = 1.0
-        for periods, variation in self._pulses:
-            old, new = np.interp([[before], [step]] / periods * self._problem.dt, TIMES, variation)
+        for (periods, delays), variation in self._pulses:
+            old, new = np.interp((np.array([[before], [step]]) * self._problem.dt - delays) / periods, TIMES, variation)
             factor = max(factor, math.exp(4 * (new - old).max()))
         pushed = before < self._pushed_until  # a body that is free to move then gains speed steadily
         return factor * ((step - self._start) / (before - self._start)) ** (2 * pushed)

@@ -9,6 +9,7 @@ from nife.backends.numpy import NumpyBackend
 from nife.box import Box, extents, grown
 from nife.physics import boundaries, material, stencils
 from nife.physics.problem import Problem
+from nife.physics.resolution import resolved_frequency
 from nife.physics.stability import Survey, survey
 from nife.solver import energy
 from nife.solver.fields import Fields
@@ -28,6 +29,7 @@ class Parts(NamedTuple):
     points: SparsePoints
     stepper: Stepper
     monitor: Monitor
+    resolved_frequency: float
 
 
 def set_up(
@@ -68,7 +70,8 @@ def set_up(
         None if isinstance(backend, NumpyBackend) else backend.threads,
     )
     growth = Growth(problem, -extremes.minus_slowest_vs) if absorbs else None
-    return Parts(fields, points, stepper, Monitor(stepper, subdomain, meters, growth, backend.dtype))
+    monitor = Monitor(stepper, subdomain, meters, growth, backend.dtype)
+    return Parts(fields, points, stepper, monitor, resolved_frequency(problem, 1 / extremes.slowness))
 
 
 def _require_memory(backend: Backend, size: int, stored: Box, sharers: int) -> None:

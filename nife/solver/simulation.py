@@ -48,7 +48,7 @@ class Simulation:
         chosen = kind(extents(self.stored), self.dtype, self.variant, threads, tuning)
         self.device, self.threads = chosen.device, chosen.threads
         parts = set_up(problem, subdomain, self.stored, chosen, self.variant, depth, threads)
-        self._fields, self._points, self._stepper, self._monitor = parts
+        self._fields, self._points, self._stepper, self._monitor, self.resolved_frequency = parts
         self.device.synchronize()
 
     @property
