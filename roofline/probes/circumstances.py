@@ -16,6 +16,13 @@ from roofline.hardware.device import Device
 from roofline.hardware.gpu import Gpu
 from roofline.model import MEMORY, NOISY, Roof, quantity
 
+# The kernels of OpenBLAS and BLIS on x86, by the bits of their vectors.
+BLAS_KERNELS = {
+    128: "katmai coppermine northwood prescott banias atom core2 penryn dunnington nehalem opteron barcelona bobcat",
+    256: "sandybridge haswell zen zen2 zen3 bulldozer piledriver steamroller excavator",
+    512: "skylakex cooperlake sapphirerapids skx knl zen4 zen5",
+}
+
 
 def hardware(device: Device) -> dict[str, Any]:
     if isinstance(device, Gpu):
@@ -64,6 +71,8 @@ def remarks(roof: Roof, running: float = 1.0, inferred: Sequence[str] = ()) -> I
         yield f"The system does not list {' or '.join(inferred)}; the size given is where the sweep shows it to end."
     if (quota := roof.hardware.get("cpu_quota")) and quota < roof.hardware["usable_cores"]:
         yield f"A quota allows {quota:g} of {roof.hardware['usable_cores']} cores; the roof is that of the quota."
+    if roof.device == "cpu":
+        yield from _narrow_blas(roof)
     if noisy or not top or not roof.threads or roof.threads == 1:
         return
     full = max(c.rate for c in roof.ceilings if c.level == MEMORY and c.threads == roof.threads)
@@ -75,3 +84,19 @@ def remarks(roof: Roof, running: float = 1.0, inferred: Sequence[str] = ()) -> I
             f"{roof.threads} threads compute only {speedup:.1f} times as fast as one: they probably share physical "
             "cores, which a virtual machine can hide."
         )
+
+
+def _narrow_blas(roof: Roof) -> Iterator[str]:
+    """By the name of its kernels, or if a library gives none, by its speed."""
+    gemm, fma, bits = roof.best("float32", "GEMM"), roof.best("float32", "FMA"), roof.hardware.get("vector_bits")
+    if not (gemm and fma and bits):
+        return
+    names = " ".join(roof.versions.get(library, "") for library in ("openblas", "blis")).split()
+    known = [(width, name) for width, kernels in BLAS_KERNELS.items() for name in names if name.lower() in kernels.split()]
+    reach = f"GEMM reaches {gemm.rate / fma.rate:.0%} of the FMA peak"
+    if known and min(known)[0] < bits:
+        width, name = min(known)
+        forced = ", as OPENBLAS_CORETYPE asks" * ("OPENBLAS_CORETYPE" in os.environ)
+        yield f"BLAS runs {width}-bit vectors ({name} kernels{forced}), but the processor has {bits}-bit ones: {reach}."
+    elif not known and gemm.rate < 0.55 * fma.rate:
+        yield f"{reach}: BLAS may run narrower vectors than the processor's {bits} bits, or fewer threads."

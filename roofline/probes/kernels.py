@@ -4,6 +4,7 @@ An expression runs on symbols to give its code and its counts, and on NumPy arra
 """
 
 import functools
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from roofline.codegen import Expr, flops, ordered, scalar, symbol
 from roofline.codegen.host import CACHE_LINE
 from roofline.codegen.source import CUDA, SIMD, contract, indent, render, with_real
+from roofline.profile import Operation
 
 S = 3.0  # the value of the scalar s
 BLOCK = 256  # GPU threads
@@ -41,6 +43,11 @@ class Formula:
     def flops(self) -> int:
         return flops([self.graph]) + self.reduces
 
+    def operations(self, elements: int, dtype: str) -> tuple[Operation, ...]:
+        names = Counter(node.op for node in ordered(contract([self.graph])) if node.op in ("add", "multiply", "fma"))
+        names["add"] += self.reduces
+        return tuple(Operation(name, dtype, elements * n * (1 + (name == "fma"))) for name, n in (+names).items())
+
     def lines(self, cuda: bool, operand: str) -> tuple[list[str], str]:
         """Statements and the name of their result, where `operand` spells array k as `operand.format(k)`."""
         names = {scalar("s"): "s"} | {symbol(k): operand.format(k) for k in self.reads}
@@ -60,6 +67,8 @@ KERNELS = {
 }
 # Iterated in registers. With s = 1 each adds one, so the result counts the iterations that really ran.
 CHAINS = {"FMA": Formula(1, lambda x, s: x[0] * s + s), "add": KERNELS["update"]}
+# This one adds two. It is for CPUs, some of which add in pipes of their own, beside those that multiply.
+CPU_CHAINS = CHAINS | {"FMA and add": Formula(1, lambda x, s: x[0] * s + s + s)}
 
 WIDE = 4  # registers that a step of a loop fills; LLVM splits a vector that is wider than one
 LINE, AHEAD = CACHE_LINE // 4, 256  # words of a cache line, and how many ahead it is prefetched
@@ -114,7 +123,7 @@ def cpu_chains(name: str, dtype: str, lanes: int, chains: int) -> str:
     """Each thread iterates the expression on `chains` independent vectors."""
     body = []
     for u in range(chains):
-        lines, result = CHAINS[name].lines(False, f"x{u}")
+        lines, result = CPU_CHAINS[name].lines(False, f"x{u}")
         body += [*lines, f"x{u} = {result}"]
     loads = indent(f"x{u} = load(start, (thread * {chains} + {u}) * LANES, LANES)" for u in range(chains))
     stores = indent(f"store(end, (thread * {chains} + {u}) * LANES, x{u})" for u in range(chains))

@@ -3,6 +3,7 @@
 import functools
 import math
 import platform
+from dataclasses import replace
 
 import numpy as np
 import threadpoolctl
@@ -11,23 +12,25 @@ from roofline.hardware.cpu import cpu
 from roofline.hardware.device import Device
 from roofline.hardware.gpu import Gpu
 from roofline.probes.arena import fill
-from roofline.probes.kernels import BLOCK, CHAINS, WIDE, cpu_chains, gpu_chains
+from roofline.probes.kernels import BLOCK, CPU_CHAINS, WIDE, cpu_chains, gpu_chains
 from roofline.probes.streams import launcher, resident_blocks
+from roofline.profile import Operation, Profile
 from roofline.workload import Job, WrongResult
 
 ITERATIONS = {"cpu": 1 << 17, "gpu": 1 << 13}  # a few tenths of a millisecond, and exact in float32
 
 
 def chain_job(device: Device, name: str, dtype: str, threads: int | None = None) -> Job:
-    """The peak of "FMA" or of "add": enough independent chains to keep every pipeline full."""
-    iterations = ITERATIONS[device.kind]
+    """The peak of one of the `CPU_CHAINS`: enough independent chains to keep every pipeline full."""
+    iterations, formula = ITERATIONS[device.kind], CPU_CHAINS[name]
     if isinstance(device, Gpu):
         chains, blocks = 8, 2 * resident_blocks(device)
         width = blocks * BLOCK
     else:
         sixteen_registers = platform.machine() == "x86_64" and cpu().vector_bits < 512
-        registers, threads = 12 if sixteen_registers else 24, cpu().thread_count(threads)
-        chains, lanes = registers // WIDE, WIDE * cpu().lanes(dtype)
+        # Four pipes need 14 registers, as an FMA and an add take seven cycles together.
+        chains, wide = (7, 2) if name == "FMA and add" else (3, WIDE)
+        lanes, threads = wide * (1 if sixteen_registers else 2) * cpu().lanes(dtype), cpu().thread_count(threads)
         width = threads * lanes
     values = np.random.default_rng(0).integers(1, 1000, width * chains).astype(dtype)
     start, end, one = device.xp.asarray(values), device.xp.zeros(values.size, dtype), np.ones(1, dtype)
@@ -42,11 +45,12 @@ def chain_job(device: Device, name: str, dtype: str, threads: int | None = None)
 
     def check() -> None:
         run()
-        if not np.array_equal(device.to_host(end), values + iterations):
+        if not np.array_equal(device.to_host(end), values + iterations * formula.expression([0], 1)):
             raise WrongResult(f"the {dtype} {name} probe failed validation")
 
-    flops, moved = start.size * iterations * CHAINS[name].flops, 2 * start.nbytes
-    return Job(run, flops, moved, moved, device.kind, dtype, threads, check=check)
+    flops, moved = start.size * iterations * formula.flops, 2 * start.nbytes
+    profile = Profile(formula.operations(start.size * iterations, dtype))
+    return Job(run, flops, moved, moved, device.kind, dtype, threads, check=check, profile=profile)
 
 
 @functools.cache
@@ -81,4 +85,5 @@ def gemm_job(device: Device, dtype: str, threads: int | None = None) -> Job:
         if not np.linalg.norm(found - expected) <= 8 * math.sqrt(n) * np.finfo(dtype).eps * np.linalg.norm(expected):
             raise WrongResult(f"the {dtype} GEMM probe failed validation")
 
-    return Job(run, 2 * n**3, 3 * a.nbytes, 3 * a.nbytes, device.kind, dtype, threads, check=check, details={"n": n})
+    job = Job(run, 2 * n**3, 3 * a.nbytes, 3 * a.nbytes, device.kind, dtype, threads, check=check, details={"n": n})
+    return replace(job, profile=Profile((Operation("matmul", dtype, job.flops),)))

@@ -12,6 +12,7 @@ from roofline.hardware.device import Device
 from roofline.hardware.gpu import Gpu
 from roofline.probes.arena import PAGE, PERIOD, WORD, arena, fill, patterns, repeats
 from roofline.probes.kernels import BLOCK, KERNELS, WIDE, S, cpu_stream, gpu_stream
+from roofline.profile import Profile, Traffic
 from roofline.workload import Job, WrongResult
 
 TRAFFIC = {"cpu": 32 << 20, "gpu": 1 << 30}  # bytes per CPU thread or GPU that make a launch's own cost negligible
@@ -89,7 +90,11 @@ def stream_job(
 
     elements = slabs * n * passes
     flops, moved, touched = elements * kernel.flops, elements * kernel.words * WORD, slabs * n * kernel.arrays * WORD
-    return Job(run, flops, moved, touched, device.kind, threads=slabs if device.kind == "cpu" else None, check=check)
+    written = 0 if kernel.reduces else elements * WORD
+    traffic, threads = Traffic(moved - written, written), slabs if device.kind == "cpu" else None
+    # Each pass counts as a call of its own, so that only "update" works in place.
+    profile = Profile(kernel.operations(elements, "float32"), False, traffic, traffic, touched * passes)
+    return Job(run, flops, moved, touched, device.kind, threads=threads, check=check, profile=profile)
 
 
 def launcher(device: Gpu, source: str, name: str, blocks: int, *arguments: Any) -> Callable[[], None]:

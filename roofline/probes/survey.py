@@ -14,7 +14,8 @@ from roofline.hardware.discovery import find
 from roofline.model import MEMORY, PRECISIONS, Ceiling, Roof
 from roofline.probes import circumstances, levels
 from roofline.probes.arena import arena, memory_size
-from roofline.probes.kernels import CHAINS
+from roofline.probes.kernels import CHAINS, CPU_CHAINS
+from roofline.probes.operations import probe_operations
 from roofline.probes.peaks import chain_job, gemm_job
 from roofline.probes.streams import stream_job
 from roofline.timing import SHORTEST_SAMPLE, interleave
@@ -54,13 +55,15 @@ def probe(device: str = "cpu", quick: bool = False, threads: int | None = None) 
     seconds = SECONDS[found.kind] / (5 if quick else 1)
 
     jobs = dict(_streams(found, counts, capacity, quick))
-    jobs |= {Case(k, real, n): chain_job(found, k, real, n) for k in CHAINS for real in PRECISIONS for n in ends}
+    chains = CPU_CHAINS if found.kind == "cpu" else CHAINS
+    jobs |= {Case(k, real, n): chain_job(found, k, real, n) for k in chains for real in PRECISIONS for n in ends}
+    operations, overheads = probe_operations(counts[-1] or 1, 0.05 * seconds) if found.kind == "cpu" else ((), {})
     seconds = max(seconds / 3, min(seconds, deadline - time.perf_counter()))  # compiling may have taken some
     # Brief calls are timed apart from the long ones, which would leave time for only a few samples of each.
     brief = {case: job for case, job in jobs.items() if job.working_set < BRIEF[found.kind]}
     measured, running = _measure(found, brief, 0.35 * seconds, counts[-1], pin=True)
     jobs = {case: job for case, job in jobs.items() if case not in brief}
-    measured += _measure(found, jobs, 0.5 * seconds, counts[-1], pin=True)[0]
+    measured += _measure(found, jobs, 0.45 * seconds, counts[-1], pin=True)[0]
     # BLAS has threads of its own, which would inherit a pinned caller's core and which spin on after their work.
     jobs = {Case("GEMM", real, n): gemm_job(found, real, n) for real in PRECISIONS for n in ends}
     measured += _measure(found, jobs, 0.15 * seconds, counts[-1], pin=False)[0]
@@ -85,6 +88,8 @@ def probe(device: str = "cpu", quick: bool = False, threads: int | None = None) 
     roof = Roof.over(
         best.values(),
         sweep=tuple(sweep),
+        operations=operations,
+        overheads=overheads,
         capacity=capacity[counts[-1]],
         capacity_one_thread=capacity.get(1, {}),
         name=found.name,
