@@ -20,6 +20,7 @@ from roofline.hardware.gpu import missing
 from roofline.hardware.memory import Footprint, address, distinct_bytes
 from roofline.keeping import as_one_call
 from roofline.model import ALL_PRECISIONS, Point
+from roofline.profile import Profile, Traffic
 from roofline.timing import time_call
 
 CUDA_USERS = {"cupy", "torch", "numba.cuda", "jax"}
@@ -31,6 +32,7 @@ def measure(
     kwargs: Mapping[str, Any] | None = None,
     flops: float | None = None,
     bytes: float | None = None,
+    written: float | None = None,
     name: str | None = None,
     working_set: float | None = None,
     dtype: Any = None,
@@ -41,7 +43,8 @@ def measure(
 ) -> Point:
     """Time `fn(*args, **kwargs)` for about `budget` seconds, after a warm-up and up to the end of its GPU work.
 
-    `flops`, `bytes` and `dtype` are those of one call, and are counted unless given. The threads at work are found;
+    `flops`, `bytes` and `dtype` are those of one call, and are counted unless given. `written` is the part
+    of the given `bytes` that is written. The threads at work are found;
     `threads` stands in where they cannot be. Array arguments end as after a single call, unless `restore` is off.
     """
     check_kernel(fn)
@@ -49,13 +52,14 @@ def measure(
     Point(name, 1 if flops is None else flops, 1 if bytes is None else bytes, 1, working_set)  # refuses at once
     if threads is not None:
         cpu().thread_count(threads)
+    mix = _mix(bytes, written)
     dtype, kwargs = _precision(dtype), _keywords(kwargs)
     call, arrays = functools.partial(fn, *args, **kwargs), list(_arrays([args, kwargs]))
     with as_one_call(call, restore):
         results = list(_leaves(call()))
         timed = (lambda: _finish(call())) if any(map(_is_deferred, results)) else call
         returned, reached = list(_arrays(results)), list(_leaves([args, kwargs, _surroundings(fn)]))
-        seen, profile = _precision_of([args, kwargs, results]), None
+        seen, profile, allocated = _precision_of([args, kwargs, results]), mix, _allocated(results, reached)
         touched: float = distinct_bytes(
             (id(owner(array)), address(array), Footprint.of(array)) for array in (*returned, *_arrays(reached))
         )
@@ -65,7 +69,8 @@ def measure(
             work = count(fn, *args, kwargs=kwargs)
             flops, bytes = work.flops if flops is None else flops, work.bytes if bytes is None else bytes
             touched, seen, device = work.working_set, work.dtype or seen, device or work.device
-            profile = work.profile
+            profile = _in_precision(dataclasses.replace(work.profile, allocated=allocated), work.dtype, dtype)
+            touched = max(touched, profile.footprint)
         elif touched > bytes or not arrays or any(map(_may_hold_arrays, reached)):
             touched = bytes  # the most that it can be
         # Work may be launched out of sight. Then we wait for the GPU to be safe, but do not claim to know the device.
@@ -86,16 +91,39 @@ def measure(
         profile,
         samples=timing.samples,
     )
-    return _with_threads(point, timer.concurrency) if isinstance(timer, WatchedCpu) else point
+    return _as_watched(point, timer) if isinstance(timer, WatchedCpu) else point
 
 
-def _with_threads(point: Point, concurrency: float | None) -> Point:
-    if concurrency is None:
+def _as_watched(point: Point, timer: WatchedCpu) -> Point:
+    if (concurrency := timer.concurrency) is None:
         return point
     found, remarks = threads_at_work(concurrency), point.remarks
     if point.threads not in (None, found):
         remarks += (f"threads={point.threads} was given, but {found} did the work",)
-    return dataclasses.replace(point, threads=found, concurrency=concurrency, remarks=remarks)
+    return dataclasses.replace(point, threads=found, concurrency=concurrency, paging=timer.paging, remarks=remarks)
+
+
+def _mix(moved: float | None, written: float | None) -> Profile | None:
+    if written is None:
+        return None
+    if moved is None or not 0 <= written <= moved:
+        raise ValueError(f"written is a part of bytes=, which must be given too; they are {written} and {moved}")
+    traffic = Traffic(moved - written, written)
+    return Profile(compulsory=traffic, lines=traffic, footprint=max(traffic.read, written))  # in place at best
+
+
+def _allocated(results: list[Any], reached: list[Any]) -> int:
+    """The bytes of the results that are not among the call's inputs, or views of them."""
+    old = {id(owner(value)) for value in reached if hasattr(value, "nbytes")}
+    new = (value for value in results if not isinstance(value, Lazy) and id(owner(value)) not in old)
+    return sum(size for value in new if isinstance(size := getattr(value, "nbytes", 0), int))
+
+
+def _in_precision(profile: Profile, counted: str | None, given: str | None) -> Profile:
+    operations = (
+        dataclasses.replace(one, dtype=given) if given and one.dtype == counted else one for one in profile.operations
+    )
+    return dataclasses.replace(profile, operations=tuple(operations))
 
 
 def _keywords(kwargs: Any) -> dict[str, Any]:

@@ -43,6 +43,7 @@ class Profile:
     launches: int = 0  # array operations, calls of compiled functions and launches of kernels
     instructions: float | None = None  # of compiled code, of any kind; on a GPU, counted for each warp
     accessed: Traffic | None = None  # what the loads and stores of compiled code moved, to and from any level
+    allocated: float = 0  # bytes of the results that it makes anew
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"), default=lambda number: number.item())
@@ -55,6 +56,7 @@ class Profile:
         known["operations"] = tuple(Operation(**operation) for operation in stored["operations"])
         known["revisits"] = tuple((distance, Traffic(**traffic)) for distance, traffic in stored.get("revisits", ()))
         return cls(**known)
+
     # Lines that gathers and scatters come back to, which `lines` and `unfused` count once. Each entry has the bytes of
     # other lines that were touched in between, and the traffic of the visits at that distance.
     revisits: tuple[tuple[float, Traffic], ...] = ()

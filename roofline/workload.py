@@ -8,6 +8,7 @@ from typing import Any
 from roofline.profile import Profile
 
 Parameter = str | int
+FOUND = ("device_seconds", "concurrency", "paging")  # the fields of a job that a journal holds only if they are set
 
 
 class WrongResult(ValueError):
@@ -35,7 +36,10 @@ class Job:
     self_timed: bool = False  # `run` returns its own seconds
     details: Mapping[str, float | str] = field(default_factory=dict)
     profile: Profile | None = None  # from `count`; with it, the case's verdict has causes
-    device_seconds: float | None = None  # the part of a call for which a GPU works
+    # As in a `Point`, for a job that has found them with `measure`.
+    device_seconds: float | None = None
+    concurrency: float | None = None
+    paging: float = 0
 
 
 @dataclass(frozen=True)

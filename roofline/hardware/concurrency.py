@@ -1,8 +1,9 @@
-"""Finding how many threads work on a call, from the CPU time that it takes."""
+"""Finding how many threads work on a call, and what its page faults cost, from the CPU time that it takes."""
 
 import contextlib
 import math
 import os
+import resource
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +11,8 @@ from pathlib import Path
 from roofline.hardware.cpu import Cpu
 
 SLACK = 0.25  # of a thread: helpers that wake now and then are not at work
+LONGEST_FAULT = 5e-4  # seconds, to clear a huge page
+TICKS = 0.04  # seconds; Linux tells its own time from the user's by sampling, which a shorter run has too little of
 
 
 class WatchedCpu(Cpu):
@@ -18,10 +21,15 @@ class WatchedCpu(Cpu):
     def __init__(self) -> None:
         super().__init__()
         self._samples: list[tuple[float, float]] = []
+        self._system = self._own = self._faults = 0.0
 
     def time(self, call: Callable[[], object], repeats: int = 1) -> float:
-        busy, running = _busy(), _running()
+        busy, running, before = _busy(), _running(), resource.getrusage(resource.RUSAGE_THREAD)
         seconds = super().time(call, repeats)
+        after = resource.getrusage(resource.RUSAGE_THREAD)
+        self._system += after.ru_stime - before.ru_stime
+        self._own += after.ru_stime + after.ru_utime - before.ru_stime - before.ru_utime
+        self._faults += after.ru_minflt - before.ru_minflt
         self._samples.append((_busy() - busy, _running() - running))
         return seconds
 
@@ -33,6 +41,11 @@ class WatchedCpu(Cpu):
         """
         busy, running = map(sum, zip(*self._samples[len(self._samples) // 2 :], strict=True))
         return min(max(busy / running, 1), len(os.sched_getaffinity(0))) if 0 < running < 2 * busy else None
+
+    @property
+    def paging(self) -> float:
+        """The share of the time that went to the system, as far as there were page faults to spend it on."""
+        return min(self._system, self._faults * LONGEST_FAULT) / self._own if self._own > TICKS else 0.0
 
 
 def threads_at_work(concurrency: float) -> int:

@@ -1,14 +1,145 @@
-"""Why a kernel is slow, and what mending each reason would gain."""
+"""Why a kernel is slow, and what mending each reason would gain.
 
-from dataclasses import dataclass
+Probed rates are best cases. The costs that follow from them are stretched to fit the measured time, but only so far,
+and a mend is credited with its part of that alone. Time that is left over stays, whatever is mended.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from roofline.model import bounds
+from roofline.model.costs import costs, function_rate, function_time
+from roofline.model.curves import Mix
+from roofline.model.demand import UNKNOWN, Demand, is_function
+from roofline.model.mends import MENDS
+from roofline.model.point import Point
+from roofline.model.printing import duration, listed, percent, plural, quantity, times
+from roofline.model.rates import Rates
+
+WORTH = 1.1  # a smaller gain is not listed
+STRETCH = 2  # ordinary loops take up to this many times as long as a probe's
+LAUNCH_POWER = 3  # launches stretch by that to this power: the probe times NumPy's, and other libraries' cost far more
+DISPROVED = 1.25  # a cost that is this many times the measured time cannot be that of this code
 
 
 @dataclass(frozen=True)
 class Cause:
-    kind: str  # "temporaries", "stride", "scalar", "functions", "threads", "overhead" or "unexplained"
+    kind: str  # the name of a function in `mends`, or "threads", "overhead" or "unexplained"
     gain: float  # the speed-up from mending this alone
     evidence: str = ""
     mend: str = ""
 
     def __str__(self) -> str:
-        return f"{self.kind}, {self.gain:.1f}x: {self.evidence}. {self.mend}".strip()
+        return " ".join(f"{part}." for part in (f"{self.kind}, {times(self.gain)}: {self.evidence}", self.mend) if part)
+
+
+class Fit:
+    """The costs of a call, fitted to its measured time."""
+
+    def __init__(self, point: Point, demand: Demand, rates: Rates) -> None:
+        self.point, self.rates = point, rates
+        self.seconds = min(point.device_seconds or point.seconds, point.seconds)
+        self.demand = self._credible(demand)
+        overheads = rates.roof.overheads
+        self.launching = demand.launches * overheads.get("kernel" if point.device_seconds else "launch", 0)
+        self.work, left = costs(self.demand, rates).total, self.seconds - demand.paging
+        low, high = 0.0, float(STRETCH)
+        for _ in range(30):
+            self.stretch = (low + high) / 2
+            low, high = (self.stretch, high) if self.stretch * self.work + self.overhead < left else (low, self.stretch)
+        self.rest = max(left - self.stretch * self.work - self.overhead, 0)
+        # A GPU's host launches beside the work, so a call takes the longer of the two.
+        waits = point.seconds > WORTH * self.seconds
+        self.host = point.seconds if waits else min(demand.launches * overheads.get("launch", 0), point.seconds)
+
+    @property
+    def overhead(self) -> float:
+        return self.launching * self.stretch**LAUNCH_POWER
+
+    def _credible(self, demand: Demand) -> Demand:
+        """Without the costs that were probed on NumPy or the C library, if this code is evidently faster."""
+        limit = DISPROVED * self.seconds
+        if costs(demand, self.rates).sums > limit:
+            demand = replace(demand, sums=0)
+        operations = (
+            replace(one, name="multiply") if is_function(one) and function_time(one, self.rates) > limit else one
+            for one in demand.operations
+        )
+        return replace(demand, operations=tuple(operations))
+
+    def kernel(self, demand: Demand) -> float:
+        """The seconds of another demand, launches aside."""
+        stretched = self.stretch * costs(demand, self.rates).total
+        return max(stretched, min(bounds.least(demand, self.rates), self.seconds)) + demand.paging + self.rest
+
+    def gain(self, seconds: float) -> float:
+        return self.point.seconds / max(seconds, self.host if self.point.device_seconds else 0)
+
+
+def find(point: Point, demand: Demand, rates: Rates) -> tuple[Cause, ...]:
+    fit = Fit(point, demand, rates)
+    causes = [*_overhead(fit), *_threads(fit), _unexplained(fit, demand)]
+    for mend in MENDS:
+        if found := mend(fit.demand, rates, point):
+            gain = fit.gain(fit.kernel(found.demand) + fit.overhead)
+            causes.append(Cause(mend.__name__, gain, found.evidence, found.advice))
+    return tuple(sorted((cause for cause in causes if cause.gain >= WORTH), key=lambda cause: -cause.gain))
+
+
+def _overhead(fit: Fit) -> Iterator[Cause]:
+    point, launches = fit.point, fit.demand.launches
+    if point.seconds > WORTH * fit.seconds:
+        evidence = (
+            f"the GPU works for {duration(fit.seconds, 2)} of a call's {duration(point.seconds, 2)}, and then waits"
+        )
+        advice = "Replay the launches from a CUDA graph, or give each more work"
+        yield Cause("overhead", point.seconds / fit.seconds, f"{evidence} for the next launch", advice)
+    elif fit.overhead:
+        what = plural(launches, "call" if fit.rates.cpu else "launch")
+        evidence = f"starting {what} takes about {percent(min(fit.overhead / fit.seconds, 1))} of the time"
+        batched = replace(fit.demand, batches=min(fit.demand.batches, len(fit.demand.operations) + 1))
+        yield Cause("overhead", point.seconds / fit.kernel(batched), evidence, "Batch: give fewer calls more data each")
+
+
+def _threads(fit: Fit) -> Iterator[Cause]:
+    """All of the time but that of launches is shared out, as far as the bandwidth of all threads allows."""
+    point, whole = fit.point, Rates(fit.rates.whole, None)
+    if not (point.threads and (most := whole.roof.threads)) or (busy := point.concurrency or point.threads) >= most:
+        return
+    speedup = whole.speedup / fit.rates.speedup * min(point.threads, most) / busy
+    together = costs(fit.demand, whole)
+    shared = max((fit.seconds - fit.overhead) / speedup, (together.memory + together.passes) * min(fit.stretch, 1))
+    starting = fit.demand.launches * whole.roof.overheads.get("threads", 0) * (point.threads == 1)
+    evidence = f"it keeps {busy:.2g} of {most} threads at work"
+    if shared > WORTH * (fit.seconds - fit.overhead) / speedup:
+        evidence += ", and on all of them bandwidth would bind"
+    advice = (
+        "Run it in parallel" if busy > 0.9 * point.threads else "Share the work out evenly, and leave less of it serial"
+    )
+    yield Cause("threads", fit.gain(shared + fit.overhead + starting), evidence, advice)
+
+
+def _unexplained(fit: Fit, demand: Demand) -> Cause:
+    """It also says what the costs leave out."""
+    rates, profile = fit.rates, fit.point.profile
+    expected = fit.work + fit.overhead + demand.paging
+    evidence = [f"at the probed rates it would take {duration(expected, 2)}"]
+    functions = {one for one in demand.operations if is_function(one)}
+    if names := sorted({one.name for one in functions if not function_rate(one, rates)}):
+        evidence.append(f"this roof has no rate for {listed(names)}")
+    if names := sorted({one.name for one in functions - {*fit.demand.operations}}):
+        evidence.append(f"its {listed(names)} beats the probed one, so its cost is unknown")
+    if demand.used and not demand.mix and rates.whole.curves and costs(demand, rates).memory == fit.work:
+        reading = quantity(rates.bandwidth(demand.size, Mix(0)), "B/s", 2)
+        evidence.append(f"its mix of reads and writes is unknown, and reads alone reach {reading}")
+    elif any(one.name == UNKNOWN for one in demand.operations) and rates.ceiling(demand.dtype, "FMA and add"):
+        evidence.append(f"FMAs alone reach {quantity(rates.ceiling(demand.dtype, 'FMA') or 0, 'FLOP/s', 2)}")
+    if rates.cpu and (accessed := demand.accessed).total > 2 * demand.moved and demand.size:
+        seconds, level = (
+            accessed.total / rates.bandwidth(demand.size, bounds.mix_of(accessed)),
+            rates.roof.level(demand.size),
+        )
+        if fit.work * WORTH < seconds < DISPROVED * fit.seconds:
+            evidence.append(f"if every load and store went to {level}, as in repeated passes, {duration(seconds, 2)}")
+    advice = "" if profile and profile.launches else "Leave out flops= or bytes=, so that it is counted, to learn more"
+    return Cause("unexplained", fit.gain(expected), "; ".join(evidence), advice if fit.point.samples else "")

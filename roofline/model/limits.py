@@ -1,10 +1,13 @@
 """What the probes found on one device."""
 
+import functools
 import math
 import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
+
+from roofline.model.curves import MIXES, Curves
 
 MEMORY = "DRAM"  # the outermost level of any device, a GPU's HBM included
 PRECISIONS = ("float32", "float64")
@@ -33,7 +36,7 @@ class Ceiling:
         return self.level in ALL_PRECISIONS
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Limits:
     """The limits of one device: the best over access mixes and thread counts."""
 
@@ -52,10 +55,11 @@ class Limits:
     versions: dict[str, str] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
     # Results a second of the operations that set no peak, such as Ceiling("sin", "float32", 2e9). They are named as in
-    # a `Profile`: "divide", "sqrt", "exp", "log", "sin" and so on. A CPU also has forms such as "sin (scalar)".
+    # a `Profile`: "divide", "sqrt", "exp", "log", "sin" and so on. On a CPU those are NumPy's loops, as is "sum",
+    # and compiled ones have forms: "sin (scalar)", "divide (vector)" and "add (serial)".
     operations: tuple[Ceiling, ...] = ()
-    # Seconds. "launch" is what the host takes to start an array operation or kernel that has nothing to do, and
-    # "kernel" what a GPU takes for one that is replayed from a graph.
+    # Seconds. "launch" is what the host takes to start an array operation or kernel that has nothing to do, "kernel"
+    # what a GPU takes for one that is replayed from a graph, and "threads" what a CPU takes to fork and join.
     overheads: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -84,14 +88,44 @@ class Limits:
 
     def one_thread(self) -> Self:
         """The roof of a single thread, if that was measured at every level, and otherwise this one."""
+        return self.on(1)
+
+    def on(self, threads: int | None) -> Self:
+        """The roof of fewer threads: at most that many times the roof of one. It is this one if that is unknown."""
+        if threads is None or threads >= (self.threads or math.inf):
+            return self
+        if threads not in self._fewer:
+            self._fewer[threads] = self._scaled(threads)
+        return self._fewer[threads]
+
+    @functools.cached_property
+    def _fewer(self) -> dict[int, Self]:
+        return {}
+
+    def _scaled(self, threads: int) -> Self:
         own = [c for c in self.ceilings if c.threads == 1]
         if {c.level for c in own} != {*self.bandwidth, *self.peak}:
             return self
-        top = self.over(own)
-        capacity = self.capacity_one_thread or self.capacity
-        return replace(
-            self, bandwidth=top.bandwidth, peak=top.peak, ceilings=top.ceilings, capacity=capacity, threads=1
+        top = self.over(
+            replace(c, rate=min(threads * c.rate, (self.best(c.level, c.name) or c).rate), threads=threads) for c in own
         )
+        one = self.capacity_one_thread or self.capacity
+        capacity = {level: min(threads * size, self.capacity.get(level, size)) for level, size in one.items()}
+        return replace(
+            self, bandwidth=top.bandwidth, peak=top.peak, ceilings=top.ceilings, capacity=capacity, threads=threads
+        )
+
+    @functools.cached_property
+    def curves(self) -> dict[int | None, Curves]:
+        """Bandwidth against working set for each thread count, or nothing if there is no sweep of every mix."""
+        if not {c.kernel for c in self.sweep} >= {*MIXES}:
+            return {}
+        samples: dict[int | None, list[tuple[str, float, float]]] = {}
+        for c in self.sweep + self.ceilings:
+            if c.working_set and not c.is_peak and (c.threads or 0) <= (self.threads or math.inf):
+                samples.setdefault(c.threads, []).append((c.kernel, c.working_set, c.rate))
+        capacity: dict[int | None, dict[str, int]] = {1: self.capacity_one_thread or self.capacity}
+        return {n: Curves(found, capacity.get(n, self.capacity).values()) for n, found in samples.items()}
 
     def level(self, working_set: float | None) -> str:
         """The innermost level that holds `working_set` bytes."""

@@ -1,14 +1,15 @@
 """One measurement of a kernel."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from roofline.model.printing import as_html, as_text, duration, known_digits, plural, printable, quantity, rounded
 from roofline.profile import Profile
 
 NOISY = 0.2  # a spread above this earns a remark
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Point:
     """One call of a kernel: its time, and the work that it does."""
 
@@ -21,12 +22,13 @@ class Point:
     device: str | None = None
     threads: int | None = None  # CPU threads at work; if unknown, the point is judged against the whole device
     spread: float = 0.0
-    profile: Profile | None = field(default=None, repr=False)  # if it was counted
+    profile: Profile | None = None  # if it was counted
     device_seconds: float | None = None  # the part of a call for which a GPU works
     concurrency: float | None = None  # CPU time over elapsed time: below `threads` if some of them wait
     cold: bool = False  # whether the caches were emptied before each call, so that DRAM is its level
     remarks: tuple[str, ...] = ()  # on how it was measured; its verdict passes them on
-    samples: tuple[float, ...] = field(default=(), repr=False)  # seconds per call; `seconds` is their median
+    samples: tuple[float, ...] = ()  # seconds per call; `seconds` is their median
+    paging: float = 0.0  # the share of its time that page faults take
 
     def __post_init__(self) -> None:
         for name in "flops", "bytes", "seconds":
@@ -53,3 +55,54 @@ class Point:
     def performance(self) -> float:
         """Flops per second."""
         return self.flops / self.seconds
+
+    @property
+    def digits(self) -> int:
+        """How many of its time are known."""
+        return known_digits(self.spread)
+
+    @property
+    def speed(self) -> str:
+        """Its time and rates in words."""
+        text = f"{duration(self.seconds, self.digits)} a {'cold ' * self.cold}call"
+        if self.threads:
+            text += f" on {plural(self.threads, 'thread')}"
+        text += f": {self._rates(self.seconds)}"
+        if self.device_seconds and self.device_seconds < 0.9 * self.seconds:
+            text += (
+                f"; {duration(self.device_seconds, max(self.digits, 2))} on the GPU: {self._rates(self.device_seconds)}"
+            )
+        return text + "."
+
+    def _rates(self, seconds: float) -> str:
+        flops = "FLOP/s as executed" if self.executed else "FLOP/s"
+        pairs = (self.bytes, "B/s"), (self.flops, flops)
+        return " and ".join(quantity(work / seconds, unit, self.digits) for work, unit in pairs if work)
+
+    @property
+    def executed(self) -> bool:
+        """Whether its flops are those that compiled code executed, which may be more than the useful ones."""
+        if not (self.profile and self.profile.executed):
+            return False
+        return math.isclose(self.flops, sum(one.flops for one in self.profile.operations), rel_tol=1e-3)
+
+    def _rows(self) -> list[list[str]]:
+        cells = {
+            "Flops": quantity(self.flops, "FLOP"),
+            "Bytes": quantity(self.bytes, "B"),
+            "Intensity": self.bytes and f"{rounded(self.intensity, 3):,g} FLOP/B",
+            "Working set": self.working_set and quantity(self.working_set, "B"),
+            "Precision": self.dtype,
+            "Device": self.device,
+            "Spread": self.spread and f"{self.spread:.1%}",
+        }
+        return [[name for name, cell in cells.items() if cell], [str(cell) for cell in cells.values() if cell]]
+
+    def __str__(self) -> str:
+        return as_text(f"{self.name}: {self.speed}", self._rows(), self.remarks)
+
+    def __repr__(self) -> str:
+        return printable(f"<Point {self.name!r}, {self.speed[:-1]}>")
+
+    def _repr_html_(self) -> str:
+        return as_html(f"{self.name}: {self.speed}", self._rows(), self.remarks)

@@ -3,71 +3,120 @@
 import itertools
 from dataclasses import dataclass
 
-from roofline.model.causes import Cause
-from roofline.model.limits import ALL_PRECISIONS, MEMORY, PRECISIONS, Limits
+from roofline.model import bounds, causes
+from roofline.model.bounds import Bound
+from roofline.model.causes import DISPROVED, Cause
+from roofline.model.demand import demand_of
+from roofline.model.limits import ALL_PRECISIONS, MEMORY, Limits
 from roofline.model.point import NOISY, Point
-from roofline.model.printing import quantity
+from roofline.model.printing import as_html, as_text, percent, plural, printable, quantity, times
+from roofline.model.rates import Rates
+
+UNITS = {"bandwidth": "B/s", "peak": "FLOP/s", "rate": "/s"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Verdict:
     point: Point
-    roof: str  # the one that binds: a memory level or a precision
-    limit: float  # its height, in bytes/s or flop/s
+    roof: str  # the one that binds: a memory level, a precision or a function
+    limit: float  # its height for this kernel, in bytes, flops or results a second
     share: float  # of that limit; never clipped
-    fault: str = ""  # why the share cannot be believed, if it is above 1
+    fault: str = ""  # why the share cannot be believed, if it is above all that was probed
     remarks: tuple[str, ...] = ()
     causes: tuple[Cause, ...] = ()  # largest first
-
-    @property
-    def bound(self) -> str:
-        return "compute" if self.roof in ALL_PRECISIONS else "memory"
+    bound: str = "memory"  # or "compute"
+    roof_remarks: tuple[str, ...] = ()  # those of `remarks` that are passed on from the roof
 
     @property
     def gain(self) -> float:
-        """The most that it could speed up without doing fewer flops or moving fewer bytes."""
+        """The most that it could speed up on the same threads, without doing fewer flops or moving fewer lines."""
         return 1 / self.share
 
+    @property
+    def summary(self) -> str:
+        what = "bandwidth" if self.bound == "memory" else "peak" if self.roof in ALL_PRECISIONS else "rate"
+        head = f"{percent(self.share)} of the {self.roof} {what} ({quantity(self.limit, UNITS[what])})"
+        if self.fault:
+            return f"{head}; {self.fault}"
+        return f"{head}, which leaves {times(self.gain)}" if self.gain >= 1.05 else f"{head}, so it is at that roof"
+
     def __str__(self) -> str:
-        what, unit = ("peak", "FLOP/s") if self.bound == "compute" else ("bandwidth", "B/s")
-        outlook = self.fault or f"it could be at most {self.gain:.2f}x as fast"
-        share = f"{self.share:.0%}" if self.share >= 0.1 else f"{self.share:.1%}"
-        head = f"{self.point.name}: {share} of the {self.roof} {what} ({quantity(self.limit, unit)})"
-        return "; ".join((head, outlook, *self.remarks))
+        lines = self.point.speed, *map(str, self.causes), *map(_sentence, self.remarks)
+        return as_text(f"{self.point.name}: {self.summary}", notes=lines)
+
+    def __repr__(self) -> str:
+        found = "".join(f"; {cause.kind} {times(cause.gain)}" for cause in self.causes[:3])
+        return printable(f"<Verdict on {self.point.name!r}: {percent(self.share)} of {self.roof}{found}>")
+
+    def _repr_html_(self) -> str:
+        rows = [(cause.kind, times(cause.gain), cause.evidence, cause.mend) for cause in self.causes]
+        table = [("Cause", "Gain", "Evidence", "Mend"), *rows] if rows else []
+        return as_html(f"{self.point.name}: {self.summary}", table, map(_sentence, self.remarks), self.point.speed)
+
+
+def _sentence(remark: str) -> str:
+    return f"Note: {remark.removesuffix('.')}."
 
 
 def judge(limits: Limits, point: Point) -> Verdict:
-    """Which roof binds `point`, its share of that roof, and the most that it could gain."""
+    if not isinstance(point, Point):
+        raise ValueError(f"a verdict is on a point from `measure`, not on a {type(point).__name__}")
     if point.device and limits.device and point.device != limits.device:
         raise ValueError(f"{point.name!r} ran on the {point.device}, but this roof is that of a {limits.device}")
-    roof = limits.one_thread() if point.threads == 1 else limits
-    level = roof.level(None if point.cold else point.working_set)
-    shares = {level: point.bandwidth / roof.bandwidth[level]}
-    remarks = list(point.remarks)
-    precision = point.dtype or max(roof.peak.keys() & PRECISIONS, key=roof.peak.__getitem__, default="flop")
-    if precision in roof.peak:
-        shares[precision] = point.performance / roof.peak[precision]
-    elif not point.bytes:
-        raise ValueError(f"{point.name!r} moves no bytes, and this roof has no {precision} peak to judge it by")
-    elif point.flops:
-        remarks.append(f"this roof has no {precision} peak, so only bandwidth is judged")
+    rates = Rates(limits, point.threads)
+    demand = demand_of(point, rates.roof)
+    useful = demand.with_flops(point.flops)
+    memory, peak = bounds.memory(useful, rates), bounds.arithmetic(useful, rates)
+    function = bounds.functions(useful, rates)
+    if function and function.seconds > DISPROVED * point.seconds:
+        function = None  # this is a faster version of it than the probed ones
+    remarks = [*point.remarks, *_remarks(point, memory, rates)]
+    if point.flops and not peak:
+        if not point.bytes:
+            raise ValueError(
+                f"{point.name!r} moves no bytes, and this roof has no {point.dtype or 'flop'} peak to judge it by"
+            )
+        remarks.insert(0, f"this roof has no {point.dtype or 'flop'} peak, so only bandwidth is judged")
+    binding = max(filter(None, (memory, peak, function)), key=lambda bound: bound.seconds)
+    share, fault = binding.seconds / point.seconds, ""
+    if share > 1 + 1e-9:
+        best = max(rates.bandwidth(demand.size), rates.roof.bandwidth[memory.roof]) if binding is memory else None
+        excess = binding.work / point.seconds / (best or rates.roof.peak.get(binding.roof, float("inf")))
+        fault = _fault(rates.roof, point, binding.roof, excess) if excess > 1 + 1e-9 else ""
+    found = () if fault else causes.find(point, demand, rates)
     if point.spread > NOISY:
-        remarks.append(f"its times spread by {point.spread:.0%}, so something else was using the machine")
-    binding = max(shares, key=shares.__getitem__)
-    fault = _fault(roof, point, binding, shares[binding]) if shares[binding] > 1 + 1e-9 else ""
-    return Verdict(point, binding, (roof.bandwidth | roof.peak)[binding], shares[binding], fault, tuple(remarks))
+        launches = any(cause.kind == "overhead" and cause.gain > 2 for cause in found)
+        why = "as those of launches do" if launches else "so something else was using the machine"
+        remarks.append(f"its times spread by {point.spread:.0%}, {why}")
+    bound = "memory" if binding is memory else "compute"
+    limit = float(f"{binding.work / binding.seconds:.15g}")
+    return Verdict(point, binding.roof, limit, share, fault, (*remarks, *limits.remarks), found, bound, limits.remarks)
 
 
-def _fault(limits: Limits, point: Point, level: str, share: float) -> str:
+def _remarks(point: Point, memory: Bound, rates: Rates) -> list[str]:
+    remarks = []
+    if memory.work > 1.1 * point.bytes:
+        rate = quantity(memory.work / point.seconds, "B/s", point.digits)
+        remarks.append(
+            f"bandwidth is judged in whole {'cache lines' if rates.cpu else 'sectors'}, which move at {rate}"
+        )
+    if point.threads and (threads := rates.roof.threads) and point.threads != threads:
+        remarks.append(f"it ran on {plural(point.threads, 'thread')}, but the roof is that of {threads}")
+    return remarks
+
+
+def _fault(roof: Limits, point: Point, level: str, share: float) -> str:
     """The likeliest reason why `point` seems to beat the roof."""
-    ceiling, inside = limits.best(level), itertools.takewhile(level.__ne__, limits.bandwidth)
-    inner = max(limits.capacity.keys() & inside, key=limits.capacity.__getitem__, default=None)
+    ceiling, inside = roof.best(level), itertools.takewhile(level.__ne__, roof.bandwidth)
+    inner = max(roof.capacity.keys() & inside, key=roof.capacity.__getitem__, default=None)
     if share - 1 < point.spread + (ceiling.spread if ceiling else 0):
         cause = "the excess is within the spread of the two measurements"
     elif level == MEMORY and not (point.working_set and inner):
         cause = "its data may fit in a cache, which cannot be told without its working set and the cache sizes"
-    elif level in limits.bandwidth and inner and (point.working_set or 0) < 4 * limits.capacity[inner]:
+    elif level in roof.bandwidth and inner and (point.working_set or 0) < 4 * roof.capacity[inner]:
         cause = f"its working set is under four times the {inner} cache, so part of it stays there"
+    elif level == "float32" and roof.device == "gpu":
+        cause = 'if it runs on tensor cores, give dtype="tf32"; otherwise check its counts and its timer'
     else:
         cause = "check its counts, that its timer waits for the work, and that the roof is this machine's as it is now"
     return f"above the roof, a measuring fault: {cause}"

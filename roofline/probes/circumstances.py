@@ -92,7 +92,9 @@ def _narrow_blas(roof: Roof) -> Iterator[str]:
     if not (gemm and fma and bits):
         return
     names = " ".join(roof.versions.get(library, "") for library in ("openblas", "blis")).split()
-    known = [(width, name) for width, kernels in BLAS_KERNELS.items() for name in names if name.lower() in kernels.split()]
+    known = [
+        (width, name) for width, kernels in BLAS_KERNELS.items() for name in names if name.lower() in kernels.split()
+    ]
     reach = f"GEMM reaches {gemm.rate / fma.rate:.0%} of the FMA peak"
     if known and min(known)[0] < bits:
         width, name = min(known)

@@ -11,27 +11,44 @@ from roofline.model import PRECISIONS, Ceiling
 from roofline.timing import interleave
 from roofline.workload import Job, WrongResult
 
-# Through NumPy's loops, which use vectors where it has them; the first also one value at a time, as compiled code does.
-SCALAR = ("divide", "sqrt", "exp", "log", "sin", "cos", "tanh", "arctan2", "power")
-LIBRARY = (*SCALAR, "exp2", "expm1", "log2", "log10", "log1p", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh")
+# Functions in compiled loops, on whole vectors and one value at a time, and in NumPy's loops.
+VECTOR = ("divide", "sqrt")
+SCALAR = (*VECTOR, "exp", "log", "sin", "cos", "tanh", "arctan2", "power")
+LIBRARY: tuple[str, ...] = (
+    *SCALAR,
+    "exp2",
+    "expm1",
+    "log2",
+    "log10",
+    "log1p",
+    "tan",
+    "arcsin",
+    "arccos",
+    "arctan",
+    "sinh",
+    "cosh",
+)
 LIBRARY += ("arcsinh", "arctanh", "cbrt", "hypot", "remainder")
 SIZE = 96 << 10  # bytes of an array: well within L2, and enough to hide the cost of a call
 SECOND = 1.3  # the second argument of a function that takes two
 STRIDE = 2
+LOOPS = [(name, "vector") for name in VECTOR] + [(name, "scalar") for name in SCALAR]
 
 
 def operation_jobs() -> dict[tuple[str, str], Job]:
     """By name and precision. Each result is a flop."""
     jobs = {}
+    run: Callable[[], object]
     for dtype in PRECISIONS:
         x = np.random.default_rng(0).uniform(0.2, 0.8, SIZE // np.dtype(dtype).itemsize).astype(dtype)
-        y, some = np.empty_like(x), x[::STRIDE]
+        y = np.empty_like(x)
         for name in LIBRARY:
             run = functools.partial(getattr(np, name), *_arguments(name, x), out=y)
             jobs[name, dtype] = _job(name, run, x, y, functools.partial(_exact, name, x))
-        for which, name in enumerate(SCALAR):
-            run = cpu().bind(_source(dtype), "evaluate", x, y, which, STRIDE, some.size, threads=1)
-            jobs[f"{name} (scalar)", dtype] = _job(name, run, some, y[::STRIDE], functools.partial(_exact, name, some))
+        for which, (name, form) in enumerate(LOOPS):
+            used, made = (x, y) if form == "vector" else (x[::STRIDE], y[::STRIDE])
+            run = cpu().bind(_source(dtype), "evaluate", x, y, which, STRIDE, used.size, threads=1)
+            jobs[f"{name} ({form})", dtype] = _job(name, run, used, made, functools.partial(_exact, name, used))
         run = cpu().bind(_source(dtype), "evaluate", x, y, -1, 1, x.size, threads=1)
         total = functools.partial(np.sum, x, dtype=np.float64)
         jobs["add (serial)", dtype] = _job("serial sum", run, x, y[:1], total)
@@ -80,8 +97,9 @@ def _job(name: str, run: Callable[[], object], x: np.ndarray, y: np.ndarray, exa
 @functools.cache
 def _source(dtype: str) -> str:
     lines = []
-    for which, name in enumerate(SCALAR):
-        arguments = ["x[i * stride]", f"np.{dtype}({SECOND})"][: getattr(np, name).nin]
+    for which, (name, form) in enumerate(LOOPS):
+        index = "i" if form == "vector" else "i * stride"
+        arguments = [f"x[{index}]", f"np.{dtype}({SECOND})"][: getattr(np, name).nin]
         lines += [f"elif which == {which}:", "    for i in range(n):"]
-        lines.append(f"        y[i * stride] = np.{name}({', '.join(arguments)})")
+        lines.append(f"        y[{index}] = np.{name}({', '.join(arguments)})")
     return render(__file__, "scalars.py.in", loops=indent(lines))

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from roofline.report.sheets import duration
+from roofline.model.printing import duration
 from roofline.report.summary import Table
 
 COLUMNS = ["Case", "Before", "After", "GB/s before", "GB/s after", "Speed", "Noise", "Verdict"]

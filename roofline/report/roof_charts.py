@@ -48,7 +48,8 @@ def rooflines(sheet: Sheet, overlays: Sequence[Overlay]) -> Iterator[Chart]:
         ("roofline-cache-aware", "Cache-aware roofline", "A point is judged by the level that holds its data.", True),
     ):
         named = {point: point.name for point in sheet.points} | ({} if cache_aware else labels) | landmarks
-        panel = Roofline(sheet.roof, groups, named, cache_aware, ladders=[overlay.ladder for overlay in overlays])
+        ladders = [overlay.ladder for overlay in overlays]
+        panel = Roofline(sheet.roof, groups, named, cache_aware, ladders=ladders, marked=sheet.points)
         yield Chart(name, heading, " ".join([caption, *captions]), [panel])
     if sheet.roof.sweep:
         yield _sweep(sheet.roof)

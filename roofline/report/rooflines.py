@@ -9,7 +9,8 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 
-from roofline.model import MEMORY, Point, Roof, quantity
+from roofline.model import MEMORY, PRECISIONS, Point, Roof, quantity
+from roofline.model.printing import plural, printable
 from roofline.report.labels import Labels, in_margin, make_margin
 from roofline.report.panels import Series, add_tips
 from roofline.report.sheets import judge, tip
@@ -46,6 +47,13 @@ class Roofline:
     ceilings: Mapping[str, float] = field(default_factory=dict)  # more peaks, in flop/s
     ladders: Sequence[Sequence[Point]] = ()  # the points of each are joined by arrows
     title: str = ""
+    marked: Sequence[Point] = ()  # each gets a bar at the roof that its verdict is against
+
+    @property
+    def drawn(self) -> Roof:
+        """The roof of as many threads as the points ran on, if they agree."""
+        counts = {point.threads for points in self.groups.values() for point in points}
+        return self.roof.on(counts.pop()) if len(counts) == 1 else self.roof
 
     @property
     def series(self) -> list[Series]:
@@ -55,10 +63,11 @@ class Roofline:
         return 0.85, 4.2
 
     def limits(self) -> list[Limit]:
-        roof, found = self.roof, []
+        roof, found = self.drawn, []
         outermost = list(roof.bandwidth)[-1]
         used = {point.dtype for points in self.groups.values() for point in points}
-        precisions = [name for name in roof.peak if name in used or None in used or self.cache_aware] or list(roof.peak)
+        used |= {*PRECISIONS} if None in used or self.cache_aware or not used & roof.peak.keys() else set()
+        precisions = [name for name in roof.peak if name in used]
         rates = {level: rate for level, rate in roof.bandwidth.items() if self.cache_aware or level == outermost}
         for level, rate in (rates | {name: roof.peak[name] for name in precisions}).items():
             sloped, best = level in rates, roof.best(level)
@@ -71,7 +80,8 @@ class Roofline:
             own = next((label for name, label in named.items() if best is roof.best(level, name)), None)
             kernel = (own or best.kernel) if best else "" if sloped else "peak"
             found.append(Limit(own if own and not sloped else f"{place} {kernel}".strip(), rate, sloped, True))
-            for name, label in (named | ({"add": f"{level} add"} if self.cache_aware and not sloped else {})).items():
+            lower = () if sloped else ("FMA", "add") if self.cache_aware else ("FMA",)
+            for name, label in (named | {name: f"{level} {name}" for name in lower}).items():
                 if (ceiling := roof.best(level, name)) and ceiling is not best:
                     found.append(Limit(label, ceiling.rate, sloped, False))
         return found + [Limit(name, rate, False, False) for name, rate in self.ceilings.items()]
@@ -79,7 +89,11 @@ class Roofline:
     def draw(self, ax: Axes, style_of: Mapping[str, Style], hover: bool) -> None:
         points = [point for group in self.groups.values() for point in group]
         limits = self.limits()
-        self._frame(ax, limits, [_place(point) for point in points if _drawable(point)])
+        verdicts = [
+            verdict for point in filter(_drawable, self.marked[:MOST_LABELS]) if (verdict := judge(self.roof, point))
+        ]
+        bars = [(_place(v.point), (v.point.intensity, v.point.performance * v.gain / GIGA)) for v in verdicts]
+        self._frame(ax, limits, [_place(point) for point in points if _drawable(point)] + [bar for _, bar in bars])
         make_margin(ax, [limit.label for limit in limits if not limit.sloped])
         labels, (left, right), (bottom, top) = Labels(ax), ax.get_xlim(), ax.get_ylim()
         steepest = max(limit.rate for limit in limits if limit.sloped) / GIGA
@@ -93,6 +107,22 @@ class Roofline:
             weight, dashes = (1.2, "-") if limit.main else (0.8, "--")
             ax.plot(*zip(*ends[limit], strict=True), color=limit.colour, linewidth=weight, linestyle=dashes)
             labels.avoid_line(*ends[limit])
+        for place, bar in bars:
+            ax.plot(
+                *zip(place, bar, strict=True),
+                ":_",
+                color=GREY,
+                linewidth=0.8,
+                markevery=[1],
+                markersize=9,
+                mew=1.4,
+                mec=INK,
+            )
+            labels.avoid_line(place, bar)
+        if bars:
+            labels.note("Bar: the roof for that kernel's threads, working set and mix")
+        if (drawn := self.drawn) is not self.roof:
+            labels.note(f"The roofs are those of {plural(drawn.threads or 1, 'thread')}")
         for name, group in self.groups.items():
             self._mark(ax, [point for point in group if _drawable(point)], style_of[name], labels, hover)
         for low, high in (pair for ladder in self.ladders for pair in itertools.pairwise(ladder)):
@@ -125,8 +155,10 @@ class Roofline:
     def _mark(self, ax: Axes, points: list[Point], style: Style, labels: Labels, hover: bool) -> None:
         if not points:
             return
-        places, outermost = np.array([_place(point) for point in points]), list(self.roof.bandwidth)[-1]
-        cached = np.array([self.roof.level(point.working_set) != outermost for point in points])
+        places, cached = (
+            np.array([_place(point) for point in points]),
+            np.array([self._cached(point) for point in points]),
+        )
         for chosen, face in (cached, "white"), (~cached, style["color"]):
             if chosen.any():
                 ax.plot(*places[chosen].T, linestyle="none", markersize=5.5, markerfacecolor=face, zorder=4, **style)
@@ -134,12 +166,15 @@ class Roofline:
         if hover:
             add_tips(ax, places[:, 0], places[:, 1], [tip(point, judge(self.roof, point)) for point in points])
 
+    def _cached(self, point: Point) -> bool:
+        roof = self.roof.on(point.threads)
+        return not point.cold and roof.level(point.working_set) != roof.level(None)
+
     def _name_points(self, ax: Axes, labels: Labels, points: list[Point]) -> None:
         """Label what there is room for, and say in a corner what was left out."""
-        outermost = list(self.roof.bandwidth)[-1]
         if hidden := [point.name for point in points if not _drawable(point)]:
             labels.note(f"Not shown, having no flops or no bytes: {_short(', '.join(hidden))}")
-        if any(self.roof.level(point.working_set) != outermost for point in points):
+        if any(map(self._cached, points)):
             labels.note("Hollow: the data fits in cache")
         if not self.roof.peak:
             labels.note("This roof gives bandwidth only, and no peak")
@@ -158,7 +193,7 @@ def _place(point: Point) -> tuple[float, float]:
 
 
 def _short(text: str) -> str:
-    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    text = printable(text)
     return text if len(text) <= 40 else text[:39] + "…"
 
 
@@ -170,7 +205,7 @@ def plot(points: Iterable[Point] | Point, roof: Roof, ax: Axes | None = None, ca
     for point in points:
         judge(roof, point)  # refuses a point of another device
     with matplotlib.rc_context(RC):
-        panel = Roofline(roof, {"": points}, {point: point.name for point in points}, cache_aware)
+        panel = Roofline(roof, {"": points}, {point: point.name for point in points}, cache_aware, marked=points)
         if ax is None:
             from matplotlib import pyplot
 

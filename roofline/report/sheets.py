@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from roofline.model import Point, Roof, Verdict
+from roofline.model.printing import duration, times
 from roofline.point_files import read_points
 from roofline.profile import Profile
 from roofline.report.study import Function, Study, registered, resolve
@@ -17,6 +18,7 @@ from roofline.runner import results
 from roofline.runner.journal import SUFFIX
 from roofline.runner.results import Results
 from roofline.runner.selection import Selection, newest
+from roofline.workload import FOUND
 
 SAVED_ROOF = "roof*.json"
 
@@ -88,7 +90,7 @@ class View:
 
 
 def _point(row: Any) -> Point:
-    names = "working_set", "dtype", "threads", "spread", "device_seconds", "profile"
+    names = "working_set", "dtype", "threads", "spread", "profile", *FOUND
     known: dict[str, Any] = {name: value for name in names if pd.notna(value := getattr(row, name, None))}
     known |= {
         name: read(known[name]) for name, read in (("threads", int), ("profile", Profile.from_json)) if name in known
@@ -106,13 +108,11 @@ def tip(point: Point, verdict: Verdict | None) -> str:
         f"{point.bandwidth / 1e9:,.4g} GB/s, {point.performance / 1e9:,.5g} GFLOP/s, {point.intensity:.3g} FLOP/byte"
     )
     lines = [point.name, f"{duration(point.seconds)}, spread {point.spread:.0%}", rates]
-    return "\n".join([*lines, str(verdict).removeprefix(f"{point.name}: ")] if verdict else lines)
+    return "\n".join([*lines, verdict.summary, reasons(verdict)] if verdict else lines).strip()
 
 
-def duration(seconds: float) -> str:
-    seconds = float(f"{seconds:.3g}")
-    scale, unit = next((pair for pair in [(1, "s"), (1e-3, "ms"), (1e-6, "µs")] if seconds >= pair[0]), (1e-9, "ns"))
-    return f"{seconds / scale:,.4g} {unit}"
+def reasons(verdict: Verdict) -> str:
+    return ", ".join(f"{cause.kind} {times(cause.gain)}" for cause in verdict.causes)
 
 
 def gather(

@@ -11,10 +11,11 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from roofline.model import NOISY, Point, Verdict, quantity
-from roofline.report.sheets import Sheet, duration, judge
+from roofline.model.printing import duration, times
+from roofline.report.sheets import Sheet, judge, reasons
 from roofline.report.study import resolve
 
-COLUMNS = ["Case", "Time", "GB/s", "GFLOP/s", "FLOP/byte", "Roof", "Share", "Gain", "Remarks"]
+COLUMNS = ["Case", "Time", "GB/s", "GFLOP/s", "FLOP/byte", "Roof", "Share", "Gain", "Causes", "Remarks"]
 BRIEF = ["Case", "Speed", "GB/s", "GFLOP/s", "FLOP/B", "Roof", "Share", "Note"]  # fits 80 columns
 MOST_NAMED = 2  # of the cases that were skipped for one reason
 
@@ -75,12 +76,13 @@ def facts(sheet: Sheet) -> dict[str, str]:
 def _cells(name: str, point: Point, verdict: Verdict | None, brief: bool = False) -> list[str]:
     rates = f"{point.bandwidth / 1e9:,.1f}", f"{point.performance / 1e9:,.1f}", f"{float(f'{point.intensity:.3g}'):,g}"
     if verdict is None:
-        return [name, duration(point.seconds), *rates, *[""] * (3 if brief else 4)]
+        return [name, duration(point.seconds), *rates, *[""] * (3 if brief else 5)]
     cells = [name, duration(point.seconds), *rates, verdict.roof, f"{verdict.share:.{int(verdict.share < 0.1)}%}"]
     if brief:
         return [*cells, "above roof" if verdict.fault else "noisy" if point.spread > NOISY else ""]
-    gain = "" if verdict.fault else f"{verdict.gain:,.{2 * (verdict.gain < 10)}f}×"
-    return [*cells, gain, "; ".join(filter(None, (verdict.fault, *verdict.remarks)))]
+    remarks = (remark for remark in verdict.remarks if remark not in verdict.roof_remarks)  # the page gives those once
+    gain = "" if verdict.fault else times(verdict.gain)
+    return [*cells, gain, reasons(verdict), "; ".join(filter(None, (verdict.fault, *remarks)))]
 
 
 def verdicts(sheet: Sheet) -> list[Table]:

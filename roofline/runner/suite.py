@@ -26,7 +26,7 @@ from roofline.model import MEMORY, Point, Roof
 from roofline.roof_files import from_dict, to_dict
 from roofline.runner import journal
 from roofline.timing import Timing, interleave
-from roofline.workload import Job, Skip, Workload, device_of
+from roofline.workload import FOUND, Job, Skip, Workload, device_of
 
 Record = dict[str, Any]
 FOLDERS = re.compile(r"(?<![\w.])/(?:[^/\s'\"]+/)+")
@@ -157,7 +157,7 @@ def _figures(name: str, job: Job, timing: Timing) -> Record:
         **{key: getattr(job, key) for key in counts},
         "details": dict(job.details),
         **({"profile": job.profile.to_json()} if job.profile else {}),
-        **({"device_seconds": job.device_seconds} if job.device_seconds else {}),
+        **{key: value for key in FOUND if (value := getattr(job, key))},
     }
 
 

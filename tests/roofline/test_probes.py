@@ -125,7 +125,7 @@ def imagined(monkeypatch):
     """Runs `probe` on a machine of 8 cores whose speeds are made up, and whose listed caches are given."""
 
     def rate(name, size, threads, hidden_siblings):
-        if name in ("FMA", "add", "GEMM"):
+        if name in ("FMA", "add", "FMA and add", "GEMM"):
             return 1e11 * (max(1, threads / 2) if hidden_siblings else threads)
         for each, speed in (32 * KIB * threads, 200e9), (MIB * threads, 90e9), (64 * MIB, 30e9):
             if size <= each:
@@ -148,6 +148,7 @@ def imagined(monkeypatch):
             "arena": lambda *args: None,
             "stream_job": lambda _, name, size, threads, **options: job(name, size, threads),
             "chain_job": lambda _, name, dtype, threads: job(name, 0, threads),
+            "probe_operations": lambda *args: ((), {}),
             "gemm_job": lambda _, dtype, threads: job("GEMM", 0, threads),
             "interleave": lambda calls, *args, **options: dict.fromkeys(calls, Timing(samples)),
         }.items():

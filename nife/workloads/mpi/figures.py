@@ -7,9 +7,10 @@ import pandas as pd
 from nife.workloads.solver.figures import RATE
 from roofline import scaling
 from roofline.model import quantity
+from roofline.model.printing import duration
 from roofline.report.panels import Chart, Lines, Series
 from roofline.report.series import GIGA, MEGA, lines, split, word
-from roofline.report.sheets import View, duration
+from roofline.report.sheets import View
 from roofline.report.summary import Table
 from roofline.scaling import Link, Step
 

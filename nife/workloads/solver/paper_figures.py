@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from nife.workloads.solver.figures import SIZE
+from roofline.model.printing import duration
 from roofline.report.panels import Chart, Lines, Series
 from roofline.report.series import lines, split
-from roofline.report.sheets import View, duration
+from roofline.report.sheets import View
 from roofline.report.summary import Table
 
 STEPS = 100

@@ -1,0 +1,94 @@
+"""The least time that each of a machine's limits allows for some work. The longest of them is the roof."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from roofline.model.curves import Mix
+from roofline.model.demand import PRODUCTS, UNKNOWN, Demand, is_function
+from roofline.model.limits import PRECISIONS
+from roofline.model.rates import Pipes, Rates
+from roofline.profile import Operation, Traffic
+
+
+class Bound(NamedTuple):
+    roof: str  # a memory level, a precision or a function
+    work: float  # bytes, flops or results
+    seconds: float
+
+
+def mix_of(traffic: Traffic) -> Mix:
+    return Mix(traffic.written / traffic.total if traffic.total else 0)
+
+
+def memory(demand: Demand, rates: Rates) -> Bound:
+    """A line that a gather comes back to is fetched from the level that holds what was touched in between."""
+    work, seconds = demand.moved, demand.moved / rates.bandwidth(demand.size, demand.mix)
+    level = rates.roof.level(demand.size)
+    again = [
+        (distance, one.total, one.total / rates.bandwidth(distance, mix_of(one))) for distance, one in demand.revisits
+    ]
+    far = [(moved, taken) for distance, moved, taken in again if rates.roof.level(distance) == level]
+    return Bound(level, work + sum(moved for moved, _ in far), seconds + sum(taken for _, taken in far))
+
+
+def issue_time(pipes: Pipes, multiplies: float, adds: float) -> float:
+    """An FMA is one of the `multiplies`."""
+    return max(multiplies / pipes.multiply, adds / pipes.add, (multiplies + adds) / pipes.together)
+
+
+def routine_peak(operation: Operation, rates: Rates) -> float | None:
+    """The peak for flops whose instructions are not known."""
+    peak = rates.roof.peak
+    if operation.name in PRODUCTS:
+        return rates.product(operation.dtype)
+    if operation.name == UNKNOWN:
+        return peak.get(operation.dtype or max(peak.keys() & PRECISIONS, key=peak.__getitem__, default=""))
+    pipes = rates.pipes(operation.dtype)
+    return pipes and pipes.multiply + pipes.together
+
+
+def arithmetic(demand: Demand, rates: Rates) -> Bound | None:
+    """On whole vectors, and with every multiply fused to an add that there is one for. None if a peak is missing."""
+    seconds: dict[str, float] = {}
+    for dtype in {one.dtype for one in demand.operations}:
+        flops, taken = Counter[str](), 0.0
+        for one in (one for one in demand.operations if one.dtype == dtype):
+            if one.name not in (*PRODUCTS, "fft", UNKNOWN):
+                flops[one.name] += one.flops  # type: ignore[assignment]
+            elif peak := routine_peak(one, rates):
+                taken += one.flops / peak
+            else:
+                return None
+        if flops:
+            if not (pipes := rates.pipes(dtype)):
+                return None
+            adds = flops["add"] + flops["fma"] / 2
+            multiplies = flops.total() - adds
+            taken += issue_time(pipes, multiplies, max(adds - multiplies, 0))
+        name = dtype if dtype in rates.roof.peak else "float32" if dtype else _highest(rates)
+        seconds[name] = seconds.get(name, 0) + taken
+    return _longest(seconds, demand.flops)
+
+
+def functions(demand: Demand, rates: Rates) -> Bound | None:
+    """Those that were probed, each in its fastest form."""
+    seconds: dict[str, float] = {}
+    results = 0.0
+    for one in filter(is_function, demand.operations):
+        if rate := rates.operation(one.name, one.dtype):
+            seconds[one.name], results = seconds.get(one.name, 0) + one.flops / rate, results + one.flops
+    return _longest(seconds, results)
+
+
+def least(demand: Demand, rates: Rates) -> float:
+    found: Iterable[Bound | None] = memory(demand, rates), arithmetic(demand, rates)
+    return max(bound.seconds for bound in found if bound)
+
+
+def _highest(rates: Rates) -> str:
+    return max(rates.roof.peak.keys() & PRECISIONS, key=rates.roof.peak.__getitem__)
+
+
+def _longest(seconds: dict[str, float], work: float) -> Bound | None:
+    return Bound(max(seconds, key=seconds.__getitem__), work, sum(seconds.values())) if work else None

@@ -1,0 +1,97 @@
+"""What one call asks of a machine, in the terms that have a probed rate."""
+
+from dataclasses import dataclass, replace
+
+from roofline.model.curves import Mix
+from roofline.model.limits import Limits
+from roofline.model.point import Point
+from roofline.profile import Operation, Profile, Traffic
+
+ARITHMETIC = ("add", "multiply", "fma")
+PRODUCTS = ("matmul", "factorisation", "sparse")  # multiplies and adds in pairs
+UNKNOWN = "unknown"  # the operation of flops that were given and not counted
+NONE = Traffic()
+
+
+def is_function(operation: Operation) -> bool:
+    return operation.name not in (*ARITHMETIC, *PRODUCTS, "fft", UNKNOWN)
+
+
+@dataclass(frozen=True)
+class Demand:
+    operations: tuple[Operation, ...]
+    used: float  # compulsory bytes
+    moved: float  # the same in whole lines
+    size: float | None  # the working set; None stands for DRAM
+    mix: Mix | None = None
+    revisits: tuple[tuple[float, Traffic], ...] = ()
+    passes: Traffic = NONE  # what separate array operations move besides
+    temporaries: float = 0
+    launches: int = 0
+    batches: int = 1  # the launches that the data is divided among
+    sums: float = 0  # flops of a library's reductions
+    instructions: float = 0
+    accessed: Traffic = NONE
+    paging: float = 0  # seconds
+
+    @property
+    def flops(self) -> float:
+        return sum(one.flops for one in self.operations)
+
+    @property
+    def dtype(self) -> str:
+        return max(self.operations, key=lambda one: one.flops).dtype if self.operations else "float32"
+
+    @property
+    def reuse(self) -> float | None:
+        """The working set of the `passes`: a temporary is written by one operation and read by a later one."""
+        if self.size is None:
+            return None
+        return self.temporaries + min(self.size, 2 * (self.moved + self.passes.total) / self.batches)
+
+    def with_flops(self, flops: float) -> "Demand":
+        """Each operation scaled alike."""
+        scale = flops / self.flops if self.flops else 1
+        return replace(self, operations=tuple(replace(one, flops=scale * one.flops) for one in self.operations))
+
+
+def demand_of(point: Point, roof: Limits) -> Demand:
+    """Bytes that were given stand before those of the profile, which then only says how they are moved."""
+    profile, size = point.profile or Profile(), None if point.cold else point.working_set or None
+    given = (Operation(UNKNOWN, point.dtype or "", point.flops),) if point.flops else ()
+    demand = Demand(
+        profile.operations or given,
+        point.bytes,
+        point.bytes,
+        size,
+        launches=profile.launches,
+        batches=max(profile.launches, 1),
+        instructions=profile.instructions or 0,
+        accessed=profile.accessed or NONE,
+        paging=point.paging * point.seconds,
+    )
+    used, lines = profile.compulsory.total, profile.lines if profile.lines.total else profile.compulsory
+    if not used:
+        return demand
+    # Lines move into L1, and within it only the elements do. The step is spread over a doubling of the working set.
+    first = roof.capacity.get("L1", 0)
+    beyond = min(max(size / first - 1, 0), 1) if size and first else 1
+    both = min(max(lines.total - (profile.footprint or lines.total), 0), lines.read, lines.written)
+    passes = Traffic(max(profile.unfused.read - lines.read, 0), max(profile.unfused.written - lines.written, 0))
+    return replace(
+        demand,
+        moved=point.bytes * (1 + beyond * max(lines.total / used - 1, 0)),
+        mix=Mix(lines.written / lines.total, both / lines.total),
+        revisits=tuple((distance, traffic) for distance, traffic in profile.revisits if distance > first),
+        passes=passes if profile.launches > 1 else NONE,
+        temporaries=profile.temporaries,
+        sums=_sums(profile, demand.dtype) if roof.device != "gpu" else 0,
+    )
+
+
+def _sums(profile: Profile, dtype: str) -> float:
+    """A library's loop stores each result, unless it is a reduction."""
+    loops = [one for one in profile.operations if one.lanes is None and (one.name in ARITHMETIC or is_function(one))]
+    stored = profile.unfused.written / (8 if dtype == "float64" else 4)
+    adds = sum(one.flops for one in loops if one.name == "add")
+    return 0 if profile.executed else min(max(sum(one.flops for one in loops) - stored, 0), adds)
