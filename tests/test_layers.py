@@ -78,6 +78,7 @@ def test_no_import_is_circular():
 
 def test_only_codegen_touches_the_insides_of_numba_and_llvm():
     users = {module for module, others in IMPORTS.items() for other in others if re.match("numba|llvmlite", other)}
+    users.remove("nife.workloads.twins.loops")  # users' kernels, which take only njit and prange from it
     assert {part(module) for module in users} == {"roofline.codegen"}
 
 

@@ -9,6 +9,7 @@ from roofline.profile import Operation, Profile, Traffic
 
 ARITHMETIC = ("add", "multiply", "fma")
 PRODUCTS = ("matmul", "factorisation", "sparse")  # multiplies and adds in pairs
+ROUNDING = ("floor", "ceil", "trunc", "rint")  # one instruction, as cheap as an add
 UNKNOWN = "unknown"  # the operation of flops that were given and not counted
 NONE = Traffic()
 
@@ -60,7 +61,7 @@ def demand_of(point: Point, roof: Limits) -> Demand:
     profile, size = point.profile or Profile(), None if point.cold else point.working_set or None
     given = (Operation(UNKNOWN, point.dtype or "", point.flops),) if point.flops else ()
     demand = Demand(
-        profile.operations or given,
+        tuple(replace(one, name="add") if one.name in ROUNDING else one for one in profile.operations) or given,
         point.bytes,
         point.bytes,
         size,

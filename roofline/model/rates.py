@@ -53,7 +53,7 @@ class Rates:
         dtype = dtype if dtype in PRECISIONS else "float32"
         if not (fma := self.ceiling(dtype, "FMA") or self.roof.peak.get(dtype)):
             return None
-        add, mixed = self.ceiling(dtype, "add") or fma, self.ceiling(dtype, "FMA and add") or 0
+        add, mixed = self.ceiling(dtype, "add") or fma / 2, self.ceiling(dtype, "FMA and add") or 0
         return Pipes(fma / 2, add, max(fma / 2, add, mixed / 1.5))
 
     def product(self, dtype: str) -> float | None:

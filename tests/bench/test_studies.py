@@ -74,6 +74,7 @@ SMALL = {
     "sem_peak": ({"order": 2, "cores": "one"}, {}),
     "sem_scaling": ({"order": 2, "access": "indirect", "threads": 1}, {"CPU_SIDE": {2: 2}}),
     "sem_ordering": ({"ordering": "natural"}, {"CPU_SIDE": {4: 2}}),
+    "twins": ({"device": "cpu", "pair": "sine", "version": "slow"}, {"WATCHING": 0.01}),
     "sem_numa": ({"placement": "local"}, {"CPU_SIDE": {4: 2}}),
 }
 

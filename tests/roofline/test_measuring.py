@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import roofline
+from roofline.hardware import concurrency
 from roofline.hardware.cpu import Cpu, cpu
 from roofline.timing import Timing, interleave, time_call
 
@@ -131,3 +132,44 @@ def test_device_arrays_are_computed_in_each_call_and_end_as_after_one():
         assert (a.get() == 1).all()
         with pytest.raises(ValueError, match="record"):
             roofline.measure(lambda a: a + 1, a)
+
+
+@pytest.mark.parametrize(
+    ("busy", "given", "threads"), [(1.0, None, 1), (1.1, 4, 1), (1.9, 1, 2), (1.5, 2, 2), (0.01, 3, 3)]
+)
+def test_threads_are_found_from_the_cpu_time(monkeypatch, busy, given, threads):
+    """A process that only waits, as for other processes, keeps the count that was given."""
+    clock = itertools.count()
+    now = [0]
+    monkeypatch.setattr(concurrency, "_busy", lambda: now.__setitem__(0, next(clock)) or busy * now[0])
+    monkeypatch.setattr(concurrency, "_running", lambda: now[0])
+    monkeypatch.setattr(concurrency.os, "sched_getaffinity", lambda _: {0, 1, 2, 3})
+    point = roofline.measure(np.sqrt, np.ones(4), threads=given, budget=0.002)
+    assert (point.threads, bool(point.remarks)) == (threads, given not in (None, threads))
+
+
+@pytest.mark.parametrize(("dtype", "precision"), [("complex128", "float64"), ("complex64", "float32"), ("int32", None)])
+def test_the_precision_is_that_of_the_arrays(dtype, precision):
+    assert roofline.measure(np.copy, np.ones(8, dtype), flops=1, bytes=1, budget=0.001).dtype == precision
+
+
+def test_a_tensors_precision_is_found_too():
+    torch = pytest.importorskip("torch")
+    a = torch.ones(4, 4, dtype=torch.float64)
+    assert roofline.measure(torch.mm, a, a, flops=128, bytes=256, budget=0.001).dtype == "float64"
+
+
+def test_keywords_a_given_precision_and_new_results():
+    a, out = np.ones((2, 100), np.float32)
+    point = roofline.measure(np.add, a, a, kwargs={"out": out}, dtype=np.float64, budget=0.001)
+    assert (out == 2).all() and point.profile.allocated == 0
+    assert {point.dtype, *(one.dtype for one in point.profile.operations)} == {"float64"}
+    assert roofline.measure(np.add, a, a, budget=0.001).profile.allocated == 400
+
+
+def test_written_gives_the_mix_of_a_kernel_that_is_not_counted():
+    point = roofline.measure(int, flops=0, bytes=300, written=100, budget=0.001)
+    assert (point.profile.lines.read, point.profile.lines.written) == (200, 100)
+    for bad in {"written": 1}, {"written": 9, "bytes": 8}, {"dtype": "int8"}, {"dtype": "x"}, {"kwargs": [1]}:
+        with pytest.raises(ValueError, match=next(iter(bad))):
+            roofline.measure(np.sqrt, np.ones(4), **bad)

@@ -11,7 +11,7 @@ from roofline.commands.console import run
 from roofline.hardware.cpu import Cpu, cpu
 from roofline.hardware.discovery import find
 from roofline.model import Ceiling, Roof
-from roofline.probes import circumstances, levels, offsets, peaks, streams, survey
+from roofline.probes import circumstances, levels, offsets, operations, peaks, streams, survey
 from roofline.probes.copies import VARIANTS
 from roofline.probes.workloads import ALIASING, OFFSETS
 from roofline.timing import Timing
@@ -254,3 +254,33 @@ def test_the_offsets_command_draws_and_says_what_it_found(tmp_path, monkeypatch,
     assert "The cost of misalignment" in capsys.readouterr().out
     assert list(roofline.load(tmp_path).query("status == 'ok'").offset) == [0, 1, 8]
     assert list(tmp_path.glob("figures/*/cpu-offsets.png"))
+
+
+def test_fmas_with_adds_and_the_functions_are_right(monkeypatch):
+    fma, both = (peaks.chain_job(cpu(), name, "float32") for name in ("FMA", "FMA and add"))
+    jobs = operations.operation_jobs()
+    for job in both, *jobs.values():
+        job.check()
+    assert both.flops / both.bytes == 1.5 * fma.flops / fma.bytes
+    monkeypatch.setattr(operations, "SECOND", 2.0)
+    with pytest.raises(WrongResult, match="power"):
+        jobs["power (scalar)", "float64"].check()
+
+
+@pytest.mark.parametrize(
+    ("library", "gemm", "remark"),
+    [
+        ({"openblas": "0.3.30 Haswell"}, 47, "256-bit vectors (Haswell kernels"),
+        ({"openblas": "0.3.30 SkylakeX"}, 47, None),
+        ({"mkl": "2025.1"}, 47, "may run narrower"),
+        ({"mkl": "2025.1"}, 90, None),
+    ],
+)
+def test_a_blas_with_narrow_vectors_is_remarked_on(library, gemm, remark):
+    ceilings = [
+        Ceiling("read", "DRAM", 1e10, 1),
+        Ceiling("FMA", "float32", 100, 1),
+        Ceiling("GEMM", "float32", gemm, 1),
+    ]
+    roof = Roof.over(ceilings, device="cpu", threads=1, hardware={"vector_bits": 512}, versions=library)
+    assert [remark in found for found in circumstances.remarks(roof)] == [True] * bool(remark)

@@ -1,0 +1,14 @@
+"""The study of causes: slow kernels beside their mended twins."""
+
+from roofline import Study
+
+STUDIES = [
+    Study(
+        "Causes",
+        f"{__name__}.cases:WORKLOADS",
+        columns={"twins": ("pair", "version", "planted")},
+        exhibits={f"{__name__}.figures:gains": ["twins"]},
+        highlights={"twins": None},  # the fastest of them says nothing
+        rank=70,
+    )
+]
