@@ -84,7 +84,7 @@ def meters(
             launch = partial(kernel, grid, (BLOCK,), (sums, *arguments))
         else:
             sums = device.empty((threads, 3), float)
-            launch = cpu().bind(_cpu_source(), "energy", sums, *arguments, threads=threads)
+            launch = cpu().bind(_cpu_source(), "energy", sums, *arguments, threads=threads, independent=True)
 
         def start() -> Reading:
             launch()

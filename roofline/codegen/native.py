@@ -12,7 +12,9 @@ from roofline.codegen.simd import I32, call
 I64 = ir.IntType(64)
 X86 = platform.machine() == "x86_64"
 FLUSH_BITS = 0x8040 if X86 else 1 << 24  # MXCSR's FTZ and DAZ, or FPCR's FZ
-SPINS = 200  # polls before a waiting thread starts to offer its core to others
+# Polls, of 15 to 60 ns, before a waiting thread starts to offer its core to others. A busy process keeps a core that
+# it is offered for a whole time slice, so this must outlast the usual wait for a thread that is running.
+SPINS = 4000
 
 
 def _atomic(operation: str) -> Any:
@@ -27,6 +29,16 @@ def _atomic(operation: str) -> Any:
 
 fetch_add = _atomic("add")  # (words, index, value): both return the old int64
 exchange = _atomic("xchg")
+
+
+@intrinsic
+def compare_exchange(_: Any, words: Any, index: Any, old: Any, new: Any) -> Any:
+    """Replace an int64 by `new` if it is `old`, and say whether it was."""
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.extract_value(builder.cmpxchg(builder.gep(args[0], [args[1]]), *args[2:], "seq_cst"), 1)
+
+    return types.boolean(words, types.intp, types.int64, types.int64), emit
 
 
 @intrinsic

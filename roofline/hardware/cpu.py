@@ -46,11 +46,12 @@ class Cpu(Device):
 
         return thread_pool().pinned(self.cores[: self.thread_count(threads)])
 
-    def bind(self, source: str, name: str, *args: Any, threads: int | None = None) -> Callable[[], None]:
+    def bind(self, source: str, name: str, *args: Any, threads: int | None = None, independent: bool = False) -> Callable[[], None]:
         """A call that runs `name(thread, threads, *args)` of the Python module `source` on each thread, and waits.
 
         NumPy arrays arrive as pointers and integers as themselves; pass floats in an array. The function is compiled
-        by Numba on first use and cached on disk.
+        by Numba on first use and cached on disk. If no thread waits for another they are `independent`, which keeps
+        launches quick on a busy machine.
         """
         from roofline.hardware.kernel_cache import compiled
         from roofline.hardware.thread_pool import Job, thread_pool
@@ -59,7 +60,7 @@ class Cpu(Device):
         words = (arg.ctypes.data if isinstance(arg, np.ndarray) else operator.index(arg) for arg in args)
         job = Job(compiled(source, name, (None, None, *parameters)).address, self.thread_count(threads), *words)
         job.arrays = args  # type: ignore[attr-defined]  # they must outlive their addresses
-        return lambda: thread_pool().run(job)
+        return lambda: thread_pool().run(job, independent)
 
     def to_host(self, array: Any) -> NDArray[Any]:
         return array

@@ -2,6 +2,8 @@
 
 Workers live in compiled code and never take the GIL. After a job they poll for a moment, so that a launch in a loop
 costs about a microsecond, and then sleep on a lock. All threads of a launch run at once, so kernels may use barriers.
+If their shares are `independent`, the caller takes over those that no worker has started by the time it has done its
+own. A launch then never waits for a worker that is asleep, or whose core another process holds.
 """
 
 import atexit
@@ -14,6 +16,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from roofline.codegen.native import SPINS
 from roofline.codegen.source import render
 from roofline.hardware.kernel_cache import compiled
 from roofline.hardware.memory import aligned_empty
@@ -21,14 +24,14 @@ from roofline.hardware.topology import MAX_THREADS, cores
 
 MAX_ARGUMENTS = 30
 SLOTS, SLOT = 48, 16  # int64 words before the threads' slots, and per slot, so that none shares a cache line
-ACQUIRE, RELEASE, LOCK, ASLEEP = 0, 1, 1, 2
+ACQUIRE, RELEASE, LOCK, ASLEEP = 0, 1, 1, 3
 _LIBC = ctypes.CDLL(None)
 _SOURCE = render(
     __file__,
     "thread_pool.py.in",
     slots=SLOTS,
     slot=SLOT,
-    first_worker=SLOTS + SLOT,
+    polls=SPINS + 500,
     acquire=ACQUIRE,
     release=RELEASE,
     lock=LOCK,
@@ -53,26 +56,28 @@ class ThreadPool:
         self._shared[:] = 0
         self._shared[[ACQUIRE, RELEASE]] = _address("PyThread_acquire_lock"), _address("PyThread_release_lock")
         self._at = self._shared.ctypes.data
-        entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
-        self._launch = entry(compiled(_SOURCE, "launch", (words, words)).address)
-        self._serve = entry(compiled(_SOURCE, "serve", (words, None)).address)
+        self._launch = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)(compiled(_SOURCE, "launch", (words, words, None)).address)
+        self._server = compiled(_SOURCE, "serve", (words, None))
+        self._serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self._server.address)
         self._words = self._shared.data  # quicker to index than the array
         self._cores, self._pins = cores(), 0
         self._workers: list[threading.Thread] = []
         self._lock = threading.Lock()
-        self._process = os.getpid()
-        atexit.register(self._stop_workers)
+        # Workers run until the process ends, also through `atexit`, so their code and memory must never be freed.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
-    def run(self, job: ctypes.Array[ctypes.c_int64]) -> None:
+    def run(self, job: ctypes.Array[ctypes.c_int64], independent: bool = False) -> None:
         with self._lock:
             if job[1] > len(self._workers) + 1:
-                self._start_workers(job[1])
+                # Python 3.12 starts no thread during `atexit`, and the caller can do all independent shares.
+                with contextlib.suppress(*[RuntimeError] * independent):
+                    self._start_workers(job[1])
             if self._words[SLOTS + (job[1] - 1) * SLOT] == ASLEEP and not self._pins:
-                self._wake(job)
+                self._wake(job, independent)
             else:
-                self._launch(self._at, job)
+                self._launch(self._at, job, independent and not self._pins)
 
-    def _wake(self, job: ctypes.Array[ctypes.c_int64]) -> None:
+    def _wake(self, job: ctypes.Array[ctypes.c_int64], independent: bool) -> None:
         """Launch with each worker held to a core of its own, since Linux may wake them all on the caller's."""
         allowed, here = os.sched_getaffinity(0), _LIBC.sched_getcpu()
         others = [cpu for cpu in self._cores if cpu != here and cpu in allowed]
@@ -80,7 +85,7 @@ class ThreadPool:
         try:
             for worker, cpu in pins:
                 os.sched_setaffinity(worker, {cpu})
-            self._launch(self._at, job)
+            self._launch(self._at, job, independent)
         finally:
             for worker, _ in pins:
                 os.sched_setaffinity(worker, allowed)
@@ -111,13 +116,6 @@ class ThreadPool:
             worker.start()
             self._workers.append(worker)
 
-    def _stop_workers(self) -> None:
-        """Workers must leave compiled code before the interpreter frees it."""
-        if self._process == os.getpid():
-            self._lock.acquire()
-            self._launch(self._at, Job(0, len(self._workers) + 1))
-            for worker in self._workers:
-                worker.join()
 
 
 @functools.cache

@@ -78,8 +78,8 @@ def test_ctrl_c_straight_after_any_launch_loses_no_step(launches, monkeypatch):
     sim, problem = in_place_simulation()
     run, countdown = ThreadPool.run, iter(range(launches - 1, -99, -1))
 
-    def interrupted(pool, job):
-        run(pool, job)
+    def interrupted(pool, *job):
+        run(pool, *job)
         if not next(countdown):
             raise KeyboardInterrupt
 

@@ -129,7 +129,7 @@ class NumbaBackend(Backend):
         def bound(volumes: Volumes) -> Call:
             arrays = [volumes[name].array(slot) for name in ("state", "next") for slot in range(STATE)]
             args = sizes, self._scalars(setting), *ties, records, *arrays
-            launch = cpu().bind(source, "reflect", *args, threads=self.threads)
+            launch = cpu().bind(source, "reflect", *args, threads=self.threads, independent=True)
 
             def call(row: int) -> None:
                 sizes[2] = row

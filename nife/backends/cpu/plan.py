@@ -79,7 +79,7 @@ class Plan:
             row[: len(words)] = words
         tables = len(self._tiles), self._tiles, self._pieces, self._pieces.ctypes.data, kernels, queue
         buffers = scratch.ctypes.data, scratch.nbytes // threads
-        launch = cpu().bind(SOURCE, "run", *tables, *buffers, clock, ticks, threads=threads)
+        launch = cpu().bind(SOURCE, "run", *tables, *buffers, clock, ticks, threads=threads, independent=True)
 
         def call(alive: object = (arguments, scratch)) -> None:  # arrays must outlive their addresses
             queue.fill(0)
