@@ -41,6 +41,12 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
+def printable(name: str, value: Any) -> str:
+    if not isinstance(value, str) or not value.isprintable():
+        raise ValueError(f"{name} must be one line of text, not {value!r}")
+    return str(value)
+
+
 def instance(kind: type, name: str, value: Any) -> Any:
     if not isinstance(value, kind):
         raise ValueError(f"{name} must be a {kind.__name__}, not {reprlib.repr(value)}")

@@ -154,7 +154,8 @@ def _curves(traces: xr.DataArray) -> Figure:
             ax.set_title(f"v{axis}", loc="right", color=colour)
             ax.margins(x=0)
         place = ", ".join(f"{float(receiver[f'receiver_{axis}']):g}" for axis in AXES)
-        row[0].set_title(f"no. {int(receiver['receiver'])} at ({place}) m", loc="left", color=GREY, size=8, x=0.12)
+        name = str(receiver.coords.get("receiver_name", xr.DataArray("")).item()) or f"no. {int(receiver['receiver'])}"
+        row[0].set_title(f"{name} at ({place}) m", loc="left", color=GREY, size=8, x=0.12)
         row[0].set_ylabel("m/s")
     return figure
 
@@ -162,7 +163,11 @@ def _curves(traces: xr.DataArray) -> Figure:
 def _section(traces: xr.DataArray) -> Figure:
     figure = Figure(figsize=(8, 5), layout="constrained")
     values: NDArray[Any] = traces.values
-    peaks, time, numbers = np.abs(values).max(axis=(1, 2))[:, None], traces["time"].values, traces["receiver"].values
+    peaks, time, numbers = (
+        np.abs(values).max(axis=(1, 2))[:, None],
+        traces["time"].values,
+        traces.coords.get("receiver_name", traces["receiver"]).values,
+    )
     grid = figure.subplots(1, 3, sharey=True)
     for i, ax in enumerate(grid):
         extent = time[0], time[-1], len(values) - 0.5, -0.5

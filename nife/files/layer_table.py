@@ -1,7 +1,6 @@
 """Material from a table of flat layers, stacked from z = 0 towards larger z."""
 
 import itertools
-import re
 from pathlib import Path
 from typing import Any
 
@@ -9,42 +8,48 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nife.physics.problem import PROPERTIES
-from roofline.tables import Row, read_table, read_text
+from roofline.tables import Row, read_table
 
 _NAMES = {
-    "top": ("top", "depth", "z", "top_depth", "depth_to_top", "z_top"),
-    "thickness": ("thickness",),
-    "rho": ("rho", "density"),
-    "vp": ("vp",),
-    "vs": ("vs",),
-    "gam": ("gam", "gamma", "viscosity"),
+    "top": ("depth", "z", "top_depth", "depth_to_top", "z_top"),
+    "thickness": ("h",),
+    "rho": ("density",),
+    "gam": ("gamma", "viscosity", "viscosity_gam"),
 }
-_UNITS = {"top": ("m",), "thickness": ("m",), "rho": ("kg_m3", "kg_m_3", "kg_m³"), "vp": ("m_s",), "vs": ("m_s",)}
-_ALIASES = {
-    spelling: column
-    for column, names in _NAMES.items()
-    for name in names
-    for spelling in (name, *(f"{name}_{unit}" for unit in _UNITS.get(column, ())))
-}
+_ALIASES = {spelling: column for column, spellings in _NAMES.items() for spelling in spellings}
+LENGTHS = {"m": 1, "km": 1000, "ft": 0.3048}
+_SPEEDS = {unit + per: size for per in ("/s", "/sec", " s-1") for unit, size in LENGTHS.items()}
+_DENSITIES = dict.fromkeys(("kg/m3", "kg/m^3"), 1) | dict.fromkeys(("g/cm3", "g/cm^3", "g/cc", "t/m3"), 1000)
+_UNITS = {"top": LENGTHS, "thickness": LENGTHS, "rho": _DENSITIES, "vp": _SPEEDS, "vs": _SPEEDS}
+# Under these, a number without a stated unit is likelier in the second unit than in the first.
+_DOUBTFUL = {"rho": (25, "kg/m3", "g/cm3"), "vp": (20, "m/s", "km/s"), "vs": (10, "m/s", "km/s")}
 
 
 def read_layers(path: Path, cells: int, dz: float) -> dict[str, NDArray[Any]]:
     """Each property of the table as a (1, 1, cells) array. A cell belongs to the layer that holds its centre."""
-    try:
-        rows = read_table(path, ("rho", "vp", "vs"), ("top", "thickness", "gam"), _ALIASES)
-    except ValueError as error:
-        if unit := re.search(r"km/s|g/c[cm]", read_text(path), re.IGNORECASE):
-            raise ValueError(f"{error}; give m, m/s and kg/m³, not {unit[0]}") from error
-        raise
+    rows = read_table(path, ("rho", "vp", "vs"), ("top", "thickness", "gam"), _ALIASES, _UNITS)
+    _check_sizes(rows)
     tops, centres = _tops(rows), (np.arange(cells) + 0.5) * dz
     layer = np.searchsorted(tops, centres, side="right") - 1
     if missed := sorted(set(range(layer[-1])) - set(layer.tolist())):
         raise rows[missed[0]].error(
             f"this layer is {np.diff(tops)[missed[0]]:g} m thick and holds no cell centre at a spacing of {dz:g} m; "
-            "give depths in metres, and merge layers that are thinner than a cell"
+            "state the unit in the heading, as in top (km), or merge layers that are thinner than a cell"
         )
     names = [name for name in PROPERTIES if any(name in row.cells for row in rows)]
     return {name: np.array([row.number(name) for row in rows])[layer].reshape(1, 1, -1) for name in names}
+
+
+def _check_sizes(rows: list[Row]) -> None:
+    for row, (name, (least, usual, likely)) in itertools.product(rows, _DOUBTFUL.items()):
+        if name not in row.factors and 0 < row.number(name) < least:
+            raise row.error(
+                f"{name} {row.text(name)} is too small for {usual}; state the unit in the heading, as in "
+                f"{name} ({likely})"
+            )
+    *above, last = ([row.number(name) for name in _DOUBTFUL] for row in rows)
+    if len(above) > 1 and np.allclose(last, np.sum(above, axis=0), rtol=1e-3):
+        raise rows[-1].error("this row holds the totals of those above it; delete it")
 
 
 def _tops(rows: list[Row]) -> list[float]:
@@ -57,7 +62,7 @@ def _tops(rows: list[Row]) -> list[float]:
                 raise row.error(f"top must be larger than the {above:g} of the layer above, not {top:g}")
         return tops
     if "thickness" not in rows[0].cells:
-        raise ValueError(f"{rows[0].source} needs a column top or thickness, in metres")
+        raise ValueError(f"{rows[0].source} needs a column top or thickness, in {', '.join(LENGTHS)}")
     for row in rows[:-1]:  # the last layer reaches to the end of the mesh
         if row.number("thickness") <= 0:
             raise row.error(f"thickness must be positive, not {row.text('thickness')}")

@@ -46,6 +46,8 @@ def coordinates(problem: Problem, checkpoints: Sequence[int]) -> dict[str, tuple
         "step": (Variable(("step",), "time step"), steps),
         "time": (Variable(("step",), "time of the trace sample", "s"), (steps - 1.5) * problem.dt),
     }
+    if problem.receiver_names:
+        found["receiver_name"] = Variable(("receiver",), "station name"), np.array(problem.receiver_names)
     places = np.reshape(problem.receivers, (-1, 3)).T
     for axis, count, spacing, place in zip(AXES, problem.shape, problem.spacing, places, strict=True):
         found[axis] = Variable((axis,), f"node {axis}", "m"), np.arange(count) * spacing

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nife.checks import positive, whole
-from nife.files.layer_table import read_layers
+from nife.files.layer_table import LENGTHS, read_layers
 from nife.files.problem_text import VERSION, problem_text
 from nife.physics.problem import AXES, PROPERTIES, Material, Problem, Source, checkpoint_steps
 from nife.physics.stability import survey
@@ -58,8 +58,7 @@ def read_plan(path: str | os.PathLike[str], stable_dt: Callable[[Problem], float
         table = _lowered(table, "boundary_low", "boundary_high")
         table["sources"] = _sources(table.get("sources", []))
         if isinstance(table.get("receivers"), str):
-            rows = read_table(find(table["receivers"]), tuple(AXES), aliases={f"{axis}_m": axis for axis in AXES})
-            table["receivers"] = [[row.number(axis) for axis in AXES] for row in rows]
+            table = _receivers(find(table.pop("receivers"))) | table
 
         # The mesh is checked first, as the material is laid out on it and the time step follows from both.
         problem = Problem(**{"dt": 1.0, "steps": 0, **table}, material=Material(1, 1, 0))
@@ -107,6 +106,13 @@ def _lowered(table: dict[str, Any], *keys: str) -> dict[str, Any]:
         return [*map(lower, value)] if isinstance(value, list) else value.lower() if isinstance(value, str) else value
 
     return {key: lower(value) if key in keys else value for key, value in table.items()}
+
+
+def _receivers(path: Path) -> dict[str, Any]:
+    aliases = dict.fromkeys(("station", "station_name"), "name")
+    rows = read_table(path, tuple(AXES), ("name",), aliases, dict.fromkeys(AXES, LENGTHS))
+    names = [" ".join(row.text("name").split()) for row in rows]
+    return {"receivers": [[row.number(axis) for axis in AXES] for row in rows], "receiver_names": names * any(names)}
 
 
 def _sources(entries: Any) -> list[Source]:

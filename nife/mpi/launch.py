@@ -3,7 +3,9 @@
 import contextlib
 import os
 import time
+import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 # Where Open MPI, MVAPICH, MPICH or Intel MPI, and srun put the number of ranks and the rank within this host.
@@ -15,6 +17,18 @@ LAUNCHERS = (
     ("SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
 )
 GRACE = 1.0  # seconds for the rank that explains a refusal, since a launcher may end the job at the first exit
+
+
+def _size() -> int:
+    """What is typed into the shell of `srun --pty` inherits the step's size, but is a rank only under mpiexec."""
+    launchers = [pair for pair in LAUNCHERS[:-1] if pair[1] in os.environ] if _in_slurm_shell() else LAUNCHERS
+    return next((int(os.environ[name]) for name, _ in launchers if name in os.environ), 1)
+
+
+def _in_slurm_shell() -> bool:
+    """A step that is started from such a shell inherits its port, but gives its tasks a pipe for input."""
+    task = os.environ.get("SLURM_TASK_PID", "")
+    return "SLURM_PTY_PORT" in os.environ and task != str(os.getpid()) and not Path(f"/proc/{task}/fd/0").is_fifo()
 
 
 def _world(size: int) -> Any:
@@ -35,8 +49,8 @@ def _world(size: int) -> Any:
 
 @contextlib.contextmanager
 def launched() -> Iterator[Any]:
-    """For a command: the communicator of all ranks, or None for a process alone. Only rank 0 reports an error."""
-    size = next((int(os.environ[name]) for name, _ in LAUNCHERS if name in os.environ), 1)
+    """For a command: the communicator of all ranks, or None for a process alone. Only rank 0 warns or fails aloud."""
+    size = _size()
     try:
         comm = _world(size) if size > 1 else None
     except ValueError:
@@ -44,6 +58,8 @@ def launched() -> Iterator[Any]:
             raise
         time.sleep(GRACE)
         raise SystemExit(2) from None
+    if comm is not None and comm.rank:
+        warnings.simplefilter("ignore")
     try:
         yield comm
     except Exception as error:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nife.checks import instance, one_of, positive, real, several, whole
+from nife.checks import instance, one_of, positive, printable, real, several, whole
 from nife.physics.wavelets import TIME_FUNCTIONS
 
 AXES = "xyz"
@@ -87,6 +87,7 @@ class Problem:
     boundary_low: Sequence[str] = ("free",) * 3
     boundary_high: Sequence[str] = ("free",) * 3
     pml_nodes: int = 10
+    receiver_names: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         boundary = partial(one_of, choices=BOUNDARIES)
@@ -103,7 +104,12 @@ class Problem:
             boundary_low=several("boundary_low", self.boundary_low, 3, boundary),
             boundary_high=several("boundary_high", self.boundary_high, 3, boundary),
             pml_nodes=whole("pml_nodes", self.pml_nodes, least=1),
+            receiver_names=several("receiver_names", self.receiver_names, None, printable),
         )
+        if len(self.receiver_names) not in (0, len(self.receivers)):
+            raise ValueError(
+                f"there are {len(self.receivers)} receivers, but {len(self.receiver_names)} receiver_names"
+            )
         if not 1e-30 <= min(self.spacing) <= max(self.spacing) <= 1e30:
             raise ValueError(f"spacing must be from 1e-30 to 1e30, not {self.spacing}; change the units")
         if min(self.hourglass) < 0:

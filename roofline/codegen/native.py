@@ -14,7 +14,7 @@ X86 = platform.machine() == "x86_64"
 FLUSH_BITS = 0x8040 if X86 else 1 << 24  # MXCSR's FTZ and DAZ, or FPCR's FZ
 # Polls, of 15 to 60 ns, before a waiting thread starts to offer its core to others. A busy process keeps a core that
 # it is offered for a whole time slice, so this must outlast the usual wait for a thread that is running.
-SPINS = 4000
+SPINS = 12000
 
 
 def _atomic(operation: str) -> Any:
@@ -72,7 +72,7 @@ def relax(_: Any, polls: Any) -> Any:
         if X86:
             call(builder, "llvm.x86.sse2.pause", ir.VoidType(), [])
         with builder.if_then(builder.icmp_signed(">", args[0], I64(SPINS))):
-            call(builder, "sched_yield", I32, [])
+            call(builder, "usleep", I32, [I32(1)])
 
     return types.void(types.int64), emit
 

@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import sys
+import warnings
 
 import typer
 
@@ -25,6 +26,7 @@ def application(package: str) -> typer.Typer:
 
 
 def run(package: str) -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"{package}: {message}\n"
     try:
         application(package)(prog_name=package)
     except (ValueError, OSError, MemoryError, FloatingPointError) as error:

@@ -97,6 +97,7 @@ class Fused:
             *(self._starts, len(operands), np.array(extents), np.array(strides), len(extents), size, block, streaming),
             *(np.array(table), len(steps), np.array([slots[node] for node in used]), self._gaps.ctypes.data),
             threads=self.threads,
+            independent=True,
         )
         thread_pool()  # its own compilation is no part of the first launch's time
 

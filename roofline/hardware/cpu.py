@@ -46,7 +46,9 @@ class Cpu(Device):
 
         return thread_pool().pinned(self.cores[: self.thread_count(threads)])
 
-    def bind(self, source: str, name: str, *args: Any, threads: int | None = None, independent: bool = False) -> Callable[[], None]:
+    def bind(
+        self, source: str, name: str, *args: Any, threads: int | None = None, independent: bool = False
+    ) -> Callable[[], None]:
         """A call that runs `name(thread, threads, *args)` of the Python module `source` on each thread, and waits.
 
         NumPy arrays arrive as pointers and integers as themselves; pass floats in an array. The function is compiled

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -83,6 +84,11 @@ class Gpu(Device):
         return {"L2": self.properties["l2CacheSize"]}
 
 
-@functools.cache
 def gpu() -> Gpu:
+    """The device that is current in this thread."""
+    return _numbered(None if missing() else sys.modules["cupy"].cuda.runtime.getDevice())
+
+
+@functools.cache
+def _numbered(number: int | None) -> Gpu:
     return Gpu()

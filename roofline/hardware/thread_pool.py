@@ -6,7 +6,6 @@ If their shares are `independent`, the caller takes over those that no worker ha
 own. A launch then never waits for a worker that is asleep, or whose core another process holds.
 """
 
-import atexit
 import contextlib
 import ctypes
 import functools
@@ -31,7 +30,7 @@ _SOURCE = render(
     "thread_pool.py.in",
     slots=SLOTS,
     slot=SLOT,
-    polls=SPINS + 500,
+    polls=SPINS,
     acquire=ACQUIRE,
     release=RELEASE,
     lock=LOCK,
@@ -56,7 +55,9 @@ class ThreadPool:
         self._shared[:] = 0
         self._shared[[ACQUIRE, RELEASE]] = _address("PyThread_acquire_lock"), _address("PyThread_release_lock")
         self._at = self._shared.ctypes.data
-        self._launch = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)(compiled(_SOURCE, "launch", (words, words, None)).address)
+        self._launch = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)(
+            compiled(_SOURCE, "launch", (words, words, None)).address
+        )
         self._server = compiled(_SOURCE, "serve", (words, None))
         self._serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(self._server.address)
         self._words = self._shared.data  # quicker to index than the array
@@ -115,7 +116,6 @@ class ThreadPool:
             worker = threading.Thread(target=self._serve, args=(self._at, thread), daemon=True)
             worker.start()
             self._workers.append(worker)
-
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """What Linux says of the processor, and how much of it this process may use."""
 
+import functools
 import math
 import os
 import platform
@@ -52,20 +53,29 @@ def default_threads(root: Path = ROOT) -> int:
     return max(1, int(min(len(cores(root)), cpu_quota(root), MAX_THREADS)))
 
 
+@functools.cache
+def _may_have_private_l3(root: Path) -> bool:
+    """On x86 hardware without a hypervisor, or on an EPYC with one core to each L3."""
+    info = path.read_text() if (path := root / "proc/cpuinfo").exists() else ""
+    flags = re.search(r"^flags.*", info, re.MULTILINE)
+    return bool((flags and "hypervisor" not in flags[0]) or re.search(r"EPYC (9175F|72F3|7F[35]2|7262)\b", info))
+
+
 def caches(cpus: list[int], root: Path = ROOT) -> dict[str, int]:
     """Bytes of data cache that threads on `cpus` have between them, per level. A level that is not listed is absent.
 
-    No processor has an L3 for each core, so where a virtual machine lists one that way, it is counted once.
+    A virtual machine may list a shared L3 once for each core. That is counted once, unless the processor is built so.
     """
     found: dict[str, dict[frozenset[int], int]] = {}
+    doubtful = not _may_have_private_l3(root)
     for cpu in cpus:
         for index in sorted(root.glob(f"sys/devices/system/cpu/cpu{cpu}/cache/index*")):
             if (index / "size").exists() and (index / "type").read_text().strip() != "Instruction":
                 name, size = "L" + (index / "level").read_text().strip(), int((index / "size").read_text().strip("K\n"))
                 sharers = frozenset(_cpu_list((index / "shared_cpu_list").read_text()))
                 if size:
-                    private_l3 = name == "L3" and sharers <= _siblings(cpu, root)
-                    found.setdefault(name, {})[frozenset() if private_l3 else sharers] = size << 10
+                    repeated = name == "L3" and sharers <= _siblings(cpu, root) and doubtful
+                    found.setdefault(name, {})[frozenset() if repeated else sharers] = size << 10
     return {name: sum(sizes.values()) for name, sizes in sorted(found.items())}
 
 
@@ -82,11 +92,11 @@ def numa_nodes(root: Path = ROOT) -> dict[int, list[int]]:
 def free_memory(root: Path = ROOT) -> int:
     """Bytes that can still be allocated, within a container's limit if there is one."""
     free = [psutil.virtual_memory().available]
-    for name, key in ("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss"):
+    for name, key in ("memory.max", "anon|shmem"), ("memory.limit_in_bytes", "total_rss|total_shmem"):
         for path in _control_files(name, root):
             if (limit := path.read_text().strip()).isdigit():
-                used = re.search(rf"^{key} (\d+)", path.with_name("memory.stat").read_text(), re.MULTILINE)
-                free.append(int(limit) - (int(used[1]) if used else 0))
+                used = re.findall(rf"^(?:{key}) (\d+)", path.with_name("memory.stat").read_text(), re.MULTILINE)
+                free.append(int(limit) - sum(map(int, used)))
     return min(free)
 
 

@@ -14,7 +14,11 @@ from roofline.tables import Row, read_table
 from roofline.writing import inert, original, replacing
 
 REQUIRED = ("name", "flops", "bytes", "seconds")
-ALIASES = {"kernel": "name", "flop": "flops", "time_s": "seconds", "seconds_s": "seconds", "precision": "dtype"}
+ALIASES = {"kernel": "name", "flop": "flops", "precision": "dtype"}
+SIZES = {"B": 1} | {f"{p}{i}B": base**k for k, p in enumerate("kMGT", 1) for i, base in (("", 1000), ("i", 1024))}
+TIMES = {"s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
+TIME_HEADINGS = {f"time ({unit})": ("seconds", size) for unit, size in TIMES.items()}  # a bare time could be in any
+UNITS = {"seconds": TIMES, "bytes": SIZES, "working_set": SIZES}
 Reader = Callable[[Row, str], Any]
 
 
@@ -76,7 +80,7 @@ FIELDS = {column: column.removesuffix("_json") for column in (*REQUIRED, *OPTION
 
 def read_points(path: str | os.PathLike[str]) -> list[Point]:
     """One point for each row of a CSV file. Flops and bytes are totals for the time given, not rates."""
-    return [_point(row) for row in read_table(path, REQUIRED, list(OPTIONAL), ALIASES)]
+    return [_point(row) for row in read_table(path, REQUIRED, list(OPTIONAL), {**ALIASES, **TIME_HEADINGS}, UNITS)]
 
 
 def _point(row: Row) -> Point:

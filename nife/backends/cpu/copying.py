@@ -18,4 +18,6 @@ def copier(source: Pieces, target: Pieces, vectors: int, lanes: int, threads: in
     count, size = len(source[1]), vectors * lanes * source[0].itemsize
     large = count * size >= LARGE
     code = render(__file__, "copy.py.in", write="stream" if large and size % CACHE_LINE == 0 else "store", lanes=lanes)
-    return cpu().bind(code, "copy", *source, *target, count, vectors * lanes, threads=threads if large else 1, independent=True)
+    return cpu().bind(
+        code, "copy", *source, *target, count, vectors * lanes, threads=threads if large else 1, independent=True
+    )

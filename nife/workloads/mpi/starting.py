@@ -20,6 +20,27 @@ PERMITS = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
+# Launchers find the other hosts of a scheduler's allocation, or a host file, in these. Without them they stay here.
+ALLOCATIONS: tuple[str, ...] = (
+    "SLURM",
+    "PBS_",
+    "LSB_",
+    "LSF_",
+    "PE_HOSTFILE",
+    "LOADL_",
+    "COBALT_",
+    "FLUX_",
+    "PMI_",
+    "PMIX_RANK",
+)
+ALLOCATIONS += (
+    "HYDRA_HOST_FILE",
+    "I_MPI_HYDRA_HOST_FILE",
+    "I_MPI_HYDRA_BOOTSTRAP",
+    "HYDRA_BOOTSTRAP",
+    "HYDRA_LAUNCHER",
+)
+ALLOCATIONS += ("OMPI_MCA_orte_default_hostfile", "PRTE_MCA_prte_default_hostfile", "OMPI_MCA_plm", "PRTE_MCA_plm")
 ANSWER = "answer "  # starts a line from the worker, among whatever the launcher prints
 
 
@@ -34,7 +55,7 @@ def python_on(ranks: int) -> list[str]:
 
 
 def environment() -> dict[str, str]:
-    return PERMITS | dict(os.environ)
+    return PERMITS | {name: value for name, value in os.environ.items() if not name.startswith(ALLOCATIONS)}
 
 
 class Pool:

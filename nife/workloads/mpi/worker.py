@@ -120,4 +120,6 @@ class Worker:
 
 if __name__ == "__main__":
     with ranks_of(MPI.COMM_WORLD) as ranks, ranks.group.committed():
+        if len(ranks.placement.host) < ranks.size:
+            raise RuntimeError("mpiexec spread the ranks over several hosts, but the benchmark is of this one")
         Worker(ranks).serve()

@@ -1,0 +1,31 @@
+"""Numbers as people write them: with either decimal mark, and with thousands separators."""
+
+import re
+
+
+def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"(\d*|[1-9]\d{{0,2}}([{thousands} \xa0\u202f'’]\d{{3}})+)"
+    return re.compile(rf"[-+−]?(?=[{decimal}]?\d){whole}([{decimal}]\d*)?([eE][-+−]?\d+)?")
+
+
+_NUMBERS = {".": _pattern(".", ","), ",": _pattern(",", ".")}  # by decimal mark
+
+
+def readings(cell: str) -> dict[str, float]:
+    """What `cell` is worth under each decimal mark that fits it."""
+    return {
+        mark: float(re.sub(rf"[^-+\deE{mark}]", "", cell.replace("−", "-")).replace(",", "."))
+        for mark, pattern in _NUMBERS.items()
+        if pattern.fullmatch(cell)
+    }
+
+
+def decimal_mark(cells: list[str], separator: str) -> str | None:
+    """That of a table with these cells, if they show one.
+
+    Where no cell settles it, 1.234 is a fraction, unless semicolons or a 1,234 hint at another convention.
+    """
+    marks = {mark for reading in map(readings, cells) if len(reading) == 1 for mark in reading}
+    if not marks and separator != ";" and not any("," in cell and readings(cell) for cell in cells):
+        return "."
+    return marks.pop() if len(marks) == 1 else None

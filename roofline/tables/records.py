@@ -1,0 +1,64 @@
+"""Splitting a table's text into cells, and telling comments from rows."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from roofline.tables.numbers import readings
+
+COMMENT = re.compile(r"#|%|!|//")
+NUMBERED = re.compile(r"#\d+\b")  # may be a name
+BRACKETED = re.compile(r"[(\[].*[)\]]")
+
+
+class Record(NamedTuple):
+    line: int  # on which it starts
+    cells: list[str]
+    quoted: bool  # whether its first cell is
+    swallows: bool  # whether a quote in it runs on over lines that look like rows
+
+
+def records(text: str, separator: str) -> Iterator[Record]:
+    """Those that hold a letter or a digit."""
+    lines = io.StringIO(text).readlines()
+    reader, start = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    try:
+        for cells in reader:
+            if any(map(str.isalnum, "".join(cells))):
+                swallows = any(_is_row(line, separator) for line in lines[start + 1 : reader.line_num])
+                quoted = lines[start].lstrip().startswith('"')
+                yield Record(start + 1, [cell.strip() for cell in cells], quoted, swallows)
+            start = reader.line_num
+    except csv.Error as error:
+        raise ValueError(f"line {start + 1} of the table cannot be read, perhaps for a lone quote: {error}") from error
+
+
+def _is_row(line: str, separator: str) -> bool:
+    return sum(bool(readings(cell.strip(' "\r\n'))) for cell in line.split(separator)) > 2
+
+
+def headings(cells: list[str], separator: str) -> list[str]:
+    """Between spaces, a unit in brackets belongs to the word before it, and a leading comment mark is no column."""
+    if separator != " ":
+        return cells
+    joined: list[str] = []
+    for cell in cells[bool(COMMENT.fullmatch(cells[0])) :]:
+        if joined and BRACKETED.fullmatch(cell):
+            joined[-1] += f" {cell}"
+        else:
+            joined.append(cell)
+    return joined
+
+
+def is_comment(record: Record, numbered: bool) -> bool:
+    """A name may start with a comment mark if it is quoted, or as in "#1" unless other rows are `numbered`."""
+    first, *rest = record.cells
+    if not COMMENT.match(first):
+        return False
+    return not any(map(readings, rest)) or not (record.quoted or (NUMBERED.match(first) and not numbered))
+
+
+def are_numbered(found: Sequence[Record]) -> bool:
+    return any(readings(record.cells[0]) for record in found)
