@@ -104,14 +104,11 @@ def _run(
         sim = processes.simulation(problem, plan.checkpoints, *options)
         if not processes.is_root:
             with held_signals() as signals:
-                drive(
-                    sim,
-                    problem,
-                    plan.checkpoints,
-                    None,
-                    lambda _: processes.maximum(max(signals, default=0)),
-                    processes.size,
-                )
+
+                def report(step: int) -> None:
+                    processes.maximum(max(signals, default=0))
+
+                drive(sim, problem, plan.checkpoints, None, report, processes.size)
             return ""
         attrs = layout.attributes(problem, plan.text, sim)
         if not quiet:
@@ -123,7 +120,7 @@ def _run(
         ):
 
             def kept() -> str:
-                return f"{target} holds {sink.step} of {problem.steps} steps and is marked incomplete"
+                return f"{target.with_name(sink.path.name)} holds {sink.step} of {problem.steps} steps and is marked incomplete"
 
             def watch(step: int) -> None:
                 bar.update(task, completed=step, refresh=True)

@@ -17,6 +17,7 @@ from nife.checks import one_of
 from nife.physics.problem import AXES, FIELDS, SLACK
 from roofline.integers import ceil_div
 from roofline.report.style import COLOURS, GREY, RC
+from roofline.writing import replacing
 
 PLANES = ((0, 1), (0, 2), (1, 2))  # the axes that run across and along the picture
 MOST_TRACES = 12  # drawn as curves; more become a record section
@@ -43,8 +44,8 @@ def check_figure(path: Path) -> None:
 def save(figure: Figure, path: Path) -> Path:
     check_figure(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with matplotlib.rc_context(RC):
-        figure.savefig(path, dpi=150)
+    with matplotlib.rc_context(RC), replacing(path) as draft:
+        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=150)
     return path
 
 

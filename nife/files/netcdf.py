@@ -1,6 +1,7 @@
 """Streaming a result to a NetCDF-4 file that is readable after every piece."""
 
 import io
+import itertools
 import math
 import os
 import shutil
@@ -37,6 +38,7 @@ def check_target(path: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> No
 class FileSink:
     """What has not been written reads as NaN, and `status` is "incomplete" until the last step is in.
 
+    A file that is to be overwritten stays until then, and `path` is another name beside it.
     HDF5 does not survive a failed write, so disk space is claimed before each piece and a full disk fails there.
     """
 
@@ -49,21 +51,20 @@ class FileSink:
         attrs: Mapping[str, Any],
         overwrite: bool = False,
     ) -> None:
-        self.path, self.steps, self.step = path.resolve(), problem.steps, 0
+        self._target, self.steps, self.step = path.resolve(), problem.steps, 0
+        self.path = _draft(self._target) if overwrite and path.exists() else self._target
         header = _header(problem, checkpoints, dtype, attrs)
         needed = len(header) + layout.data_bytes(problem, checkpoints, dtype)
-        free = shutil.disk_usage(self.path.parent).free + (path.stat().st_size if path.exists() else 0)
+        free = shutil.disk_usage(self.path.parent).free
         if needed > free:
             raise ValueError(f"{path} needs {needed / 1e6:,.1f} MB, but its disk has {free / 1e6:,.1f} MB free")
-        if overwrite:
-            self.path.unlink(missing_ok=True)
-        self._raw = self.path.open("xb")
+        self._raw = self.path.open("x+b")  # where there is no fallocate, the C library's substitute reads the file
         try:
             self._raw.write(header)
             self._raw.flush()
-        except OSError:
+        except OSError as error:
             self.path.unlink()
-            raise
+            raise OSError(f"cannot write {path}: {error.strerror}") from error
         self._file = h5py.File(self.path, "r+", locking=False)  # so that a run can be looked at while it goes
         self._data = {name: self._file[name] for name in layout.DATA}
 
@@ -106,6 +107,14 @@ class FileSink:
         with self._raw, self._file:
             self._file.flush()
             self._raw.truncate(self._file.id.get_filesize())  # give back what was claimed and not used
+        if self.path != self._target and self.step == self.steps and not any(error):
+            self.path.replace(self._target)
+
+
+def _draft(target: Path) -> Path:
+    """A free name beside `target`."""
+    marks = itertools.chain(["incomplete"], (f"incomplete-{n}" for n in itertools.count(2)))
+    return next(path for mark in marks if not (path := target.with_stem(f"{target.stem}.{mark}")).exists())
 
 
 def _header(problem: Problem, checkpoints: Sequence[int], dtype: np.dtype[Any], attrs: Mapping[str, Any]) -> bytes:

@@ -70,7 +70,7 @@ class Pulses:
 def forces(problem: Problem, box: Box, profiles: list[NDArray[Any]]) -> tuple[Forces, Pulses]:
     """The forces on the nodes of `box`: one for each node and pulse."""
     at = node_positions(problem, [source.position for source in problem.sources])
-    near = [problem.sources[i] for i in np.flatnonzero(inside(at.T, grown(box, WIDTH, WIDTH)))]
+    near = [problem.sources[i] for i in np.flatnonzero(inside(at.T, grown(box, WIDTH, WIDTH))).tolist()]
     terms = [(np.empty(0, int), np.empty((3, 0)), np.empty((0, 5)))]
     for direct in False, True:
         sources = [source for source in near if (source.kind == "force") == direct]

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import pickle
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,6 +12,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba import types
+from numba.core.caching import FunctionCache
 
 from roofline.codegen.host import target
 
@@ -28,4 +30,9 @@ def fingerprint() -> str:
 def c_function(function: Callable[..., None], parameters: Iterable[np.dtype | None]) -> Any:
     """`function`, cached beside its file. A parameter is a pointer to its dtype, or with None an integer."""
     kinds = [types.intp if dtype is None else types.CPointer(numba.from_dtype(dtype)) for dtype in parameters]
-    return numba.cfunc(types.void(*kinds), cache=True, error_model="numpy")(function)
+    compile_ = numba.cfunc(types.void(*kinds), cache=True, error_model="numpy")
+    try:
+        return compile_(function)
+    except (EOFError, pickle.UnpicklingError):  # a cut or empty entry
+        FunctionCache(function).flush()
+        return compile_(function)

@@ -1,17 +1,35 @@
 """The processor that LLVM compiles for. LLVM is loaded only when it is asked."""
 
+import os
+
 CACHE_LINE = 64  # bytes
 
 
-def vector_bits() -> int:
-    from llvmlite.binding import get_host_cpu_features
+def overrides() -> list[str]:
+    """The variables that make Numba compile for another processor than this one."""
+    names = "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX"
+    return [f"{name}={os.environ[name]}" for name in names if name in os.environ]
 
-    features = get_host_cpu_features()
-    return 512 if features.get("avx512f") else 256 if features.get("avx") else 128
+
+def _features() -> set[str]:
+    if overrides():
+        from numba.core import codegen, config
+
+        text = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    else:
+        from llvmlite.binding import get_host_cpu_features
+
+        text = get_host_cpu_features().flatten()
+    return set(text.split(","))
+
+
+def vector_bits() -> int:
+    features = _features()
+    return 512 if {"+avx512f", "+avx"} <= features else 256 if "+avx" in features else 128
 
 
 def target() -> str:
     """The processor's name and features."""
-    from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
+    from llvmlite.binding import get_host_cpu_name
 
-    return f"{get_host_cpu_name()} {get_host_cpu_features().flatten()}"
+    return " ".join([get_host_cpu_name(), *sorted(_features()), *overrides()])

@@ -10,6 +10,7 @@ from typing import Any
 
 import threadpoolctl
 
+from roofline.codegen import host
 from roofline.hardware import topology
 from roofline.hardware.cpu import cpu
 from roofline.hardware.device import Device
@@ -67,6 +68,8 @@ def remarks(roof: Roof, running: float = 1.0, inferred: Sequence[str] = ()) -> I
     top, cache = roof.best(MEMORY), max(roof.capacity.values(), default=0)
     if top and top.working_set and top.working_set < 4 * cache:
         yield f"Free memory allowed a working set of only {quantity(top.working_set, 'B')}, so DRAM may be too high."
+    if roof.device == "cpu" and (given := ", ".join(host.overrides())):
+        yield f"With {given}, the probes were compiled for another processor. The roofs may be far too low."
     if inferred:
         yield f"The system does not list {' or '.join(inferred)}; the size given is where the sweep shows it to end."
     if (quota := roof.hardware.get("cpu_quota")) and quota < roof.hardware["usable_cores"]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from roofline.report.sheets import Sheet, judge
 from roofline.runner.results import EXPORT, Results, table
-from roofline.writing import inert
+from roofline.writing import inert, replacing
 
 VERSION = 1
 
@@ -33,7 +33,8 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     for column in frame.select_dtypes(exclude="number"):
         risky = {cell: text for cell in frame[column].unique() if (text := inert(cell)) is not cell}
         safe[column] = frame[column].replace(risky) if risky else frame[column]
-    safe.rename(columns=inert).to_csv(path, index=False, float_format="%.15g")
+    with replacing(path) as draft:
+        safe.rename(columns=inert).to_csv(draft, index=False, float_format="%.15g")
 
 
 def write_json(frame: pd.DataFrame, path: Path) -> None:
@@ -42,7 +43,8 @@ def write_json(frame: pd.DataFrame, path: Path) -> None:
         {column: cell for column, cell in zip(frame.columns, row, strict=True) if cell == cell and cell is not None}
         for row in frame.replace(float("inf"), float("nan")).to_numpy(object).tolist()
     ]
-    path.write_text(json.dumps({"format": EXPORT, "version": VERSION, "rows": rows}) + "\n", encoding="utf-8")
+    with replacing(path) as draft:
+        draft.write_text(json.dumps({"format": EXPORT, "version": VERSION, "rows": rows}) + "\n", encoding="utf-8")
 
 
 def is_export(path: Path) -> bool:

@@ -16,6 +16,7 @@ from roofline.report.panels import Chart
 from roofline.report.sections import charts, sections
 from roofline.report.sheets import Sheet
 from roofline.report.style import RC
+from roofline.writing import replacing
 
 # Without a date, the same results give the same bytes.
 FORMATS: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
@@ -41,7 +42,8 @@ def _save(chart: Chart, subject: str, paths: list[Path]) -> None:
     figure = chart.figure(subject)
     for path in paths:
         path.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(path, dpi=DPI, metadata=FORMATS[path.suffix[1:]])
+        with replacing(path) as draft:
+            figure.savefig(draft, format=path.suffix[1:], dpi=DPI, metadata=FORMATS[path.suffix[1:]])
 
 
 def on_all_cores(draw: Callable[..., Drawn], jobs: Sequence[tuple[Any, ...]]) -> list[Drawn]:

@@ -17,6 +17,7 @@ from roofline.report.panels import Chart
 from roofline.report.sections import charts, sections
 from roofline.report.sheets import Sheet
 from roofline.report.summary import facts, highlights, undrawn, unmeasured, verdicts
+from roofline.writing import replacing
 
 
 def write_report(sheets: Sequence[Sheet], path: Path, notes: list[str]) -> None:
@@ -29,7 +30,8 @@ def write_report(sheets: Sequence[Sheet], path: Path, notes: list[str]) -> None:
     template.tests["chart"] = lambda exhibit: isinstance(exhibit, Chart)
     page = template.get_template("page.html").render(parts=parts, drawn=drawn, notes=notes, gaps=unmeasured(sheets))
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, encoding="utf-8")
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8")
 
 
 def _part(sheet: Sheet) -> dict[str, Any]:

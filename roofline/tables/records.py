@@ -27,7 +27,7 @@ def records(text: str, separator: str) -> Iterator[Record]:
     try:
         for cells in reader:
             if any(map(str.isalnum, "".join(cells))):
-                swallows = any(_is_row(line, separator) for line in lines[start + 1 : reader.line_num])
+                swallows = any(_is_row(line, separator) for cell in cells for line in cell.split("\n")[1:])
                 quoted = lines[start].lstrip().startswith('"')
                 yield Record(start + 1, [cell.strip() for cell in cells], quoted, swallows)
             start = reader.line_num

@@ -114,9 +114,9 @@ def test_other_spellings_of_a_layer_table(read, table):
     ("table", "message"),
     [
         (LAYERS.replace("\n0,", "\n50,"), "line 2: the top of the first layer must be 0"),
-        (LAYERS + "150,1,2,1\n", "line 4: top must be larger"),
+        (LAYERS + "150,2000,2000,1000\n", "line 4: top must be larger"),
         (LAYERS.replace("\n200,", "\n0.2,"), "line 2: this layer is 0.2 m thick"),
-        (LAYERS.replace("top", "top (km)"), "needs a column top or thickness, in metres"),
+        (LAYERS.replace("top", "top (yd)"), "needs a column top or thickness, in m, km"),
         (LAYERS.replace(",3464", ","), "line 3: vs is missing"),
     ],
 )
@@ -128,7 +128,9 @@ def test_a_bad_layer_table_is_refused(read, table, message):
 @given(counts=st.lists(st.integers(1, 5), min_size=1, max_size=6), dz=st.floats(0.1, 300))
 def test_layers_that_end_on_nodes_fill_their_own_cells(tmp_path_factory, counts, dz):
     path = tmp_path_factory.mktemp("layers") / "layers.csv"
-    path.write_text("thickness,rho,vp,vs\n" + "".join(f"{n * dz:e},{i},2,1\n" for i, n in enumerate(counts)))
+    path.write_text(
+        "thickness,rho kg/m3,vp m/s,vs m/s\n" + "".join(f"{n * dz:e},{i},2,1\n" for i, n in enumerate(counts))
+    )
     assert read_layers(path, sum(counts), dz)["rho"].ravel().tolist() == np.repeat(range(len(counts)), counts).tolist()
 
 
@@ -136,7 +138,7 @@ def test_layers_that_end_on_nodes_fill_their_own_cells(tmp_path_factory, counts,
     ("table", "message"),
     [
         ("top,rho,vp,vs,gam\n0,2600,4000,2000\n200,2700,6000,3464,0.2\n400,2700,6000,3464\n", "line 2: gam is missing"),
-        ("Depth (km),Vp (km/s),Vs (km/s),Density (g/cm3)\n0,4,2,2.6\n", "give m, m/s and kg/m³, not km/s"),
+        ("Depth (km),Vp (mph),Vs (km/s),Density (g/cm3)\n0,4,2,2.6\n", "the unit of 'Vp .mph.' is not one of m/s"),
     ],
 )
 def test_a_layer_table_is_refused_by_its_cause(read, table, message):

@@ -70,3 +70,29 @@ def test_no_two_threads_get_one_physical_core(host):
 def test_each_real_cache_counts_once(host, l3, size):
     expected = {"L1": 128 << 10, "L2": 4 * MIB} | ({"L3": size * MIB} if size else {})
     assert topology.caches([0, 1, 2, 3], host(4, l3=l3)) == expected
+
+
+@pytest.mark.parametrize(
+    ("info", "size"),
+    [
+        ("model name : AMD EPYC 9999\nflags : fpu avx", 128),
+        ("model name : AMD EPYC 9175F 16-Core Processor\nflags : fpu hypervisor", 128),
+        ("model name : AMD EPYC\nflags : fpu hypervisor", 32),
+    ],
+)
+def test_a_real_l3_for_each_core_counts_for_each(host, info, size):
+    root = host(4, l3=lambda cpu: [cpu], files={"proc/cpuinfo": info})
+    assert topology.caches([0, 1, 2, 3], root)["L3"] == size * MIB
+
+
+@pytest.mark.parametrize(
+    ("limit", "stat"),
+    [
+        ("memory.max", "anon 100\nfile 700\nshmem 300\nshmem_thp 9"),
+        ("memory.limit_in_bytes", "total_rss 100\ntotal_shmem 300"),
+    ],
+)
+def test_shared_memory_is_not_free(host, limit, stat):
+    assert (
+        topology.free_memory(host(1, files={f"sys/fs/cgroup/{limit}": 1000, "sys/fs/cgroup/memory.stat": stat})) == 600
+    )

@@ -1,0 +1,179 @@
+"""Caches that are cut or read-only, disks that fill, schedulers' shells, and the end of the process."""
+
+import errno
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import nife
+from nife.mpi import launch
+from nife.run import run_file
+from nife.workloads.mpi import starting
+from roofline.commands.console import application
+from roofline.hardware import gpu, kernel_cache
+from roofline.hardware.cpu import cpu
+
+ROOT = Path(__file__).parents[1]
+SOURCE = "def seven(out):\n    out[0] = 7\n"
+PROBLEM = "shape = [5, 5, 5]\nspacing = [100, 100, 100]\nsteps = 3\n[material]\nrho = 2e3\nvp = 3e3\nvs = 1e3"
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    return tmp_path / "roofline" / "kernels"
+
+
+def loads_from_cache():
+    out = np.zeros(1, np.int64)
+    kernel = kernel_cache.compiled.__wrapped__(SOURCE, "seven", (out.dtype,))
+    kernel.ctypes(out.ctypes.data_as(kernel.ctypes.argtypes[0]))
+    assert out[0] == 7
+    return bool(kernel.cache_hits)
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
+@pytest.mark.parametrize("suffix", ["py", "nbi", "nbc"])
+def test_a_cut_entry_is_compiled_again(cache, suffix, share):
+    loads_from_cache()
+    [file] = cache.rglob(f"*.{suffix}")
+    os.truncate(file, int(share * file.stat().st_size))
+    loads_from_cache()
+    assert loads_from_cache()
+
+
+def test_a_read_only_cache_is_used(cache, monkeypatch):
+    loads_from_cache()
+    os_open = os.open
+
+    def read_only(path, flags, *args, **options):
+        if str(path).startswith(str(cache)) and flags & (os.O_WRONLY | os.O_RDWR):
+            raise OSError(errno.EROFS, "Read-only file system")
+        return os_open(path, flags, *args, **options)
+
+    monkeypatch.setattr(os, "open", read_only)
+    assert loads_from_cache()
+
+
+def test_a_cache_that_cannot_be_made(cache):
+    cache.parent.touch()
+    loads_from_cache()
+    assert not cache.exists()
+
+
+def python(code, **environment):
+    env = os.environ | environment
+    return subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, env=env, timeout=200, check=True
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("before", ["", "work()"])
+def test_kernels_run_while_python_exits(before):
+    work = "def work(): print(float((roofline.device.open('cpu', threads=2).full(1 << 20, 1) * 2 + 1).get().sum()))"
+    lines = python(f"import atexit, roofline\n{work}\natexit.register(work)\n{before}").stdout.split()
+    assert lines == ["3145728.0"] * (1 + bool(before))
+
+
+@pytest.mark.slow
+def test_the_vector_width_is_that_which_numba_compiles_for():
+    code = "from roofline.hardware.cpu import cpu; print(cpu().vector_bits)"
+    assert python(code, NUMBA_CPU_NAME="generic").stdout == "128\n"
+
+
+@pytest.mark.parametrize("threads", [2, 9])
+def test_each_independent_share_runs_once(threads):
+    counts, source = np.zeros(threads, np.int64), "def tally(thread, threads, counts):\n    counts[thread] += 1\n"
+    call = cpu().bind(source, "tally", counts, threads=threads, independent=True)
+    for _ in range(500):
+        call()
+    assert counts.tolist() == [500] * threads
+
+
+def test_each_gpu_has_its_own_properties(monkeypatch):
+    current = SimpleNamespace(id=0)
+    runtime = SimpleNamespace(
+        getDevice=lambda: current.id,
+        getDeviceProperties=lambda number: {"name": b"card %d" % number, "multiProcessorCount": 1},
+    )
+    monkeypatch.setitem(
+        sys.modules, "cupy", SimpleNamespace(cuda=SimpleNamespace(runtime=runtime, Device=lambda: current))
+    )
+    monkeypatch.setattr(gpu, "missing", lambda: None)
+    monkeypatch.setattr(gpu, "_numbered", gpu.functools.cache(gpu._numbered.__wrapped__))
+    first, current.id = gpu.gpu().name, 1
+    assert (first, gpu.gpu().name) == ("card 0", "card 1")
+
+
+@pytest.mark.parametrize(
+    ("more", "size"),
+    [
+        ({}, 4),
+        ({"SLURM_PTY_PORT": "1"}, 1),
+        ({"SLURM_PTY_PORT": "1", "PMI_SIZE": "4"}, 1),
+        ({"SLURM_PTY_PORT": "1", "PMI_SIZE": "3", "MPI_LOCALRANKID": "0"}, 3),
+        ({"SLURM_PTY_PORT": "1", "SLURM_TASK_PID": str(os.getpid())}, 4),
+    ],
+)
+def test_a_shell_under_srun_is_one_process(monkeypatch, more, size):
+    monkeypatch.setattr(os, "environ", {"SLURM_STEP_NUM_TASKS": "4", "SLURM_LOCALID": "0"} | more)
+    assert launch._size() == size
+
+
+def test_benchmark_ranks_see_no_allocation(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"SLURM_NODELIST": "n[1-4]", "PBS_NODEFILE": "hosts", "PATH": "bin"})
+    assert starting.environment() == starting.PERMITS | {"PATH": "bin"}
+
+
+@pytest.fixture
+def problem(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("p.toml").write_text(PROBLEM)
+    return Path("p.toml")
+
+
+def test_a_file_system_without_fallocate(problem, monkeypatch):
+    """The C library then reads and writes a byte of each block."""
+    calls = []
+    monkeypatch.setattr(os, "posix_fallocate", lambda file, start, size: calls.append(os.pread(file, 1, start)))
+    run_file(problem, Path("p.nc"), "numpy", quiet=True)
+    assert calls
+
+
+def test_a_run_that_fails_keeps_the_output_that_it_was_to_replace(problem, monkeypatch):
+    Path("p.nc").write_text("precious")
+
+    def fail(*_):
+        raise FloatingPointError("blown up")
+
+    with monkeypatch.context() as patch, pytest.raises(FloatingPointError, match=r"p\.incomplete\.nc holds 0"):
+        patch.setattr(nife.Simulation, "advance", fail)
+        run_file(problem, Path("p.nc"), "numpy", overwrite=True, quiet=True)
+    assert Path("p.nc").read_text() == "precious"
+    run_file(problem, Path("p.nc"), "numpy", overwrite=True, quiet=True)
+    assert Path("p.nc").read_bytes().startswith(b"\x89HDF")
+    assert sorted(map(str, Path().glob("*.nc"))) == ["p.incomplete.nc", "p.nc"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["report.html", "table.csv", "table.json"])
+def test_a_failed_write_leaves_the_old_report_and_names_it(tmp_path, monkeypatch, name):
+    def report():
+        [journal] = (ROOT / "tests/data/formats").glob("*.jsonl")
+        return CliRunner().invoke(application("roofline"), ["report", str(journal), "-o", str(tmp_path / name)])
+
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    assert report().exit_code == 0
+    (tmp_path / name).write_bytes(before := (tmp_path / name).read_bytes() + b"\n")
+    monkeypatch.setattr(os, "fsync", full)
+    assert str(report().exception) == f"cannot write {tmp_path / name}: No space left on device"
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
