@@ -120,7 +120,8 @@ def _run(
         ):
 
             def kept() -> str:
-                return f"{target.with_name(sink.path.name)} holds {sink.step} of {problem.steps} steps and is marked incomplete"
+                written = target if sink.path == target.resolve() else sink.path
+                return f"{written} holds {sink.step} of {problem.steps} steps and is marked incomplete"
 
             def watch(step: int) -> None:
                 bar.update(task, completed=step, refresh=True)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nife.physics.problem import PROPERTIES
-from roofline.tables import Row, read_table
+from roofline.tables import Row, Units, read_table
 
 _NAMES = {
     "top": ("depth", "z", "top_depth", "depth_to_top", "z_top"),
@@ -17,10 +17,12 @@ _NAMES = {
     "gam": ("gamma", "viscosity", "viscosity_gam"),
 }
 _ALIASES = {spelling: column for column, spellings in _NAMES.items() for spelling in spellings}
-LENGTHS = {"m": 1, "km": 1000, "ft": 0.3048}
+LENGTHS: dict[str, float] = {"m": 1, "km": 1000, "ft": 0.3048}
 _SPEEDS = {unit + per: size for per in ("/s", "/sec", " s-1") for unit, size in LENGTHS.items()}
-_DENSITIES = dict.fromkeys(("kg/m3", "kg/m^3"), 1) | dict.fromkeys(("g/cm3", "g/cm^3", "g/cc", "t/m3"), 1000)
-_UNITS = {"top": LENGTHS, "thickness": LENGTHS, "rho": _DENSITIES, "vp": _SPEEDS, "vs": _SPEEDS}
+_DENSITIES: dict[str, float] = dict.fromkeys(("kg/m3", "kg/m^3"), 1) | dict.fromkeys(
+    ("g/cm3", "g/cm^3", "g/cc", "t/m3"), 1000
+)
+_UNITS: Units = {"top": LENGTHS, "thickness": LENGTHS, "rho": _DENSITIES, "vp": _SPEEDS, "vs": _SPEEDS}
 # Under these, a number without a stated unit is likelier in the second unit than in the first.
 _DOUBTFUL = {"rho": (25, "kg/m3", "g/cm3"), "vp": (20, "m/s", "km/s"), "vs": (10, "m/s", "km/s")}
 

@@ -115,7 +115,7 @@ def _loads(problem: Problem, sources: Sequence[Source], box: Box) -> tuple[NDArr
     smooth = cell_values(problem, "vs")[home] < FLUID * cell_values(problem, "vp")[home]
     spreads = [spread(at[:, a], problem.shape[a], problem.faces(a), tensor, smooth) for a in range(3)]
     index = (
-        np.array([one.index[:, 0] for one in spreads])[..., None, None, None] + np.indices((WIDTH + 1,) * 3)[:, None]
+        np.array([one.sites[:, 0] for one in spreads])[..., None, None, None] + np.indices((WIDTH + 1,) * 3)[:, None]
     )
     weights = np.zeros((6 if tensor else 3, *index[0].shape))
     for weight, axes in zip(weights, operators.TENSOR if tensor else [(0,), (1,), (2,)], strict=True):

@@ -12,7 +12,7 @@ PLANES = {"mirror": 0.0, "antimirror": 0.0, "mirror-cell": 0.5, "antimirror-cell
 
 
 class Spread(NamedTuple):
-    index: NDArray[Any]  # (sources, WIDTH); one that is off the mesh has no weight
+    sites: NDArray[Any]  # (sources, WIDTH); one that is off the mesh has no weight
     weights: NDArray[Any]  # (2, sources, WIDTH), for a component that a mirror image keeps and for one that it negates
 
 

@@ -15,7 +15,8 @@ def _features() -> set[str]:
     if overrides():
         from numba.core import codegen, config
 
-        text = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+        given = vars(config)["CPU_FEATURES"]
+        text = codegen.get_host_cpu_features() if given is None else given
     else:
         from llvmlite.binding import get_host_cpu_features
 

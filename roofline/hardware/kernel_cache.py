@@ -38,7 +38,7 @@ def _scratch() -> Path:
     """A cache for this process alone."""
     folder, owner = Path(tempfile.mkdtemp(prefix="roofline-")), os.getpid()
     (folder / "__pycache__").mkdir()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+    atexit.register(lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == owner else None)
     return folder
 
 
