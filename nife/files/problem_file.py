@@ -111,7 +111,7 @@ def _lowered(table: dict[str, Any], *keys: str) -> dict[str, Any]:
 def _receivers(path: Path) -> dict[str, Any]:
     aliases = dict.fromkeys(("station", "station_name"), "name")
     rows = read_table(path, tuple(AXES), ("name",), aliases, dict.fromkeys(AXES, LENGTHS))
-    names = [" ".join(row.text("name").split()) for row in rows]
+    names = [" ".join("".join(c if c.isprintable() else " " for c in row.text("name")).split()) for row in rows]
     return {"receivers": [[row.number(axis) for axis in AXES] for row in rows], "receiver_names": names * any(names)}
 
 

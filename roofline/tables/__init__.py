@@ -201,7 +201,7 @@ def _without_totals(rows: list[Row], wanted: Sequence[str], named: bool) -> Iter
     """
     above: list[Row] = []
     for row in rows:
-        label = _key(next(filter(None, row.cells.values()), ""))
+        label = _key(row.text("name") or next((cell for cell in row.cells.values() if cell and not readings(cell)), ""))
         if SUMMARY.fullmatch(label) and len(above) > named and _sums_up(row, above, wanted):
             continue
         if TOTAL.fullmatch(label) and not named:

@@ -51,6 +51,7 @@ def test_each_sample_gives_the_clean_model(name):
     "text",
     [
         "# top[km] rho[g/cm³] vp[km/s] vs[km/s]\n" + IN_KM.replace("\n0.6", "\n# 0.45 2.68 5.5 2.9\n0.6"),
+        "h,rho,vp,vs,unit\n300,2600,4000,2000,a\n300,2650,5000,2500,b\n9,2700,6000,3464,c\n609,,,,Total\n",
         "top rho vp vs\nkm g/cc km/s km/s\n" + IN_KM,
         "top,rho,vp,vs\n" + ROWS.replace("\n600", "\n#450,2680,5500,2900\n% note\n600"),
         'top,rho,vp,vs,note\n0,2600,4000,2000,"two\nlines"\n' + ROWS.partition("\n")[2],
