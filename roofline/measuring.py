@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from roofline.call_timing import call_times, device_at_work
 from roofline.counting import check_kernel, count, name_of
 from roofline.counting.ledger import is_array, on_gpu, owner
 from roofline.device.lazy import Lazy, data_of
@@ -40,12 +41,14 @@ def measure(
     threads: int | None = None,
     budget: float = 0.5,
     restore: bool = True,
+    cold: bool = False,
 ) -> Point:
     """Time `fn(*args, **kwargs)` for about `budget` seconds, after a warm-up and up to the end of its GPU work.
 
     `flops`, `bytes` and `dtype` are those of one call, and are counted unless given. `written` is the part
     of the given `bytes` that is written. The threads at work are found;
     `threads` stands in where they cannot be. Array arguments end as after a single call, unless `restore` is off.
+    With `cold`, the caches are emptied before each call.
     """
     check_kernel(fn)
     name = name_of(fn) if name is None else name
@@ -73,23 +76,27 @@ def measure(
             touched = max(touched, profile.footprint)
         elif touched > bytes or not arrays or any(map(_may_hold_arrays, reached)):
             touched = bytes  # the most that it can be
-        # Work may be launched out of sight. Then we wait for the GPU to be safe, but do not claim to know the device.
+        # Work may be launched out of sight. If no trace tells, we wait for the GPU but do not claim to know the device.
         maybe_gpu = bool(CUDA_USERS & sys.modules.keys()) and not missing()
-        device = device or ("gpu" if seen_on_gpu else None if maybe_gpu else "cpu")
+        device = device or ("gpu" if seen_on_gpu else device_at_work(timed) if maybe_gpu else "cpu")
         timer = WatchedCpu() if device == "cpu" else find(device or "gpu")
-        timing = time_call(timed, timer, budget)
+        warm = time_call(timed, timer, budget / 2 if cold else budget)
+        times = call_times(timed, find(device or "gpu"), warm, budget / 2, cold)
     point = Point(
         name,
         flops,
         bytes,
-        timing.median,
+        times.timing.median,
         working_set or touched,
         dtype or seen,
         device,
         threads,
-        timing.spread,
-        profile,
-        samples=timing.samples,
+        times.timing.spread,
+        times.added_to(profile),
+        times.device_seconds,
+        cold=cold,
+        remarks=times.remarks,
+        samples=times.timing.samples,
     )
     return _as_watched(point, timer) if isinstance(timer, WatchedCpu) else point
 

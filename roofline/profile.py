@@ -3,6 +3,8 @@
 import json
 from dataclasses import asdict, dataclass, fields
 
+WARP = 32  # GPU threads
+
 
 @dataclass(frozen=True)
 class Operation:
@@ -32,6 +34,18 @@ class Traffic:
 
 
 @dataclass(frozen=True)
+class Grid:
+    """The launches of one kernel and shape within a call on a GPU, as they were timed."""
+
+    seconds: float  # of all of them
+    launches: int
+    blocks: int  # of each launch
+    threads: int  # of a block
+    registers: int  # of a thread
+    resident: int  # how many such blocks the GPU could run at once
+
+
+@dataclass(frozen=True)
 class Profile:
     operations: tuple[Operation, ...] = ()
     executed: bool = False  # whether some flops are those that compiled code executed, and not the useful ones
@@ -44,6 +58,8 @@ class Profile:
     instructions: float | None = None  # of compiled code, of any kind; on a GPU, counted for each warp
     accessed: Traffic | None = None  # what the loads and stores of compiled code moved, to and from any level
     allocated: float = 0  # bytes of the results that it makes anew
+    grids: tuple[Grid, ...] = ()  # from a trace of the GPU, longest first
+    transfer_seconds: float = 0  # of copies between host and GPU, from the same trace
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"), default=lambda number: number.item())
@@ -55,6 +71,7 @@ class Profile:
         known |= {name: Traffic(**value) for name, value in known.items() if isinstance(value, dict)}
         known["operations"] = tuple(Operation(**operation) for operation in stored["operations"])
         known["revisits"] = tuple((distance, Traffic(**traffic)) for distance, traffic in stored.get("revisits", ()))
+        known["grids"] = tuple(Grid(**grid) for grid in stored.get("grids", ()))
         return cls(**known)
 
     # Lines that gathers and scatters come back to, which `lines` and `unfused` count once. Each entry has the bytes of

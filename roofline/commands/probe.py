@@ -60,7 +60,8 @@ def _show(roof: "Roof") -> None:
         for threads in sorted({c.threads or 0 for c in roof.ceilings if c.level == level}):
             own = [c for c in roof.ceilings if (c.level, c.threads or 0) == (level, threads)]
             top = max(own, key=lambda c: c.rate)
-            rates = {name: max(c.rate for c in own if c.kernel == name) for name in named if name != top.kernel}
+            others = [name for name in named if name != top.kernel and roof.best(level, name)]
+            rates = {name: max(c.rate for c in own if c.kernel == name) for name in others}
             size = (roof.capacity_one_thread if threads == 1 else roof.capacity).get(level)
             where = level, f"{size >> 10:,}" if size else "", str(threads or "")
             beside = ", ".join(f"{name} {rate / top.rate:.0%}" for name, rate in rates.items())

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from roofline.hardware.device import Device
+from roofline.profile import WARP
 
 
 @functools.cache
@@ -45,6 +46,16 @@ class Gpu(Device):
         CuPy compiles it on first use and caches it on disk.
         """
         return self.xp.RawKernel(source, name, options=("--std=c++17", *options))
+
+    def resident_blocks(self, threads: int, registers: int = 0, shared: int = 0) -> int:
+        """How many blocks run at once, if each thread has `registers` and each block `shared` bytes."""
+        have, warps = self.properties, math.ceil(threads / WARP)
+        fit = [have["maxBlocksPerMultiProcessor"], have["maxThreadsPerMultiProcessor"] // WARP // warps]
+        if registers:  # a warp takes them in eights, from one of four schedulers
+            fit.append(have["regsPerMultiprocessor"] // (4 * WARP * 8 * math.ceil(registers / 8)) * 4 // warps)
+        if shared:
+            fit.append(have["sharedMemPerMultiprocessor"] // (shared + have["reservedSharedMemPerBlock"]))
+        return self.multiprocessors * max(1, min(fit))
 
     def in_any_thread(self, work: Callable[..., Any]) -> Callable[..., Any]:
         number, stream = self.xp.cuda.Device().id, self.xp.cuda.get_current_stream()

@@ -40,10 +40,13 @@ def issue_time(pipes: Pipes, multiplies: float, adds: float) -> float:
 def routine_peak(operation: Operation, rates: Rates) -> float | None:
     """The peak for flops whose instructions are not known."""
     peak = rates.roof.peak
+    dtype = operation.dtype or max(peak.keys() & PRECISIONS, key=peak.__getitem__, default="")
+    if not rates.cpu and operation.name in ("sparse", UNKNOWN) and (fma := rates.ceiling(dtype, "FMA")):
+        return fma  # a higher GEMM ran on tensor cores
     if operation.name in PRODUCTS:
         return rates.product(operation.dtype)
     if operation.name == UNKNOWN:
-        return peak.get(operation.dtype or max(peak.keys() & PRECISIONS, key=peak.__getitem__, default=""))
+        return peak.get(dtype)
     pipes = rates.pipes(operation.dtype)
     return pipes and pipes.multiply + pipes.together
 

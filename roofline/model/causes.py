@@ -15,6 +15,7 @@ from roofline.model.mends import MENDS
 from roofline.model.point import Point
 from roofline.model.printing import duration, listed, percent, plural, quantity, times
 from roofline.model.rates import Rates
+from roofline.profile import Profile
 
 WORTH = 1.1  # a smaller gain is not listed
 STRETCH = 2  # ordinary loops take up to this many times as long as a probe's
@@ -78,7 +79,7 @@ class Fit:
 
 def find(point: Point, demand: Demand, rates: Rates) -> tuple[Cause, ...]:
     fit = Fit(point, demand, rates)
-    causes = [*_overhead(fit), *_threads(fit), _unexplained(fit, demand)]
+    causes = [*_overhead(fit), *_threads(fit), *_blocks(fit), _unexplained(fit, demand)]
     for mend in MENDS:
         if found := mend(fit.demand, rates, point):
             gain = fit.gain(fit.kernel(found.demand) + fit.overhead)
@@ -89,16 +90,32 @@ def find(point: Point, demand: Demand, rates: Rates) -> tuple[Cause, ...]:
 def _overhead(fit: Fit) -> Iterator[Cause]:
     point, launches = fit.point, fit.demand.launches
     if point.seconds > WORTH * fit.seconds:
-        evidence = (
-            f"the GPU works for {duration(fit.seconds, 2)} of a call's {duration(point.seconds, 2)}, and then waits"
-        )
-        advice = "Replay the launches from a CUDA graph, or give each more work"
-        yield Cause("overhead", point.seconds / fit.seconds, f"{evidence} for the next launch", advice)
+        yield _waiting(fit)
     elif fit.overhead:
         what = plural(launches, "call" if fit.rates.cpu else "launch")
         evidence = f"starting {what} takes about {percent(min(fit.overhead / fit.seconds, 1))} of the time"
         batched = replace(fit.demand, batches=min(fit.demand.batches, len(fit.demand.operations) + 1))
         yield Cause("overhead", point.seconds / fit.kernel(batched), evidence, "Batch: give fewer calls more data each")
+
+
+def _waiting(fit: Fit) -> Cause:
+    """A GPU that waits for its host. A graph ends the waits, and batching also saves the GPU's own part of a launch."""
+    point, profile, launches = fit.point, fit.point.profile or Profile(), fit.demand.launches
+    gain, kernels = point.seconds / fit.seconds, len(profile.grids)
+    evidence = f"the GPU works for {duration(fit.seconds, 2)} of a call's {duration(point.seconds, 2)}"
+    if profile.transfer_seconds > (point.seconds - fit.seconds) / 5:
+        evidence += f", and copies to or from the host take {duration(profile.transfer_seconds, 2)}"
+        return Cause("overhead", gain, evidence, "Keep the data on the GPU, or copy it through pinned memory")
+    evidence += ", and then waits for the next launch"
+    if kernels:
+        share = kernels / launches  # of the launches, if each kernel had one
+        batched = point.seconds / max(fit.seconds - (1 - share) * fit.overhead, share * point.seconds)
+        if batched > WORTH * gain:
+            advice = (
+                f"Batch its {launches:,} launches into {kernels}; replaying them from a CUDA graph gains {times(gain)}"
+            )
+            return Cause("overhead", batched, evidence, advice)
+    return Cause("overhead", gain, evidence, "Replay the launches from a CUDA graph, or give each more work")
 
 
 def _threads(fit: Fit) -> Iterator[Cause]:
@@ -117,6 +134,18 @@ def _threads(fit: Fit) -> Iterator[Cause]:
         "Run it in parallel" if busy > 0.9 * point.threads else "Share the work out evenly, and leave less of it serial"
     )
     yield Cause("threads", fit.gain(shared + fit.overhead + starting), evidence, advice)
+
+
+def _blocks(fit: Fit) -> Iterator[Cause]:
+    """A grid that fills part of a GPU could be that much faster, as far as the probed rates allow."""
+    grids = fit.point.profile.grids if fit.point.profile else ()
+    if not (few := [grid for grid in grids if grid.blocks < grid.resident]):
+        return
+    saved = sum(grid.seconds * (1 - grid.blocks / grid.resident) for grid in few) / sum(grid.seconds for grid in grids)
+    seconds = max((1 - saved) * fit.seconds, fit.work + fit.overhead)
+    evidence = f"it launches {plural(few[0].blocks, 'block')} of {plural(few[0].threads, 'thread')}"
+    evidence += f", and the GPU runs {few[0].resident:,} at once"
+    yield Cause("threads", fit.gain(seconds), evidence, "Divide the work among more blocks")
 
 
 def _unexplained(fit: Fit, demand: Demand) -> Cause:

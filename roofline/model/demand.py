@@ -11,6 +11,7 @@ ARITHMETIC = ("add", "multiply", "fma")
 PRODUCTS = ("matmul", "factorisation", "sparse")  # multiplies and adds in pairs
 ROUNDING = ("floor", "ceil", "trunc", "rint")  # one instruction, as cheap as an add
 UNKNOWN = "unknown"  # the operation of flops that were given and not counted
+APPROXIMATED = ("sin", "cos", "tanh", "log2")  # by a GPU's special function unit
 NONE = Traffic()
 
 
@@ -59,13 +60,15 @@ class Demand:
 def demand_of(point: Point, roof: Limits) -> Demand:
     """Bytes that were given stand before those of the profile, which then only says how they are moved."""
     profile, size = point.profile or Profile(), None if point.cold else point.working_set or None
-    given = (Operation(UNKNOWN, point.dtype or "", point.flops),) if point.flops else ()
+    name = "matmul" if _needs_tensor_cores(point, roof) else UNKNOWN
+    given = (Operation(name, point.dtype or "", point.flops),) if point.flops else ()
+    operations = _as_on_gpu(profile) if roof.device == "gpu" else profile.operations
     demand = Demand(
-        tuple(replace(one, name="add") if one.name in ROUNDING else one for one in profile.operations) or given,
+        tuple(replace(one, name="add") if one.name in ROUNDING else one for one in operations) or given,
         point.bytes,
         point.bytes,
         size,
-        launches=profile.launches,
+        launches=sum(grid.launches for grid in profile.grids) or profile.launches,
         batches=max(profile.launches, 1),
         instructions=profile.instructions or 0,
         accessed=profile.accessed or NONE,
@@ -87,6 +90,19 @@ def demand_of(point: Point, roof: Limits) -> Demand:
         passes=passes if profile.launches > 1 else NONE,
         temporaries=profile.temporaries,
         sums=_sums(profile, demand.dtype) if roof.device != "gpu" else 0,
+    )
+
+
+def _needs_tensor_cores(point: Point, roof: Limits) -> bool:
+    fma = roof.device == "gpu" and roof.best(point.dtype or "", "FMA")
+    return bool(fma and point.performance > (1 + fma.spread + point.spread) * fma.rate)
+
+
+def _as_on_gpu(profile: Profile) -> tuple[Operation, ...]:
+    """In a kernel's code, a library's function shows as its arithmetic. These names are then single instructions."""
+    return tuple(
+        replace(one, name=f"approximate {one.name}") if profile.executed and one.name in APPROXIMATED else one
+        for one in profile.operations
     )
 
 

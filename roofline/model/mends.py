@@ -8,8 +8,8 @@ from roofline.model.costs import DIVIDER, costs, function_rate, function_time, s
 from roofline.model.demand import ARITHMETIC, Demand, is_function
 from roofline.model.point import Point
 from roofline.model.printing import amount, listed, percent, quantity, times
-from roofline.model.rates import WARP, Rates
-from roofline.profile import Operation, Traffic
+from roofline.model.rates import Rates
+from roofline.profile import WARP, Operation, Traffic
 
 
 class Mend(NamedTuple):

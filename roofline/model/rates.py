@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from roofline.model.curves import Mix, bandwidth
+from roofline.model.demand import APPROXIMATED
 from roofline.model.limits import PRECISIONS, Ceiling, Limits
+from roofline.profile import WARP
 
-WARP = 32
 # Functions that cost about as much as one that every roof has a rate for.
 _LIKE = {
     "divide": "reciprocal true_divide floor_divide remainder fmod",
@@ -19,6 +20,7 @@ _LIKE = {
     "power": "float_power cbrt",
 }
 LIKE = {name: probed for probed, names in _LIKE.items() for name in names.split()}
+LIKE |= {f"approximate {name}": "exp2" for name in APPROXIMATED}
 
 
 class Pipes(NamedTuple):

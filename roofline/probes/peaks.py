@@ -12,8 +12,9 @@ from roofline.hardware.cpu import cpu
 from roofline.hardware.device import Device
 from roofline.hardware.gpu import Gpu
 from roofline.probes.arena import fill
+from roofline.probes.cublas import cublas_job
 from roofline.probes.kernels import BLOCK, CPU_CHAINS, WIDE, cpu_chains, gpu_chains
-from roofline.probes.streams import launcher, resident_blocks
+from roofline.probes.streams import launcher
 from roofline.profile import Operation, Profile
 from roofline.workload import Job, WrongResult
 
@@ -24,7 +25,7 @@ def chain_job(device: Device, name: str, dtype: str, threads: int | None = None)
     """The peak of one of the `CPU_CHAINS`: enough independent chains to keep every pipeline full."""
     iterations, formula = ITERATIONS[device.kind], CPU_CHAINS[name]
     if isinstance(device, Gpu):
-        chains, blocks = 8, 2 * resident_blocks(device)
+        chains, blocks = 8, 2 * device.resident_blocks(BLOCK)
         width = blocks * BLOCK
     else:
         sixteen_registers = platform.machine() == "x86_64" and cpu().vector_bits < 512
@@ -59,14 +60,12 @@ def _blas() -> threadpoolctl.ThreadpoolController:
 
 
 def gemm_job(device: Device, dtype: str, threads: int | None = None) -> Job:
-    """C = A B through NumPy's or CuPy's BLAS, on square matrices that grow with the threads."""
-    if device.kind == "gpu":
-        n = 8192 if dtype == "float32" else 4096
-    else:
-        threads = cpu().thread_count(threads)
-        n = 192 * round((6 if dtype == "float32" else 5) * min(threads, 64) ** (1 / 3))
+    """C = A B through NumPy's BLAS, on square matrices that grow with the threads, or through cuBLAS."""
+    if isinstance(device, Gpu):
+        return cublas_job(device, dtype)
+    threads = cpu().thread_count(threads)
+    n = 192 * round((6 if dtype == "float32" else 5) * min(threads, 64) ** (1 / 3))
     n = min(n, math.isqrt(device.free_memory() // 64))
-    xp = device.xp
     a, b, c = (device.empty((n, n), dtype) for _ in range(3))
     random = np.random.default_rng(0)
     for matrix in a, b:  # zeros would draw less power, and so run faster than real data
@@ -74,14 +73,14 @@ def gemm_job(device: Device, dtype: str, threads: int | None = None) -> Job:
 
     def run() -> None:
         with _blas().limit(limits=threads):
-            xp.matmul(a, b, out=c)
+            np.matmul(a, b, out=c)
 
     def check() -> None:
         """Freivalds' test, C x = A (B x), to the rounding error that sums of n terms have."""
         run()
-        x = xp.asarray(random.standard_normal((n, 1)).astype(dtype))
+        x = random.standard_normal((n, 1)).astype(dtype)
         with _blas().limit(limits=threads):
-            found, expected = device.to_host(c @ x), device.to_host(a @ (b @ x))
+            found, expected = c @ x, a @ (b @ x)
         if not np.linalg.norm(found - expected) <= 8 * math.sqrt(n) * np.finfo(dtype).eps * np.linalg.norm(expected):
             raise WrongResult(f"the {dtype} GEMM probe failed validation")
 

@@ -18,11 +18,6 @@ from roofline.workload import Job, WrongResult
 TRAFFIC = {"cpu": 32 << 20, "gpu": 1 << 30}  # bytes per CPU thread or GPU that make a launch's own cost negligible
 
 
-def resident_blocks(device: Gpu) -> int:
-    """How many blocks of a small kernel run at once."""
-    return device.multiprocessors * (device.properties["maxThreadsPerMultiProcessor"] // BLOCK)
-
-
 def stream_job(
     device: Device,
     name: str,
@@ -41,7 +36,7 @@ def stream_job(
     kernel = KERNELS[name]
     slabs = device.thread_count(threads) if isinstance(device, Cpu) else 1
     n = max(1, size // (WORD * slabs * kernel.arrays * PAGE)) * PAGE
-    if isinstance(device, Gpu) and n > (wave := resident_blocks(device) * BLOCK * 4):
+    if isinstance(device, Gpu) and n > (wave := device.resident_blocks(BLOCK) * BLOCK * 4):
         n -= n % wave  # so that all blocks have the same work
     if sectioned is None:
         sectioned = size > 2 * (sum(device.caches(threads).values()) or 16 << 20)
@@ -56,7 +51,7 @@ def stream_job(
     passes = max(1, TRAFFIC[device.kind] // (WORD * n * kernel.words))
     if isinstance(device, Gpu):
         # Repeated passes need all blocks to run at once, or each would find its own part in the cache.
-        blocks = resident_blocks(device) if passes > 1 or kernel.reduces else n // (4 * BLOCK)
+        blocks = device.resident_blocks(BLOCK) if passes > 1 or kernel.reduces else n // (4 * BLOCK)
         sums = device.xp.zeros(blocks * BLOCK * 4 if kernel.reduces else 4, np.float32)
         arguments = memory, sums, np.float32(S), np.int64(pitch // 4), np.int64(n // 4), np.int32(passes)
         run = launcher(device, gpu_stream(name, streaming), "sweep", blocks, *arguments)

@@ -11,9 +11,12 @@ from roofline.hardware import topology
 from roofline.hardware.cpu import Cpu
 from roofline.hardware.device import Device
 from roofline.hardware.discovery import find
+from roofline.hardware.gpu import Gpu
 from roofline.model import MEMORY, PRECISIONS, Ceiling, Roof
 from roofline.probes import circumstances, levels
 from roofline.probes.arena import arena, memory_size
+from roofline.probes.cublas import tensor_precisions
+from roofline.probes.gpu_operations import probe_functions, probe_launches
 from roofline.probes.kernels import CHAINS, CPU_CHAINS
 from roofline.probes.operations import probe_operations
 from roofline.probes.peaks import chain_job, gemm_job
@@ -34,6 +37,7 @@ SHORTEST = {"cpu": SHORTEST_SAMPLE, "gpu": 0.012}
 SECONDS = {"cpu": 7.0, "gpu": 3.0}  # of timing, besides set-up and validation; a quick probe takes a fifth
 DEADLINE = 9.0  # seconds that compiling and timing share, which leaves half of the 20 for validation
 BRIEF = {"cpu": 40 << 20, "gpu": 256 << 20}  # working sets, in bytes
+REST, BURST = 0.1, 0.08  # seconds
 
 
 class Case(NamedTuple):
@@ -67,6 +71,10 @@ def probe(device: str = "cpu", quick: bool = False, threads: int | None = None) 
     # BLAS has threads of its own, which would inherit a pinned caller's core and which spin on after their work.
     jobs = {Case("GEMM", real, n): gemm_job(found, real, n) for real in PRECISIONS for n in ends}
     measured += _measure(found, jobs, 0.15 * seconds, counts[-1], pin=False)[0]
+    if isinstance(found, Gpu):
+        adds = {c.level: c.rate for c in measured if c.name == "add"}
+        operations, overheads = probe_functions(found, adds, 0.03 * seconds), probe_launches(found, 0.02 * seconds)
+        measured += _tensor_peaks(found)
 
     inferred = {}
     if isinstance(found, Cpu) and "L3" not in found.caches():
@@ -101,6 +109,17 @@ def probe(device: str = "cpu", quick: bool = False, threads: int | None = None) 
         versions=circumstances.versions(found),
     )
     return dataclasses.replace(roof, remarks=tuple(circumstances.remarks(roof, running, list(inferred))))
+
+
+def _tensor_peaks(device: Gpu) -> Iterator[Ceiling]:
+    """Last, and each after a rest: tensor cores reach the card's power limit, which then lowers every clock."""
+    for dtype in tensor_precisions(device):
+        job = gemm_job(device, dtype)
+        assert job.check
+        job.check()
+        time.sleep(REST)
+        timing = interleave({dtype: job.run}, device, BURST, shortest=SHORTEST["gpu"] / 2)[dtype]
+        yield Ceiling("GEMM", dtype, job.flops / timing.best, None, timing.spread, job.working_set)
 
 
 def _thread_counts(device: Device, threads: int | None, quick: bool) -> list[int | None]:

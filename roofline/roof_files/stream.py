@@ -50,7 +50,8 @@ def parse(text: str, source: str) -> Roof:
 
 def _results(text: str, source: str) -> Iterator[Result]:
     settings: dict[str, int] = {}
-    unit, due, begun = 0.0, [], True  # `due` are the rows that a table still lacks; `begun`, a run without its table
+    due: list[str] = []  # the rows that a table still lacks
+    unit, begun = 0.0, True  # whether a run has begun and not yet reached its table
     for number, line in enumerate(text.lower().splitlines(), 1):
         line = " ".join(line.split())
         if due and (VERSION.search(line) or HEADER.search(line)):

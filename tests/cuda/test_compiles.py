@@ -29,7 +29,7 @@ from roofline.device import gpu_fusion, rules
 from roofline.device.cuda_functions import DIALECT
 from roofline.device.storage import Layout
 from roofline.device.terms import Program
-from roofline.probes import copies, kernels
+from roofline.probes import copies, gpu_operations, kernels
 
 pytestmark = pytest.mark.slow
 
@@ -97,6 +97,9 @@ def probes(_):
         yield f"{name} {streaming=}", kernels.gpu_stream(name, streaming)
     for name, dtype in itertools.product(kernels.CHAINS, PRECISIONS):
         yield f"{name} {dtype}", kernels.gpu_chains(name, dtype.name, 8)
+    for dtype in PRECISIONS:
+        yield f"functions {dtype}", gpu_operations.functions_source(dtype.name)
+    yield "tally", gpu_operations.tally_source()
     yield "periodic", kernels.gpu_periodic()
     yield "copies", copies.gpu_copies()
     yield "mandelbrot", mandelbrot.source("gpu")

@@ -104,7 +104,7 @@ def test_gpu_work_is_awaited_wherever_its_arrays_hide():
         roofline.measure(lambda: a + a, flops=a.size, bytes=2 * a.nbytes, budget=0.05),
         roofline.measure(hidden, flops=a.size, bytes=2 * a.nbytes, budget=0.05),
     )
-    assert [point.device for point in points] == ["gpu", "gpu", None]
+    assert [point.device for point in points] == ["gpu"] * 3
     assert all(point.bandwidth < 2e13 for point in points)  # the launch alone would give more than any memory can
 
 

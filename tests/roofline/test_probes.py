@@ -76,7 +76,12 @@ def test_peaks_are_right(device, dtype, monkeypatch):
     for job in fma, add, gemm:
         job.check()
     assert (fma.flops, gemm.flops) == (2 * add.flops, 2 * 200**3)
-    monkeypatch.setattr(device.xp, "matmul", lambda a, b, out: out.__setitem__(..., a.astype("float16") @ b))
+
+
+def test_a_product_in_a_lower_precision_fails_validation(monkeypatch):
+    monkeypatch.setattr(cpu(), "free_memory", lambda: 64 * 200**2)
+    gemm = peaks.gemm_job(cpu(), "float32")
+    monkeypatch.setattr(np, "matmul", lambda a, b, out: out.__setitem__(..., a.astype("float16") @ b))
     with pytest.raises(WrongResult, match="GEMM"):
         gemm.check()
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import roofline
 from roofline.model import Ceiling, Point, Roof
-from roofline.profile import Operation, Profile, Traffic
+from roofline.profile import Grid, Operation, Profile, Traffic
 
 KIB, MIB, G = 1 << 10, 1 << 20, 1e9
 SPEEDS = {
@@ -282,3 +282,28 @@ def test_the_plot_draws_the_roof_that_the_verdict_is_against():
     [bar] = [line for line in ax.lines if line.get_marker() == "_"]
     assert bar.get_ydata()[0] / bar.get_ydata()[1] == pytest.approx(ROOF.verdict(own).share)
     assert any("40 GB/s" in text.get_text() for text in ax.texts)  # one thread's, and not the 120 of all
+
+
+def test_many_brief_launches_gain_most_from_batching():
+    grids = (Grid(1e-4, 100, 2, 256, 32, 1056),)
+    verdict = CARD.verdict(point(1e-3, 1e5, threads=None, grids=grids, details={"device_seconds": 1.25e-4}))
+    assert [(cause.kind, cause.gain) for cause in verdict.causes] == [("overhead", near(100))]
+    assert "into 1; replaying them from a CUDA graph gains 8.0x" in str(verdict)
+
+
+def test_copies_to_the_host_are_named():
+    copying = point(1e-3, 3e8, threads=None, transfer_seconds=8e-4, details={"device_seconds": 1e-4})
+    [cause] = CARD.verdict(copying).causes
+    assert cause.gain == near(10) and "the host take 800 µs" in cause.evidence
+
+
+@pytest.mark.parametrize(("blocks", "gain"), [(264, 4), (8, 10), (1056, None)])
+def test_too_few_blocks_gain_up_to_the_roof(blocks, gain):
+    grids = (Grid(1e-2, 1, blocks, 256, 32, 1056),)
+    found = gains(point(1e-2, 3e9, threads=None, grids=grids, details={"device_seconds": 1e-2}), CARD)
+    assert found.get("threads") == (gain and pytest.approx(gain, rel=0.01))
+
+
+@pytest.mark.parametrize(("rate", "limit"), [(20e12, 33e12), (50e12, 60e12)])
+def test_given_float64_flops_meet_the_tensor_peak_only_if_they_need_it(rate, limit):
+    assert CARD.verdict(Point("k", rate, 1, 1, dtype="float64")).limit == near(limit)

@@ -1,0 +1,2 @@
+// The least that a kernel can do and still show that it ran.
+extern "C" __global__ void tally(unsigned* launches) { atomicAdd(launches, 1u); }
