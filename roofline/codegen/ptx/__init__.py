@@ -1,0 +1,1 @@
+"""Reading PTX, and making a kernel count what it executes. Nothing here needs a GPU."""

@@ -1,0 +1,227 @@
+"""A kernel that also counts what it executes, and marks the elements that it reads and writes.
+
+Each thread keeps its counts in registers, and adds them to the module's `TOTALS` when it leaves a function.
+
+Each access to global memory looks up its array in the module's `TABLE`, and sets a byte for each element. The table has
+the arrays' first addresses in rising order, padded with the largest number, and then a row for each array: its end, the
+address of its marks of reading, the distance from there to those of writing, and the binary logarithm of its item size.
+Its first array is an empty one at address 0. An element that is marked as written is no longer marked as read. A store
+outside every array is not carried out, since it could not be undone.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from roofline.codegen.ptx.accesses import Access, Rows, access
+from roofline.codegen.ptx.arithmetic import Kind, flops
+from roofline.codegen.ptx.parsing import Function, Instruction, UnsupportedPtx, parse, variables
+
+TABLE, TOTALS = "roofline_table", "roofline_totals"
+SLOTS = 32 * 256  # copies of each total, by lane and multiprocessor, so that threads seldom wait for each other
+WIDEST = 32  # bytes of an access, and so the alignment that marks need
+INSTRUCTIONS, LOADED, STORED, STRAY_LOADED, STRAY_STORED = "instructions", "loaded", "stored", "strayed", "withheld"
+Total = Kind | str
+HARMLESS_CALLS = {"vprintf", "__assertfail"}
+JUMPS = {"bra", "brx", "ret", "exit"}
+_FREE = re.compile(r"mov\.|cvta\.|(ld|st)\.param")  # these seldom survive as machine instructions
+_REGISTERS = """
+.reg .b64 ~at, ~entry, ~word, ~first, ~end, ~marks, ~distance, ~shift, ~cursor, ~last, ~ones;
+.reg .b32 ~a, ~b, ~log;
+.reg .pred ~runs, ~on, ~inside, ~stray, ~p, ~q;
+"""
+
+
+@dataclass(frozen=True)
+class Instrumented:
+    ptx: str
+    totals: tuple[Total, ...]  # the rows of TOTALS
+    variables: tuple[str, ...]  # the original module's
+
+
+def instrument(ptx: str, kernel: str, depth: int, registers: int = 255) -> Instrumented:
+    """The module with `kernel` as its only kernel, for a table of 2^`depth` arrays and at most `registers` a thread."""
+    parts = parse(ptx)
+    reached = _reached({part.name: part for part in parts if isinstance(part, Function)}, kernel)
+    exits = any(one.name == "exit" for function in reached[1:] for one in function.instructions)
+    totals: dict[Total, int] = {}
+    bodies = {function.name: _Rewriter(function, totals, depth, exits).body() for function in reached}
+
+    def spelled(part: Function | str) -> str:
+        if isinstance(part, str):
+            return part
+        if part.is_kernel and part.name != kernel:
+            return ""
+        limit = f"\n.maxnreg {registers}" if part.is_kernel and ".maxnreg" not in part.header else ""
+        return f"{part.header}{limit}\n{{\n{bodies.get(part.name, part.source)}\n}}"
+
+    declared = "".join(
+        f"\n.visible .global .align 32 .b64 {name}[{size}];"
+        for name, size in ((TABLE, 5 << depth), (TOTALS, len(totals) * SLOTS))
+    )
+    text, found = re.subn(r"\.address_size\s+64", lambda line: line[0] + declared, "".join(map(spelled, parts)))
+    if not found:
+        raise UnsupportedPtx("addresses that are not of 64 bits")
+    return Instrumented(text, tuple(totals), tuple(variables(parts)))
+
+
+def _reached(functions: dict[str, Function], kernel: str) -> list[Function]:
+    if kernel not in functions:
+        raise UnsupportedPtx("no code in its module")
+    names = [kernel]
+    for name in names:
+        for callee in sorted(functions[name].callees - HARMLESS_CALLS - {*names}):
+            if callee not in functions:
+                indirect = re.search(r"\.call(prototype|targets)", functions[name].source)
+                raise UnsupportedPtx("a call through a pointer" if indirect else f"a call of the external {callee}")
+            names.append(callee)
+    return [functions[name] for name in names]
+
+
+class _Rewriter:
+    """Writes "~" before its own registers and labels, for a prefix that no compiler uses."""
+
+    def __init__(self, function: Function, totals: dict[Total, int], depth: int, callees_exit: bool) -> None:
+        self._function, self._totals, self._depth, self._callees_exit = function, totals, depth, callees_exit
+        self._flops = flops(function)
+        self._accesses = {one: found for one in function.instructions if (found := access(one))}
+        used: list[Total] = [INSTRUCTIONS, *(kind for done in self._flops.values() for kind in done)]
+        used += [LOADED, STRAY_LOADED] * any(found.reads for found in self._accesses.values())
+        used += [STORED, STRAY_STORED] * any(found.writes for found in self._accesses.values())
+        self._rows = {total: totals.setdefault(total, len(totals)) for total in used}
+        predicates = " ".join(re.findall(r"\.reg\s+\.pred\s([^;]*);", function.source))
+        self._predicates = {name.rstrip("0123456789") for name in re.findall(r"[\w$%]+", predicates)} - {""}
+
+    def body(self) -> str:
+        start = [_REGISTERS, *(f".reg .b64 ~n{row};" for row in self._rows.values()), *self._clear()]
+        lines = [_own(start)]
+        block: list[Instruction | str] = []
+        for statement in self._function.body:
+            if isinstance(statement, str) and statement.endswith(":"):
+                lines += self._block(block)
+                block = []
+            block.append(statement)
+            if isinstance(statement, Instruction) and self._ends_block(statement):
+                lines += self._block(block)
+                block = []
+        return "\n".join([*lines, *self._block(block), _own(list(self._flush(None)))])
+
+    def _ends_block(self, one: Instruction) -> bool:
+        return one.name in JUMPS or (one.name == "call" and self._callees_exit)
+
+    def _block(self, block: list[Instruction | str]) -> Iterator[str]:
+        """Straight-line code. Whatever all its threads do is counted at once, before its first instruction."""
+        instructions = [one for one in block if isinstance(one, Instruction)]
+        for one in block:
+            if isinstance(one, str):
+                yield one
+                continue
+            lines: list[str] = []
+            if one is instructions[0]:
+                lines += self._count_warp(sum(not _FREE.match(each.opcode) for each in instructions))
+                always = sum((self._flops.get(each, Counter()) for each in instructions if not each.guard), Counter())
+                lines += (self._add(kind, count) for kind, count in always.items())
+            if one.guard:
+                lines += (self._add(kind, count, one.guard) for kind, count in self._flops.get(one, {}).items())
+            if self._ends_block(one) and one.name not in ("bra", "brx"):
+                lines += self._flush(one.guard)
+            if found := self._accesses.get(one):
+                lines += self._watch(one, found)
+            if lines:
+                yield _own(lines)
+            yield _own(["@~runs "]) + one.text if found and found.writes else str(one)
+
+    def _add(self, total: Total, amount: int | str, guard: str | None = None) -> str:
+        return f"{f'@{guard} ' if guard else ''}add.u64 ~n{self._rows[total]}, ~n{self._rows[total]}, {amount};"
+
+    def _count_warp(self, instructions: int) -> Iterator[str]:
+        yield "activemask.b32 ~a; mov.u32 ~b, %lanemask_lt; and.b32 ~a, ~a, ~b; setp.eq.u32 ~p, ~a, 0;"
+        yield self._add(INSTRUCTIONS, instructions, "~p")
+
+    def _clear(self, guard: str = "") -> Iterator[str]:
+        return (f"{guard} mov.u64 ~n{row}, 0;" for row in self._rows.values())
+
+    def _flush(self, guard: str | None) -> Iterator[str]:
+        yield f"mov.u32 ~a, %smid; mov.u32 ~b, %laneid; mad.lo.u32 ~a, ~a, 32, ~b; and.b32 ~a, ~a, {SLOTS - 1};"
+        yield f"mov.u64 ~at, {TOTALS}; mad.wide.u32 ~at, ~a, 8, ~at;"
+        for row in self._rows.values():
+            yield f"setp.ne.and.u64 ~p, ~n{row}, 0, {guard};" if guard else f"setp.ne.u64 ~p, ~n{row}, 0;"
+            yield f"@~p red.global.add.u64 [~at+{8 * SLOTS * row}], ~n{row};"
+        yield from self._clear(f"@{guard}" if guard else "")
+
+    def _watch(self, one: Instruction, found: Access) -> Iterator[str]:
+        """Count and mark an access, and leave in `~runs` whether a store may go ahead."""
+        yield f"mov.u64 ~at, {found.base}; add.s64 ~at, ~at, {found.offset}; setp.eq.u32 ~runs, 0, 0;"
+        if one.guard:
+            yield f"setp.eq.and.u32 ~runs, 0, 0, {one.guard};"
+        yield "isspacep.global ~on, ~at; and.pred ~on, ~on, ~runs;" if found.generic else "mov.pred ~on, ~runs;"
+        moved = found.size
+        if found.supplied and found.supplied.lstrip("!").rstrip("0123456789") in self._predicates:
+            yield f"setp.eq.and.u32 ~p, 0, 0, {found.supplied}; setp.eq.and.u32 ~q, 0, 0, !~p; and.pred ~on, ~on, ~q;"
+        elif found.supplied or isinstance(found.size, str):
+            yield f"mov.b32 ~a, {found.supplied or found.size}; cvt.u64.u32 ~last, ~a; setp.ne.and.u32 ~on, ~a, 0, ~on;"
+            moved = "~last"
+        yield from self._look_up()
+        yield "setp.ge.and.u64 ~stray, ~at, ~end, ~on; setp.lt.and.u64 ~inside, ~at, ~end, ~on;"
+        if found.reads:
+            yield from (self._add(LOADED, moved, "~on"), self._add(STRAY_LOADED, moved, "~stray"))
+        if found.writes:
+            yield from (self._add(STORED, moved, "~on"), self._add(STRAY_STORED, moved, "~stray"))
+            yield "setp.eq.and.u32 ~p, 0, 0, !~stray; and.pred ~runs, ~runs, ~p;"
+        if isinstance(found.size, str):
+            yield "add.u64 ~last, ~last, ~at; min.u64 ~last, ~last, ~end; {\n~next:"
+            yield from _mark(found, 16)
+            yield "add.u64 ~at, ~at, 16; setp.lt.and.u64 ~p, ~at, ~last, ~inside; @~p bra ~next; }"
+        elif found.rows:
+            yield from _mark_rows(found, found.rows, found.size)
+        else:
+            yield from _mark(found, found.size)
+
+    def _look_up(self) -> Iterator[str]:
+        """A binary search for the last array that starts at or below `~at`."""
+        yield f"mov.u64 ~entry, {TABLE}; mov.u32 ~a, 0; mov.u64 ~first, 0;"
+        for level in reversed(range(self._depth)):
+            yield f"mad.wide.u32 ~word, ~a, 8, ~entry; ld.global.nc.u64 ~word, [~word+{8 << level}];"
+            yield f"setp.le.u64 ~p, ~word, ~at; @~p add.u32 ~a, ~a, {1 << level}; selp.b64 ~first, ~word, ~first, ~p;"
+        yield f"mad.wide.u32 ~entry, ~a, 32, ~entry; ld.global.nc.v2.u64 {{~end, ~marks}}, [~entry+{8 << self._depth}];"
+        yield f"ld.global.nc.v2.u64 {{~distance, ~shift}}, [~entry+{(8 << self._depth) + 16}];"
+        yield f"cvt.u32.u64 ~log, ~shift; and.b64 ~first, ~first, {-WIDEST};"
+
+
+def _mark(found: Access, size: int) -> Iterator[str]:
+    """Mark the `size` bytes at `~at`."""
+    yield "sub.u64 ~word, ~at, ~first; shr.u64 ~word, ~word, ~log; add.u64 ~word, ~word, ~marks;"
+    yield "add.u64 ~shift, ~word, ~distance;"
+    if found.reads:
+        yield "mov.u32 ~a, 1; @~inside ld.relaxed.gpu.global.u8 ~a, [~shift]; setp.eq.u32 ~q, ~a, 0;"
+        yield from _set_marks("~word", size, "~q")
+    if found.writes:
+        yield from _set_marks("~shift", size, "~inside")
+
+
+def _set_marks(address: str, size: int, guard: str) -> Iterator[str]:
+    """One store of as many marks as `size` bytes hold elements, which only the table tells."""
+    widest = size.bit_length() - 1
+    yield "mov.u64 ~ones, 0x0101010101010101;"
+    for log in range(widest + 1):
+        count = size >> log
+        yield f"setp.{'ge' if log == widest else 'eq'}.and.u32 ~p, ~log, {log}, {guard};"
+        for offset in range(0, count, 8):
+            yield f"@~p st.global.u{8 * min(count, 8)} [{address}+{offset}], ~ones;"
+
+
+def _mark_rows(found: Access, rows: Rows, share: int) -> Iterator[str]:
+    """Each thread of the warp marks its `share` of a matrix's bytes, in pieces that lie within a row."""
+    piece = min(share, rows.length, 16)
+    yield "mov.u64 ~cursor, ~at;"
+    for first in range(0, 32 * share // piece, 32):
+        yield f"mov.u32 ~a, %laneid; add.u32 ~a, ~a, {first}; rem.u32 ~b, ~a, {rows.length // piece};"
+        yield f"mad.wide.u32 ~at, ~b, {piece}, ~cursor; div.u32 ~a, ~a, {rows.length // piece};"
+        yield f"mov.b32 ~b, {rows.stride}; mul.lo.u32 ~b, ~b, {rows.bits}; shr.u32 ~b, ~b, 3;"
+        yield "mad.wide.u32 ~at, ~a, ~b, ~at; setp.lt.and.u64 ~inside, ~at, ~end, ~inside;"
+        yield from _mark(found, piece)
+
+
+def _own(lines: list[str]) -> str:
+    return "\n".join(lines).replace("~", "$roofline_")
