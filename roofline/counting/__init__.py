@@ -1,13 +1,17 @@
 """`count`: the flops and bytes of ordinary NumPy or CuPy code, found by running it once under observation."""
 
 import inspect
+import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from roofline.counting.counters import framework_counter
 from roofline.counting.following import Follower
-from roofline.counting.ledger import Ledger, Uncountable, Work, refusals
+from roofline.counting.ledger import Ledger, Work
+from roofline.counting.libraries import is_own
 from roofline.counting.reaching import reachable
+from roofline.counting.refusal import Uncountable, refusals
+from roofline.counting.snapshot import Snapshot, uninterrupted
 
 __all__ = ["Uncountable", "Work", "check_kernel", "count", "name_of"]
 
@@ -19,28 +23,58 @@ def count(fn: Callable[..., Any], *args: Any, kwargs: Mapping[str, Any] | None =
     temporaries are free. Code that cannot be counted raises `Uncountable`, a ValueError that names it.
     """
     check_kernel(fn)
-    ledger = Ledger()
-    follower = Follower(ledger)
+    kwargs = dict(kwargs or {})
     token = refusals.set([])
     try:
-        kwargs = dict(kwargs or {})
-        if counter := framework_counter(fn, reachable(fn, args, kwargs)):
-            result = counter.run_call(ledger, fn, args, kwargs)
-        else:
-            watched, stand_ins, named = follower.stand_in((fn, args, kwargs))
-            with follower.watching():
-                result = watched(*stand_ins, **named)
-        if caught := refusals.get():
-            raise caught[0]
-        return ledger.close(result)
+        return _count(fn, args, kwargs)
     except Uncountable:
         raise
     except Exception as error:
-        raise Uncountable(f"{name_of(fn)}, which raised {type(error).__name__} ({error})") from error
+        if caught := refusals.get():
+            raise caught[0] from None
+        raise _explained(error, fn, args, kwargs) from error
     finally:
         refusals.reset(token)
-        ledger.undo()
-        follower.forget()
+
+
+def _count(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:
+    ledger = Ledger()
+    follower, snapshot = Follower(ledger), None
+    try:
+        if counter := framework_counter(fn, lambda: reachable(fn, args, kwargs)):
+            snapshot = Snapshot(fn, args, kwargs)
+            result, outputs = counter.run_call(ledger, fn, args, kwargs), []
+        else:
+            watched, stand_ins, named = follower.stand_in((fn, args, kwargs))
+            result = watched(*stand_ins, **named)
+            outputs = follower.finish(result)
+        if caught := refusals.get():
+            raise caught[0]
+        return ledger.close(outputs)
+    finally:
+        with uninterrupted():
+            ledger.undo()
+            follower.forget()
+            if snapshot:
+                snapshot.restore()
+
+
+def _explained(error: Exception, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Uncountable:
+    """Run the kernel as it is, to tell an error of its own from one that the counting caused."""
+    snapshot = Snapshot(fn, args, kwargs)
+    try:
+        fn(*args, **kwargs)
+    except Exception as own:
+        return Uncountable(f"{name_of(fn)}, which raised {type(own).__name__} ({own})")
+    finally:
+        snapshot.restore()
+    frames = [
+        traceback.FrameSummary(frame.f_code.co_filename, line, frame.f_code.co_name)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if is_own(str(frame.f_globals.get("__name__")))
+    ]
+    place = f"`{frames[-1].line}` in {frames[-1].name}" if frames and frames[-1].line else name_of(fn)
+    return Uncountable(f"{place}, which runs as it is but not while its arrays are watched")
 
 
 def check_kernel(fn: Any) -> None:

@@ -15,7 +15,7 @@ Both get the user's real objects, and raise `Uncountable` for what they cannot c
 
 import importlib
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -40,8 +40,10 @@ def kernel_counter(fn: Any) -> ModuleType | None:
     return next((module for module in _in_use(KERNELS) if module.claims(fn)), None)
 
 
-def framework_counter(fn: Any, reached: Sequence[Any]) -> ModuleType | None:
-    return next((module for module in _in_use(FRAMEWORKS) if module.claims_call(fn, reached)), None)
+def framework_counter(fn: Any, reach: Callable[[], Sequence[Any]]) -> ModuleType | None:
+    modules = list(_in_use(FRAMEWORKS))
+    reached = reach() if modules else ()
+    return next((module for module in modules if module.claims_call(fn, reached)), None)
 
 
 def _in_use(table: Mapping[str, tuple[str, ...]]) -> Iterator[ModuleType]:

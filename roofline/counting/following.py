@@ -1,222 +1,321 @@
-"""Stand-ins for everything that a kernel can reach, so that no array work escapes the ledger.
+"""A twin of everything that a kernel can reach, so that no array work escapes the ledger and no original is touched.
 
-Python functions are rebuilt around stand-ins for their globals, closures and defaults; the originals are not touched.
-That catches arrays that are not arguments, those made by `zeros` and the like, and calls into compiled code.
+Functions, classes, objects and containers are rebuilt around stand-ins for the arrays in them. That catches arrays that
+are not arguments, those made by `zeros` and the like, and calls into compiled code.
 """
 
+import abc
+import array
 import builtins
 import contextlib
-import dis
+import copy
+import ctypes
 import enum
 import functools
-import inspect
 import numbers
-import sys
-from collections import deque
+import types
+import weakref
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator
-from types import CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from roofline.counting.counters import Configured, kernel_counter
-from roofline.counting.ledger import Ledger, Uncountable, as_array, is_array
-from roofline.counting.traced import Traced, observe
+from roofline.counting import compound
+from roofline.counting.arrays import is_array
+from roofline.counting.counters import kernel_counter
+from roofline.counting.formulas import phantom
+from roofline.counting.ledger import Ledger
+from roofline.counting.libraries import Routine, is_own, is_standard, module_of, package_of, routine
+from roofline.counting.observing import UFUNC_METHODS, Observer
+from roofline.counting.reaching import ATOMS, RECORDS, attributes, reachable, slots
+from roofline.counting.refusal import Uncountable, deferred
+from roofline.counting.standins import Claimed, Function, Module, StandIn, Type, cached
+from roofline.counting.traced import FEW, TRACED, Compound, Scalar, Traced
 
-PLAIN = (numbers.Number, str, bytes, type, slice, range, np.generic, np.dtype, np.finfo, enum.Enum, type(np.s_))
-ARRAY_MODULES = ("numpy", "cupy")
-NAMESPACES = [package + part for package in ARRAY_MODULES for part in ("", ".linalg", ".lib.stride_tricks")]
-COMPILED = ("ctypes", "_ctypes", "scipy", "cupyx", "numba", "numexpr")  # named at the call, not followed inside
-
-
-def _package(value: Any) -> str:
-    module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-    return str(module or type(value).__module__).partition(".")[0]
-
-
-def _countable(value: Any) -> str | None:
-    """The name of a function that NumPy or CuPy itself offers. Another module's, such as `numpy.ma.sum`, has none."""
-    name = str(getattr(value, "__name__", "")).removeprefix("cupy_") if _package(value) in ARRAY_MODULES else ""
-    return (
-        name
-        if name and any(getattr(sys.modules.get(namespace), name, None) is value for namespace in NAMESPACES)
-        else None
-    )
+PLAIN = (numbers.Number, str, bytes, slice, range, np.generic, np.dtype, np.finfo, np.iinfo, enum.Enum, BaseException)
+CONTAINERS = (OrderedDict, defaultdict, dict, list, set, deque, types.SimpleNamespace)
+# Objects of Python's own that may hide arrays or compiled code.
+OPAQUE_MODULES = ("queue", "_queue", "weakref", "mmap", "itertools")
+OPAQUE_TYPES = (ctypes.CDLL, ctypes.LibraryLoader, ctypes._CFuncPtr, memoryview, types.GeneratorType)  # type: ignore[attr-defined]
+COMPILED_MEMBERS = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
+UNCOPIED = {"__dict__", "__weakref__", "__del__", "__init_subclass__", "__slots__", "_abc_impl"}
+DEVICE_ARRAYS = "device arrays, which `with dev.record()` accounts for"
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _global_names(constant)
+class Scope(dict[str, Any]):
+    """The globals of a module's twins. Each is made when it is first used."""
 
+    def __init__(self, namespace: dict[str, Any], follower: "Follower") -> None:
+        super().__init__(
+            {name: namespace[name] for name in ("__name__", "__package__", "__spec__") if name in namespace}
+        )
+        self["__builtins__"] = follower.builtins
+        self._namespace, self._follower = namespace, follower
 
-class StandIn:
-    """An object whose attributes are stand-ins in turn. What is assigned to it stays with it."""
-
-    def __init__(self, real: Any, follower: "Follower", function: str | None = None) -> None:
-        self.__real, self.__follower, self.__function = real, follower, function
-
-    __class__ = property(lambda self: type(self.__real))  # type: ignore[assignment]
-
-    def __getattr__(self, name: str) -> Any:
-        real, follower = self.__real, self.__follower
-        if isinstance(found := inspect.getattr_static(type(real), name, None), property):
-            return follower.stand_in(found.fget)(self)
-        if isinstance(found, functools.cached_property) and name not in vars(real):
-            return follower.stand_in(found.func)(self)
-        found = getattr(real, name)
-        if self.__function and callable(found):
-            return functools.partial(observe, follower.ledger, self.__function, found, method=name)
-        if isinstance(real, ModuleType) and real.__name__ in NAMESPACES and callable(found):
-            return found if isinstance(found, type) else StandIn(found, follower, name)
-        return follower.stand_in(found)
-
-    def __call__(self, /, *args: Any, **options: Any) -> Any:
-        real, follower, package = self.__real, self.__follower, _package(self.__real)
-        if self.__function:
-            result = observe(follower.ledger, self.__function, real, *args, **options)
-            return follower.stand_in(result) if isinstance(result, ModuleType) else result
-        compiled = package in (*COMPILED, *ARRAY_MODULES) or _package(type(real)) in COMPILED
-        if compiled or not isinstance(call := type(real).__call__, FunctionType):
-            name = getattr(real, "__name__", None) or getattr(real, "name", type(real).__name__)
-            raise Uncountable(f"{name} ({package if package in ARRAY_MODULES else 'not plain array code'})")
-        return follower.stand_in(call)(self, *args, **options)
-
-
-class Claimed(StandIn):
-    """A kernel that another module counts."""
-
-    def __init__(self, real: Any, follower: "Follower", counter: ModuleType) -> None:
-        super().__init__(real, follower)
-        self._parts = real, follower, counter
-
-    def __getitem__(self, configuration: Any) -> "Claimed":
-        real, follower, counter = self._parts
-        return Claimed(Configured(real, follower.real(configuration)), follower, counter)
-
-    def __call__(self, /, *args: Any, **options: Any) -> Any:
-        real, follower, counter = self._parts
-        args, options = follower.real(args), follower.real(options)
-        profiler = sys.getprofile()
-        if getattr(profiler, "__name__", "") == "on_call":
-            sys.setprofile(None)
-        try:
-            result = counter.run(follower.ledger, real, args, options)
-        finally:
-            if getattr(profiler, "__name__", "") == "on_call":
-                sys.setprofile(profiler)
-        return follower.made(result)
+    def __missing__(self, name: str) -> Any:
+        real = self._namespace
+        self[name] = self._follower.stand_in(real[name]) if name in real else self._follower.builtins[name]
+        return self[name]
 
 
 class Follower:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self._made: dict[int, tuple[Any, Any]] = {}  # by id: the original, kept so that its id is not reused
-        self._scopes: dict[int, dict[str, Any]] = {}
-        self._builtins = vars(builtins) | {"__import__": lambda *args: self.stand_in(__import__(*args))}
+        self.observer = Observer(ledger, lambda fn, args, options: self.stand_in(fn)(*args, **options), self.real)
+        self.builtins = vars(builtins) | {"type": Type(type, self), "__import__": self._import}
+        self._twins: dict[int, Any] = {}  # by the id of the original
+        self._originals: dict[int, Any] = {}  # by the id of the twin
+        self._met: list[Any] = []  # the originals, kept so that no id is used again
+        self._scopes: dict[int, Scope] = {}
+        self._lists = 0  # the most floats in a list that was met
+
+    def finish(self, result: Any) -> list[Any]:
+        """The arrays and scalars that are still alive, in the result or anywhere else."""
+        self.observer.finish()
+        if self._lists > FEW and self.observer.is_idle:
+            raise Uncountable("data in a Python list, which is no array")
+        variables = [value for scope in self._scopes.values() for value in scope.values()]
+        assigned = [vars(twin) for twin in self._twins.values() if type(twin) is StandIn]
+        alive = reachable(result, *self._twins.values(), *variables, *(v for one in assigned for v in one.values()))
+        return [
+            array
+            for one in alive
+            if type(one) in TRACED
+            for array in ([one.value] if type(one) is Scalar else compound.parts(one.value))
+        ]
 
     def forget(self) -> None:
         """Break the cycles that would keep arrays alive."""
         for scope in self._scopes.values():
             scope.clear()
-        self._made.clear()
+        self._twins, self._originals, self._met = {}, {}, []
+        self.observer.ledger = self.ledger = None  # type: ignore[assignment]
 
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
-        """Refuse a function that runs as itself, as a constructor does, and reaches a global array."""
-        checked: set[CodeType] = set()
-
-        def on_call(frame: FrameType, event: str, _: Any) -> None:
-            code, scope = frame.f_code, frame.f_globals
-            if event != "call" or code in checked or scope.get("__builtins__") is self._builtins:
-                return
-            checked.add(code)
-            if str(scope.get("__name__")).partition(".")[0] not in ARRAY_MODULES:
-                for op in dis.get_instructions(code):
-                    if op.opname == "LOAD_GLOBAL" and is_array(scope.get(op.argval)):
-                        raise Uncountable(f"{code.co_qualname}, whose use of the array {op.argval} cannot be followed")
-
-        if sys.getprofile():  # a profiler could not be put back
-            yield
-            return
-        sys.setprofile(on_call)
-        try:
-            yield
-        finally:
-            sys.setprofile(None)
+    def scope(self, namespace: dict[str, Any]) -> Scope:
+        if id(namespace) not in self._scopes:
+            self._met.append(namespace)
+            self._scopes[id(namespace)] = Scope(namespace, self)
+        return self._scopes[id(namespace)]
 
     def real(self, value: Any) -> Any:
         """The user's own object for a stand-in."""
-        if type(value) is Traced:
+        kind = type(value)
+        if kind in TRACED:
             return value.value
-        if issubclass(type(value), StandIn):
-            return value._StandIn__real
-        if isinstance(value, tuple):
-            return getattr(value, "_make", tuple)(map(self.real, value))
-        if isinstance(value, list):
+        if issubclass(kind, StandIn):
+            return value._real
+        if issubclass(kind, tuple):
+            items = list(map(self.real, value))
+            same = all(a is b for a, b in zip(items, value, strict=True)) and id(kind) not in self._originals
+            return value if same else tuple.__new__(self._originals.get(id(kind), kind), items)
+        if kind is list:
             return list(map(self.real, value))
-        if isinstance(value, dict):
+        if kind is dict:
             return {key: self.real(item) for key, item in value.items()}
-        return next((real for real, twin in self._made.values() if twin is value), value)
-
-    def made(self, result: Any) -> Any:
-        if type(result) in (list, tuple):
-            return type(result)(self.made(item) for item in result)
-        return Traced(result, self.ledger) if is_array(result) else result
+        return self._originals.get(id(value), value)
 
     def stand_in(self, value: Any) -> Any:
-        if value is None or value is ... or type(value) is Traced or isinstance(value, PLAIN):
+        kind = type(value)
+        if kind in ATOMS or kind in TRACED or value is ... or id(value) in self._originals:
             return value
-        if id(value) not in self._made:
-            self._made[id(value)] = value, self._make(value)
-        return self._made[id(value)][1]
+        if id(value) not in self._twins:
+            if issubclass(kind, PLAIN) or issubclass(kind, StandIn):
+                return value
+            with self.observer.lock:
+                self._enter(value, self._make(value))
+        return self._twins[id(value)]
+
+    def twin(self, fn: FunctionType) -> FunctionType:
+        """A copy of a function, whose globals, closure and defaults are stand-ins."""
+        if type(fn.__globals__) is Scope:
+            return fn
+        cells = fn.__closure__ or ()
+        new = [cell for cell in cells if id(cell) not in self._twins]
+        for cell in new:
+            self._enter(cell, CellType())
+        scope = fn.__globals__ if is_standard(module_of(fn)) else self.scope(fn.__globals__)
+        twin = FunctionType(fn.__code__, scope, fn.__name__, None, tuple(self._twins[id(cell)] for cell in cells))
+        twin.__qualname__ = fn.__qualname__
+        if id(fn) not in self._twins:
+            self._enter(fn, twin)  # before its surroundings, which may lead back to it
+        twin.__defaults__, twin.__kwdefaults__ = self.stand_in(fn.__defaults__), self.stand_in(fn.__kwdefaults__)
+        vars(twin).update({name: self.stand_in(value) for name, value in vars(fn).items()})
+        for cell in new:
+            try:
+                content = cell.cell_contents
+            except ValueError:  # a variable that is not assigned yet
+                continue
+            self._twins[id(cell)].cell_contents = self.stand_in(content)
+        return twin
+
+    def _enter(self, value: Any, twin: Any) -> Any:
+        self._met.append(value)
+        self._twins[id(value)] = twin
+        if twin is not value:
+            self._originals[id(twin)] = value
+        return twin
+
+    def _import(self, *args: Any, **options: Any) -> Any:
+        return self.stand_in(__import__(*args, **options))
 
     def _make(self, value: Any) -> Any:
-        package, bound = _package(value), getattr(value, "__self__", None) if inspect.isroutine(value) else None
-        if is_array(value):
-            self.ledger.adopt(value)
-            return Traced(value, self.ledger)
+        kind, module = type(value), module_of(value)
+        if is_array(value) or compound.family(kind):
+            return self._array(value)
+        if issubclass(kind, ModuleType):
+            return value if is_standard(module) and module != "ctypes" else Module(value, self)
+        if issubclass(kind, type):
+            return self._class(value)
+        if known := routine(value) if callable(value) or module.startswith(("numpy", "cupy")) else None:
+            return Function(value, self, known)
         if callable(value) and (counter := kernel_counter(value)):
             return Claimed(value, self, counter)
-        if type(value).__module__ == "roofline.device.array":
-            raise Uncountable("device arrays, which `with dev.record()` accounts for")
-        if not callable(value) and (array := as_array(value)) is not None:
-            self.ledger.adopt(array)
-        if isinstance(value, tuple):
-            return getattr(value, "_make", tuple)(map(self.stand_in, value))
-        if isinstance(value, list):
-            return list(map(self.stand_in, value))
-        if isinstance(value, deque):
-            return deque(map(self.stand_in, value), value.maxlen)
-        if isinstance(value, dict):
-            return {key: self.stand_in(item) for key, item in value.items()}
-        if isinstance(value, functools.partial):
-            return functools.partial(
-                self.stand_in(value.func), *self.stand_in(value.args), **self.stand_in(value.keywords)
-            )
-        if is_array(bound) or isinstance(bound, np.ufunc):
-            return getattr(self.stand_in(bound), value.__name__)
-        if package not in (*COMPILED, *ARRAY_MODULES):
-            if package in sys.stdlib_module_names and not isinstance(value, SimpleNamespace):
+        if (made := self._callable(value)) is not None:
+            return made
+        if module == "roofline.device.array":
+            return StandIn(value, self, DEVICE_ARRAYS)
+        if issubclass(kind, OPAQUE_TYPES):
+            return StandIn(value, self)
+        if kind in (bytearray, array.array):
+            self._lists = max(self._lists, len(value) * (getattr(value, "typecode", "B") in "fd"))
+            return copy.copy(value)
+        if kind is types.MappingProxyType:
+            return kind(self.stand_in(dict(value)))
+        if is_own(module) or module in RECORDS or issubclass(kind, (*CONTAINERS, tuple)):
+            with contextlib.suppress(TypeError):  # its class is compiled
+                return self._object(value)
+        elif is_standard(module):
+            iterator = module == "builtins" and isinstance(value, Iterator) and "range" not in kind.__name__
+            hides = iterator or (module in OPAQUE_MODULES and kind.__name__ != "count") or kind.__name__ == "_local"
+            if not hides and (module != "builtins" or not callable(value)):
                 return value
-            if isinstance(value, MethodType):
-                return MethodType(self.stand_in(value.__func__), self.stand_in(bound))
-            if isinstance(value, FunctionType):
-                return self._function(value)
-        return type(type(value).__name__, (StandIn,), {})(value, self, _countable(value))  # errors name the type
+        elif kind is type(np.s_) or kind.__name__ in ("MaskedConstant", "_NoValueType"):
+            return value
+        return StandIn(value, self)
 
-    def _function(self, fn: FunctionType) -> FunctionType:
-        scope = self._scopes.setdefault(id(fn.__globals__), {"__builtins__": self._builtins})
-        cells = fn.__closure__ or ()
-        new = [cell for cell in cells if id(cell) not in self._made]
-        self._made |= {id(cell): (cell, CellType()) for cell in new}
-        twin = FunctionType(fn.__code__, scope, fn.__name__, None, tuple(self._made[id(cell)][1] for cell in cells))
-        self._made[id(fn)] = fn, twin  # before its surroundings, which may lead back to it
-        twin.__defaults__, twin.__kwdefaults__ = self.stand_in(fn.__defaults__), self.stand_in(fn.__kwdefaults__)
-        for cell in new:
-            with contextlib.suppress(ValueError):  # a variable that is not assigned yet
-                self._made[id(cell)][1].cell_contents = self.stand_in(cell.cell_contents)
-        for name in {"__name__", "__package__", *_global_names(fn.__code__)} & fn.__globals__.keys() - scope.keys():
-            scope[name] = self.stand_in(fn.__globals__[name])
+    def _array(self, value: Any) -> Any:
+        if is_array(value) and value.dtype == object:
+            return StandIn(value, self, "an array of Python objects")
+        if is_array(value):
+            self.ledger.adopt(value)
+            return Traced(value, self.observer)
+        with deferred() as reasons:
+            twin = compound.shallow_copy(value)
+            for part in (*compound.parts(twin), *compound.labels(twin)):
+                self.ledger.adopt(part)
+            return Compound(twin, self.observer)
+        return StandIn(value, self, reasons[0])
+
+    def _callable(self, value: Any) -> Any:
+        """The stand-in of a function, a method or one of Python's wrappers around them; otherwise None."""
+        kind, module = type(value), module_of(value)
+        if kind is FunctionType:
+            if is_standard(module):
+                if hasattr(value, "registry") and hasattr(value, "dispatch"):  # from singledispatch
+                    return lambda first, *args, **options: self.stand_in(value.dispatch(self.real(first).__class__))(
+                        first, *args, **options
+                    )
+                return self.twin(value) if hasattr(value, "__wrapped__") else value
+            if is_own(module):
+                return self.twin(value)
+        if package_of(value) in ("numpy", "cupy") and (kind is FunctionType or hasattr(kind, "_implementation")):
+            return Function(value, self, Routine(value.__name__, package_of(value)))
+        if kind in (MethodType, types.BuiltinMethodType, types.MethodWrapperType):
+            return self._method(value)
+        if kind is functools.partial:
+            return kind(self.stand_in(value.func), *self.stand_in(value.args), **self.stand_in(value.keywords))
+        if kind in (staticmethod, classmethod):
+            return kind(self.stand_in(value.__func__))
+        if kind is property:
+            return property(*self.stand_in((value.fget, value.fset, value.fdel)))
+        if kind is functools.cached_property:
+            twin = copy.copy(value)
+            twin.func = self.stand_in(value.func)
+            return twin
+        if kind is weakref.ref or kind.__name__ == "_lru_cache_wrapper":
+            return cached(value, self)
+        if kind in COMPILED_MEMBERS:
+            return value if is_standard(value.__objclass__.__module__) else None
+        return None
+
+    def _method(self, method: Any) -> Any:
+        bound, name = method.__self__, method.__name__
+        if bound is None or type(bound) is ModuleType or type(bound).__name__ == "PyCapsule":  # a compiled function
+            module = method.__module__ or getattr(bound, "__name__", "")
+            if module.partition(".")[0] == "numpy":
+                return Function(method, self, Routine(name, "numpy"))
+            return method if is_standard(module) else StandIn(method, self)
+        twin = self.stand_in(bound)
+        if type(twin) is Function and name not in UFUNC_METHODS:
+            return StandIn(method, self)
+        if type(twin) is Function or type(twin) in TRACED:
+            return getattr(twin, name)
+        if issubclass(type(twin), StandIn):
+            return StandIn(method, self)
+        if twin is bound:
+            return method
+        return MethodType(self.stand_in(method.__func__), twin) if type(method) is MethodType else getattr(twin, name)
+
+    def _class(self, kind: type) -> Any:
+        module = module_of(kind)
+        if issubclass(kind, enum.Enum | BaseException | np.generic) or kind.__name__ == "ndarray":
+            return kind
+        if kind is np.broadcast:  # only for its shape
+            return lambda *arrays: kind(*(phantom(*np.shape(one)) for one in self.real(arrays)))
+        if is_standard(module) or package_of(kind) == "numpy":
+            watched = (
+                compound.family(kind)
+                or issubclass(kind, ctypes.CDLL | np.vectorize)
+                or "random" in module.split(".")[1:]
+            )
+            return StandIn(kind, self) if watched else kind
+        compiled = any(type(one) in COMPILED_MEMBERS and one.__objclass__ is kind for one in vars(kind).values())
+        bases = self.stand_in(kind.__bases__) if is_own(module) and not compiled else None
+        if bases is None or compound.family(kind) or any(type(base) is StandIn for base in bases):
+            return StandIn(kind, self)
+        if id(kind) in self._twins:  # a base led back to it
+            return self._twins[id(kind)]
+        early = {name: vars(kind)[name] for name in ("__module__", "__slots__", "__orig_bases__") if name in vars(kind)}
+        maker: Any = abc.ABCMeta if isinstance(kind, abc.ABCMeta) else type
+        twin = self._enter(kind, maker.__new__(type(kind), kind.__name__, bases, early))
+        for name, member in list(vars(kind).items()):
+            if name not in UNCOPIED and type(member) is not types.MemberDescriptorType:
+                as_is = name.startswith("__") and type(member) in (dict, tuple)  # annotations and the like
+                type.__setattr__(twin, name, member if as_is else self.stand_in(member))
+        return twin
+
+    def _object(self, value: Any) -> Any:
+        kind = type(value)
+        twin_kind = self.stand_in(kind) if is_own(module_of(kind)) else kind
+        if id(value) in self._twins:  # its class led back to it
+            return self._twins[id(value)]
+        base: Any = next((one for one in (*CONTAINERS, tuple) if issubclass(kind, one)), object)
+        items = list(base.__iter__(value)) if base in (list, tuple, set, deque) else []
+        if items and type(items[0]) is float:
+            self._lists = max(self._lists, len(items))
+        plain = ATOMS.issuperset(map(type, items))
+        if base is tuple:
+            if plain and twin_kind is kind:
+                return value
+            twin = tuple.__new__(twin_kind, map(self.stand_in, items))
+        else:
+            twin = base.__new__(twin_kind)
+        self._enter(value, twin)
+        if base in (list, set, deque):
+            base.__init__(
+                twin, items if plain else map(self.stand_in, items), *([value.maxlen] if base is deque else [])
+            )
+        elif issubclass(base, dict):
+            if base is defaultdict:
+                twin.default_factory = self.stand_in(value.default_factory)
+            for key, item in list(base.items(value)):
+                base.__setitem__(twin, self.stand_in(key), self.stand_in(item))
+        for name, item in list((attributes(value) or {}).items()):
+            attributes(twin)[name] = self.stand_in(item)  # type: ignore[index]
+        mine = {(one.__objclass__.__name__, one.__name__): one for one in slots(twin_kind)}
+        for slot in slots(kind):
+            with contextlib.suppress(AttributeError):  # not assigned yet
+                mine[slot.__objclass__.__name__, slot.__name__].__set__(twin, self.stand_in(slot.__get__(value)))
         return twin

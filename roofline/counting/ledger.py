@@ -1,30 +1,25 @@
 """The account of one observed call: its operations, and which elements of which arrays it read and wrote."""
 
 import copy
-import importlib
-import sys
-import weakref
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from contextvars import ContextVar
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from roofline.hardware.memory import Footprint, address, stored_bytes
+from roofline.counting.arrays import as_array, is_array, is_writable, library_of, on_gpu, on_host, owner, span
+from roofline.counting.lines import LINE, gathered_lines, masked_lines, pattern
+from roofline.counting.refusal import Uncountable
+from roofline.counting.regions import READ, TOUCHED, WRITTEN, Region, Regions
+from roofline.counting.temporaries import Temporaries
+from roofline.hardware.memory import address
 from roofline.profile import Operation, Profile, Traffic
 
-READ, WRITTEN = np.uint8(1), np.uint8(2)
-MOST_OPERATIONS = 50_000
-FEW = 64  # Python numbers that may go uncounted, such as coefficients
-refusals: ContextVar[list["Uncountable"]] = ContextVar("refusals")  # of the current count; a kernel may catch them
+__all__ = ["Ledger", "Uncountable", "Work", "as_array", "is_array", "on_gpu", "owner", "span"]
 
-
-class Uncountable(ValueError):
-    def __init__(self, what: str) -> None:
-        super().__init__(f"cannot count {what}; give flops= and bytes= to measure()")
-        refusals.get([]).append(self)
+ENTRY = 200  # about the bytes that a saved part takes besides its values
+MOST_KEPT = 64  # ranges of a region that are saved one by one
 
 
 @dataclass(frozen=True)
@@ -41,46 +36,6 @@ class Work:
     @property
     def intensity(self) -> float:
         return self.flops / self.bytes if self.bytes else float("inf")
-
-
-def on_gpu(array: Any) -> bool:
-    return type(array).__module__.partition(".")[0] == "cupy"
-
-
-def is_array(value: Any) -> bool:
-    return type(value) in (np.ndarray, np.memmap) or (on_gpu(value) and type(value).__name__ == "ndarray")
-
-
-def as_array(value: Any) -> Any:
-    """A NumPy or CuPy array over the memory of any library's array, or None if `value` is no array."""
-    if is_array(value):
-        return value
-    if isinstance(value, np.ndarray):
-        return np.asarray(value)
-    if type(value).__module__.partition(".")[0] == "torch" and hasattr(value, "detach"):
-        value = value.detach()
-        value = value.view(sys.modules["torch"].int16) if str(value.dtype) == "torch.bfloat16" else value
-        if value.device.type == "cpu":
-            return value.numpy()
-    if hasattr(type(value), "__cuda_array_interface__"):
-        return importlib.import_module("cupy").asarray(value)
-    return None
-
-
-def span(array: Any) -> Any:
-    """A flat view of all memory from the lowest element of a NumPy or CuPy array to its highest."""
-    low, high, *_ = Footprint.of(array)
-    lowest = array[(*(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides), ...)]
-    tricks = importlib.import_module("cupy.lib.stride_tricks") if on_gpu(array) else np.lib.stride_tricks
-    return tricks.as_strided(lowest, ((high - low) // array.itemsize if array.size else 0,), (array.itemsize,))
-
-
-def owner(array: Any) -> Any:
-    """The array whose memory `array` is a view of."""
-    link = array
-    while (link := getattr(link, "base", None)) is not None:
-        array = link if is_array(link) else array
-    return array
 
 
 class Ledger:
@@ -101,24 +56,22 @@ class Ledger:
 
     def __init__(self) -> None:
         self.flops: Counter[tuple[str, str]] = Counter()  # by function and precision
-        self.unfused = self.steps = 0
-        self.escaped = 0  # values that became Python floats, on which work goes unseen
-        self.living: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # traced arrays
-        self._lasting: dict[int, Any] = {}  # the owners of arrays from outside
-        self._flags: dict[tuple[int, int], tuple[int, Any]] = {}  # by owner and item size: first address, flags
-        self._seen: set[tuple[Any, ...]] = set()
-        self._saved: list[tuple[Any, Any, Any]] = []
         self.device = "cpu"  # a counter sets it to "gpu" if it enters no GPU array
         self._operations: Counter[tuple[str, str, int | None, bool]] = Counter()
         self._launches, self._executed = 0, False
         self._instructions: float | None = None
         self._accessed: Traffic | None = None
         self._moved: list[Profile] = []
-        self._protected: set[int] = set()
+        self._regions, self._temporaries = Regions(), Temporaries()
+        self._unfused_bytes = 0
+        self._unfused = {READ: 0, WRITTEN: 0}  # in whole lines
+        self._revisits: defaultdict[float, dict[int, float]] = defaultdict(lambda: {READ: 0, WRITTEN: 0})
+        self._saved: list[tuple[Any, Any, Any]] = []
 
     def launch(self, count: int = 1) -> None:
         """An array operation, a call of a compiled function or the launch of a kernel."""
         self._launches += count
+        self._temporaries.time += 1
 
     def add(self, *operations: Operation, name: str | None = None, executed: bool = False) -> None:
         """`name` is their key in `Work.operations`, by default each one's own."""
@@ -133,111 +86,210 @@ class Ledger:
         self._accessed = _sum([self._accessed or Traffic(), accessed])
 
     def move(self, traffic: Profile) -> None:
-        """Add `compulsory`, `lines`, `footprint`, `unfused` and `temporaries` that are not entered as arrays."""
+        """Add `compulsory`, `lines`, `footprint`, `unfused`, `temporaries` and `revisits` that no array stands for."""
         self._moved.append(traffic)
 
-    def protect(self, array: Any) -> None:
-        """Save the values of `array` for `undo`, so that its writes may be entered after they have happened."""
-        if id(owner(array)) in self._lasting and (on_gpu(array) or array.flags.writeable):
-            self._protected.add(id(owner(array)))
-            self._saved.append((array, ..., array.copy()))
+    def adopt(self, array: Any) -> None:
+        """`array` comes from outside the call, or outlives it. So does all memory of which it is a view."""
+        self._regions.add(array)
+
+    def lasts(self, array: Any) -> bool:
+        return self._regions.find(array) is not None
+
+    def made(self, array: Any, written: bool = True, operands: Iterable[Any] = ()) -> None:
+        """A new array: a temporary, unless it outlives the call. An operator made it from `operands`."""
+        self._temporaries.add(array, operands)
+        if written:
+            self._stream(array, WRITTEN)
+
+    def read(self, array: Any, index: Any = ...) -> None:
+        """`index` is any NumPy index, such as a mask. What the call has itself written is not read from outside."""
+        if index is not ...:
+            return self._part(array, index, READ)
+        if self._stream(array, READ) and (region := self._regions.find(array)):
+            region.enter(array, READ)
+
+    def write(self, array: Any, index: Any = ...) -> None:
+        """To be called before the write, which `undo` can then take back, or else after `protect`."""
+        if index is not ...:
+            return self._part(array, index, WRITTEN)
+        size = self._stream(array, WRITTEN)
+        if size and (region := self._regions.find(array)) and region.enter(array, WRITTEN):
+            self._save(region, array, ..., size)
+
+    def element(self, array: Any, index: Any, access: int) -> None:
+        """Read or write one element of a NumPy array."""
+        self._unfused_bytes += array.itemsize
+        self._unfused[access] += array.itemsize
+        if (region := self._regions.find(array)) and region.enter_element(array, index, access) and access == WRITTEN:
+            self._save(region, array, index, array.itemsize)
+
+    def somewhere(self, array: Any, size: int, access: int) -> None:
+        """`size` bytes of `array` were read or written, but which is not known. Written ones need `protect`."""
+        self._unfused_bytes += size
+        self._unfused[access] += size
+        if region := self._regions.find(array):
+            region.unplaced[access] += size
 
     def mark(self, array: Any, first: int, unit: int, read: Any = None, written: Any = None) -> None:
         """Enter reads and writes of `array` by address: item i of a mask stands for `unit` bytes at `first + i * unit`.
 
         What lies outside the array is ignored. One range is a mask of one item: `mark(a, low, high - low, [True])`.
         """
-        flat = span(array)
-        items = (address(flat) - first + flat.itemsize * np.arange(flat.size)) // unit
+        flat, xp = span(array), library_of(array)
+        size, skip = flat.itemsize, address(flat) - first
         for enter, mask in (self.read, read), (self.write, written):
-            if mask is not None:
-                mask = np.asarray(_on_host(mask), bool)
-                chosen = (items >= 0) & (items < mask.size) & mask[items.clip(0, mask.size - 1)]
-                enter(flat, chosen)
+            if mask is None:
+                continue
+            mask = xp.asarray(mask if xp is not np else on_host(mask)).astype(bool, copy=False).reshape(-1)
+            start, stop = max(0, -(skip // size)), min(flat.size, -((skip - mask.size * unit) // size))
+            if stop <= start or not mask.any():
+                continue
+            if mask.all():
+                enter(flat[start:stop])
+            elif unit % size or skip % size:
+                enter(flat[start:stop], mask[(skip + size * xp.arange(start, stop)) // unit])
+            else:
+                each = xp.broadcast_to(mask[:, None], (mask.size, unit // size)).reshape(-1)
+                enter(flat[start:stop], each[start + skip // size : stop + skip // size])
 
-    def adopt(self, array: Any) -> None:
-        """`array` comes from outside the call."""
-        self._lasting[id(owner(array))] = owner(array)
-
-    def step(self) -> None:
-        self.steps += 1
-        if self.steps > MOST_OPERATIONS:
-            raise Uncountable(f"a loop of more than {MOST_OPERATIONS:,} array operations")
-
-    def read(self, array: Any, index: Any = ..., size: int | None = None) -> None:
-        """`index` is any NumPy index, such as a mask. What the call has itself written is not read from outside."""
-        self.unfused += _bytes(array, index) if size is None else size
-        if (flags := self._fresh(array, index, READ)) is not None:
-            index = _on_host(index)
-            flags[index] |= flags[index] == 0
-
-    def write(self, array: Any, index: Any = ..., size: int | None = None) -> None:
-        """To be called before the write, which `undo` can then take back."""
-        self.unfused += _bytes(array, index) if size is None else size
-        if (flags := self._fresh(array, index, WRITTEN)) is not None and not np.all(flags[_on_host(index)] & WRITTEN):
-            if id(owner(array)) not in self._protected and (on_gpu(array) or array.flags.writeable):
-                self._saved.append((array, copy.deepcopy(index), array[index].copy()))
-            flags[_on_host(index)] |= WRITTEN
+    def protect(self, array: Any) -> None:
+        """Save the values of `array` for `undo`, so that its writes may be entered after they have happened."""
+        if array.size and (region := self._regions.find(array)) and is_writable(array):
+            self._save(region, flat := span(array), ..., flat.nbytes)
 
     def undo(self) -> None:
         while self._saved:
-            array, index, values = self._saved.pop()
+            array, index, values = self._saved[-1]
             array[index] = values
+            self._saved.pop()
 
-    def close(self, _result: Any) -> Work:
-        """Arrays made by the call and still alive, in its result or elsewhere, are its outputs."""
-        if self.escaped > FEW + self.flops.total() / 100:
-            raise Uncountable("work on elements that become Python numbers, as in float() and the math module")
-        made = [traced.value for traced in self.living.values() if id(owner(traced.value)) not in self._lasting]
-        scalars = sum(value.itemsize for value in made if not is_array(value))
-        for array in filter(is_array, made):
-            self.adopt(array)
-            if (flags := self._fresh(array, ..., WRITTEN)) is not None:
-                flags[...] = WRITTEN
-        read, written, touched = 0, scalars, scalars
-        for (_, itemsize), (_, flags) in self._flags.items():
-            touched += itemsize * int(np.count_nonzero(flags))
-            read += itemsize * int(np.count_nonzero(flags & READ))
-            written += itemsize * int(np.count_nonzero(flags & WRITTEN))
-        own = Traffic(read, written)
-        parts = [Profile(compulsory=own, lines=own, footprint=touched, unfused=Traffic(self.unfused)), *self._moved]
+    def close(self, outputs: Sequence[Any] = ()) -> Work:
+        """`outputs` are the arrays and scalars that are still alive. Those that the call made count as written."""
+        scalars = sum(value.itemsize for value in outputs if isinstance(value, np.generic))
+        made = [value for value in outputs if is_array(value) and value.size and not self.lasts(value)]
+        temporaries = self._temporaries.peak(made)
+        for array in made:
+            if region := self._regions.add(array):
+                region.enter(array, WRITTEN)
+        totals = [region.totals() for region in self._regions]
+        size, lines = (
+            {
+                access: scalars * (access != READ) + sum(one[access][at] for one in totals)
+                for access in (READ, WRITTEN, TOUCHED)
+            }
+            for at in (0, 1)
+        )
+        own = Profile(
+            compulsory=_traffic(size),
+            lines=_traffic(lines),
+            footprint=lines[TOUCHED],
+            unfused=_traffic({access: max(n, lines[access]) for access, n in self._unfused.items()}),
+            temporaries=temporaries,
+            revisits=tuple((distance, _traffic(visits)) for distance, visits in sorted(self._revisits.items())),
+        )
+        parts = [own, *self._moved]
         profile = Profile(
-            tuple(Operation(name, dtype, n, *how) for (name, dtype, *how), n in self._operations.items() if n),  # type: ignore[arg-type]
-            self._executed,
-            _sum(part.compulsory for part in parts),
-            _sum(part.lines for part in parts),
-            sum(part.footprint for part in parts),
-            _sum(part.unfused for part in parts),
-            sum(part.temporaries for part in parts),
-            self._launches,
-            self._instructions,
-            self._accessed,
+            operations=tuple(
+                Operation(name, dtype, flops, lanes, serial)
+                for (name, dtype, lanes, serial), flops in self._operations.most_common()
+                if flops
+            ),
+            executed=self._executed,
+            compulsory=_sum(part.compulsory for part in parts),
+            lines=_sum(part.lines for part in parts),
+            footprint=sum(part.footprint for part in parts),
+            unfused=_sum(part.unfused for part in parts),
+            temporaries=max(part.temporaries for part in parts),
+            launches=self._launches,
+            instructions=self._instructions,
+            accessed=self._accessed,
+            revisits=tuple(visits for part in parts for visits in part.revisits),
         )
-        precisions = _totals((real, flops) for (_, real), flops in self.flops.items())
-        operations = _totals((name, flops) for (name, _), flops in self.flops.items())
-        sizes = map(round, (profile.compulsory.total, profile.footprint, profile.unfused.total))
-        return Work(self.flops.total(), *sizes, next(iter(precisions), None), self.device, operations, profile)  # type: ignore[call-arg, arg-type]
+        return Work(
+            flops=self.flops.total(),
+            bytes=round(profile.compulsory.total),
+            working_set=round(size[TOUCHED] + sum(part.footprint for part in self._moved)),
+            unfused_bytes=round(self._unfused_bytes + sum(part.unfused.total for part in self._moved)),
+            dtype=next(iter(_totals((dtype, flops) for (_, dtype), flops in self.flops.items())), None),
+            device=self.device,
+            operations=_totals((name, flops) for (name, _), flops in self.flops.items()),
+            profile=profile,
+        )
 
-    def _fresh(self, array: Any, index: Any, access: Any) -> Any:
-        """The flags of `array`, in its shape; None for a temporary, and for a whole view that was met before."""
-        if on_gpu(array):
+    def _stream(self, array: Any, access: int) -> int:
+        """Enter the unfused traffic of a whole view, and return its bytes."""
+        if type(array) is not np.ndarray and on_gpu(array):
             self.device = "gpu"
-        base, size = owner(array), array.itemsize
-        if id(base) not in self._lasting or not array.size:
-            return None
-        if index is ...:
-            if (view := (address(array), array.shape, array.strides, size, access)) in self._seen:
-                return None
-            self._seen.add(view)
-        if any(stride % size for stride in array.strides):
-            raise Uncountable("a field of a packed structured array")
-        if (id(base), size) not in self._flags:
-            low, high, *_ = Footprint.of(base)
-            self._flags[id(base), size] = address(base) + low, np.zeros((high - low) // size, np.uint8)
-        first, flags = self._flags[id(base), size]
-        return np.ndarray(
-            array.shape, np.uint8, flags, (address(array) - first) // size, [s // size for s in array.strides]
-        )
+        if not array.size:
+            return 0
+        shape = pattern(array.shape, array.strides, array.itemsize)
+        self._unfused_bytes += shape.stored
+        self._unfused[access] += shape.lines
+        return shape.stored
+
+    def _part(self, array: Any, index: Any, access: int) -> None:
+        xp = library_of(array)
+        index = tuple(_index_part(part, xp) for part in (index if isinstance(index, tuple) else (index,)))
+        if index and type(index[0]) is str:  # a field
+            return self._part(array[index[0]], ..., access)
+        if not any(map(is_array, index)):
+            view = array[index if any(part is ... for part in index) else (*index, ...)]
+            return self.read(view) if access == READ else self.write(view)
+        if xp is not np:
+            self.device = "gpu"
+        if len(index) == 1 and index[0].dtype == bool:
+            index = index[0]
+            size = int(xp.count_nonzero(index)) * array.nbytes // max(index.size, 1)
+            lines = masked_lines(array, index, size) if size else 0
+        else:
+            size = xp.broadcast_to(xp.zeros((), np.uint8), array.shape)[index].size * array.itemsize
+            lines, returns = gathered_lines(array, index, size)
+            for distance, visits in returns.items():
+                self._revisits[max(LINE, distance)][access] += visits
+        self._unfused_bytes += size
+        self._unfused[access] += lines
+        if size and (region := self._regions.find(array)):
+            if access == WRITTEN:
+                self._save(region, array, index, size)
+            region.enter_part(array, index, access)
+
+    def _save(self, region: Region, array: Any, index: Any, size: int) -> None:
+        """Copy what is about to be written. Once the parts outweigh the region, copy that and nothing more."""
+        if region.kept == [(region.low, region.high)] or not is_writable(array):
+            return
+        if region.kept or index is ...:
+            start, shape = address(array), pattern(array.shape, array.strides, array.itemsize)
+            low, high = start + shape.low, start + shape.high
+            if any(before <= low and high <= after for before, after in region.kept):
+                return
+        if region.saved + size > region.high - region.low or len(region.kept) > MOST_KEPT:
+            self._saved += [(flat, ..., flat.copy()) for flat in map(span, filter(is_writable, region.arrays))]
+            if all(map(is_writable, region.arrays)):
+                region.kept = [(region.low, region.high)]
+                return
+            region.saved, region.kept = 0, []
+        region.saved += size + ENTRY
+        self._saved.append((array, index if type(index) is int else copy.deepcopy(index), array[index].copy()))
+        if index is ... and size == high - low and 2 * MOST_KEPT * size > region.high - region.low:
+            region.kept.append((low, high))
+
+
+def _index_part(part: Any, xp: Any) -> Any:
+    """A part of an index, with a list as an array, and an array in the memory of `xp`."""
+    if isinstance(part, list | tuple | range) and not len(part):
+        return xp.empty(0, int)
+    if isinstance(part, list | tuple | range | np.ndarray) or on_gpu(part):
+        return np.asarray(on_host(part)) if xp is np else xp.asarray(part)
+    return part
+
+
+def _traffic(by_access: Mapping[int, float]) -> Traffic:
+    return Traffic(by_access[READ], by_access[WRITTEN])
+
+
+def _sum(parts: Iterable[Traffic]) -> Traffic:
+    return Traffic(*map(sum, zip(*((part.read, part.written) for part in parts), strict=True)))
 
 
 def _totals(pairs: Iterable[tuple[str, int]]) -> dict[str, int]:
@@ -245,15 +297,3 @@ def _totals(pairs: Iterable[tuple[str, int]]) -> dict[str, int]:
     for key, flops in pairs:
         totals[key] += flops
     return dict((+totals).most_common())
-
-
-def _on_host(index: Any) -> Any:
-    return tuple(map(_on_host, index)) if isinstance(index, tuple) else index.get() if on_gpu(index) else index
-
-
-def _sum(parts: Iterable[Traffic]) -> Traffic:
-    return Traffic(*map(sum, zip(*((part.read, part.written) for part in parts), strict=True)))
-
-
-def _bytes(array: Any, index: Any) -> int:
-    return stored_bytes(array) if index is ... else array[index].nbytes

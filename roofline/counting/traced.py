@@ -1,167 +1,341 @@
-"""An array that does the real work, and enters each operation in a ledger."""
+"""Stand-ins for arrays and NumPy's scalars. Each does the real work, and tells an observer of every operation."""
 
 import functools
+import inspect
 import operator
-from collections.abc import Callable, Iterator
-from typing import Any
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from roofline.counting.ledger import FEW, Ledger, Uncountable, is_array, owner
-from roofline.counting.rules import flops, rule_for
-from roofline.hardware.memory import address, stored_bytes
-from roofline.profile import Operation
+from roofline.counting import compound
+from roofline.counting.arrays import is_array, on_gpu
+from roofline.counting.libraries import routine
+from roofline.counting.refusal import Uncountable
+from roofline.counting.regions import READ, WRITTEN
+from roofline.counting.rules import rule_of
 
+FEW = 64  # numbers that may go unwatched, such as coefficients
 FACTS = frozenset({"shape", "ndim", "size", "dtype", "itemsize", "nbytes", "strides", "flags", "device"})
-PRODUCTS = {"matmul", "dot", "vdot", "inner", "tensordot", "einsum"}
-SUMS = {"subtract", "sum", "maximum", "minimum", "max", "min", "mean", "cumsum", "diff"}
 VIEWS = frozenset({"T", "mT", "real", "imag"})
+INDEXERS = frozenset({"iloc", "loc", "at", "iat"})
+NUMBERS: frozenset[Any] = frozenset({int, float, complex, bool, *np.sctypeDict.values()} - {np.void, np.object_})
+INTEGERS = frozenset(kind for kind in NUMBERS if kind is int or np.dtype(kind).kind in "iu")
+OPERANDS = (list, tuple, str, type(None), np.ndarray, np.generic, int, float, complex)
+ARITHMETIC = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "truediv": "divide",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "pow": "power",
+    "matmul": "matmul",
+    "lshift": "left_shift",
+    "rshift": "right_shift",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+}
+COMPARISONS = {
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+    "eq": "equal",
+    "ne": "not_equal",
+}
+UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
 
 
-def _conversion(convert: Callable[[Any], Any]) -> Callable[["Traced"], Any]:
+class Watcher(Protocol):
+    """What `observing.Observer` offers."""
+
+    ledger: Any
+    escaped: int
+
+    def call(
+        self, name: str, function: Any, args: Any, options: Any, library: str = "", out: int | None = None
+    ) -> Any: ...
+    def operator(self, name: str, function: Any, args: tuple[Any, ...], in_place: bool = False) -> Any: ...
+    def scalars(self, name: str, function: Any, x: Any, y: Any) -> Any: ...
+    def element(self, array: Any, index: Any, access: int) -> None: ...
+    def get_item(self, source: "Traced", index: Any, indexer: str = "") -> Any: ...
+    def set_item(self, target: "Traced", index: Any, values: Any, indexer: str = "") -> None: ...
+    def derived(self, source: "Traced", result: Any) -> Any: ...
+    def library_call(self, function: Any, args: Any, options: Any) -> Any: ...
+
+
+def _conversion(convert: Callable[[Any], Any], escapes: bool = False) -> Callable[["Traced"], Any]:
     def method(self: "Traced") -> Any:
-        self.ledger.read(self.value)
-        self.ledger.escaped += convert is float
+        if type(self) is not Scalar:
+            for array in compound.parts(self.value):
+                self.observer.ledger.read(array)
+        self.observer.escaped += escapes
         return convert(self.value)
 
     return method
 
 
-class Traced(NDArrayOperatorsMixin):
-    __slots__ = ("__weakref__", "ledger", "value")
+class Traced:
+    """For a NumPy or CuPy array."""
 
-    def __init__(self, value: Any, ledger: Ledger) -> None:
-        self.value, self.ledger = value, ledger
-        ledger.living[id(self)] = self
+    __slots__ = ("__weakref__", "observer", "value")
+    __array_priority__ = 10_000
+
+    def __init__(self, value: Any, observer: Watcher) -> None:
+        self.value, self.observer = value, observer
 
     __class__ = property(lambda self: type(self.value))  # type: ignore[assignment]  # for the kernel's isinstance
-    __bool__, __float__, __int__, __index__ = map(_conversion, (bool, float, int, operator.index))
+    __bool__, __int__, __index__ = map(_conversion, (bool, int, operator.index))
+    __float__, __complex__ = _conversion(float, True), _conversion(complex, True)
 
     def __len__(self) -> int:
         return len(self.value)
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[i] for i in range(len(self)))
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, item: Any) -> bool:
+        return bool((self == item).any())  # type: ignore[attr-defined]
 
     def __format__(self, specification: str) -> str:
         return format(self.value, specification)
 
-    def __copy__(self, _: Any = None) -> "Traced":
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+    def __copy__(self, _: Any = None) -> Any:
         return self.copy()
 
     __deepcopy__ = __copy__
 
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
     def __reduce_ex__(self, protocol: Any) -> Any:
         raise Uncountable("an array that is pickled")
 
-    def __getattr__(self, name: str) -> Any:
-        if name in FACTS:
-            return getattr(self.value, name)
-        if name in VIEWS:
-            return Traced(getattr(self.value, name), self.ledger)
-        if name.startswith("_") or not hasattr(self.value, name):
-            raise AttributeError(name)
-        rule_for(name)
-        return functools.partial(observe, self.ledger, name, getattr(type(self.value), name), self)
-
     def __array__(self, *args: Any, **options: Any) -> Any:
-        raise Uncountable("an array that is handed to compiled code")
+        """A few numbers may leave, as in `np.float32(x)`."""
+        if getattr(self.value, "size", FEW + 1) > FEW:
+            caller = sys._getframe(1)
+            raise Uncountable(f"{caller.f_code.co_qualname}, which hands an array to compiled code")
+        return np.array(_conversion(lambda value: value, True)(self), *args[:1])
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
-        if isinstance(self.value, np.generic) and options.get("out", [None])[0] is self:
-            del options["out"]  # `total += x` makes a new scalar
-        return observe(self.ledger, ufunc.__name__, getattr(ufunc, method), *args, method=method, **options)
+        if method == "__call__" and not options and type(args[0]) in NUMBERS and ufunc.__name__ in _REFLECTED:
+            return getattr(self, _REFLECTED[ufunc.__name__])(args[0])  # a NumPy scalar's operator comes here
+        if not (known := routine(ufunc)):
+            raise Uncountable(f"{ufunc.__name__} (a ufunc with no rule)")
+        name = known.name if method == "__call__" else f"{known.name}.{method}"
+        return self.observer.call(name, getattr(ufunc, method), args, options, known.library)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return observe(self.ledger, function.__name__, function, *args, **options)
+        return self.observer.library_call(function, args, options)
 
-    def __getitem__(self, index: Any) -> "Traced":
-        index = self._index(index)
-        part = self.value[index]
-        if owner(part) is not owner(self.value):
-            self.ledger.read(self.value, index, 2 * part.nbytes)
-        return Traced(part, self.ledger)
+    def __array_namespace__(self, **options: Any) -> Any:
+        return self.observer.library_call(self.value.__array_namespace__, (), options)
+
+    def __getattr__(self, name: str) -> Any:
+        value, observer = self.value, self.observer
+        if name in FACTS:
+            return getattr(value, name)
+        if name.startswith("_") or not hasattr(type(value), name):
+            raise AttributeError(f"{type(value).__name__!r} object has no attribute {name!r}")
+        if name in VIEWS:
+            return observer.derived(self, getattr(value, name))
+        if name == "base":
+            return value.base if value.base is None else observer.derived(self, value.base)
+        if name == "flat" and value.flags.c_contiguous:
+            return Traced(value.reshape(-1), observer)
+        if name in ("ctypes", "data"):
+            Uncountable(f"code that takes the address of an array by `.{name}`")  # raised later, if nothing else is
+            return getattr(value, name)
+        if name in ("item", "tolist", "get"):
+            return functools.partial(self._leave, name)
+        if name == "trace":
+            return lambda offset=0, axis1=0, axis2=1, **options: self.diagonal(offset, axis1, axis2).sum(-1, **options)
+        rule = {"sort": "sort_in_place", "partition": "sort_in_place", "conj": "conjugate"}.get(name, name)
+        if not rule_of(rule) or name in ("compress", "resize"):
+            raise Uncountable(f"the method {name} of an array")
+        method = getattr(type(value), name)
+        return lambda *args, **options: observer.call(rule, method, (self, *args), options)
+
+    def _assign(self, name: str, values: Any) -> None:
+        getattr(self, name)[...] = values
+
+    real = property(lambda self: self.__getattr__("real"), lambda self, values: self._assign("real", values))
+    imag = property(lambda self: self.__getattr__("imag"), lambda self, values: self._assign("imag", values))
+
+    def _leave(self, name: str, *args: Any, **options: Any) -> Any:
+        """Values that go to Python, or to the host, where work on them is not seen."""
+        if name == "item" and args:
+            return (self.flat[args[0]] if len(args) == 1 and type(args[0]) is not tuple else self[args]).item()
+        if name == "get":
+            if self.size > FEW:
+                raise Uncountable("a copy from the GPU to the host")
+        else:
+            self.observer.escaped += self.size * (self.dtype.kind in "fc")
+        return _conversion(lambda value: getattr(value, name)(*args, **options))(self)
+
+    def __getitem__(self, index: Any) -> Any:
+        value = self.value
+        if _is_element(value, index):
+            item = value[index]
+            self.observer.element(value, index, READ)
+            return Scalar(item, self.observer)
+        return self.observer.get_item(self, index)
 
     def __setitem__(self, index: Any, values: Any) -> None:
-        index = self._index(index)
-        arrays: list[Any] = []
-        values, part = _bare(values, arrays), self.value[index]
-        if owner(part) is not owner(self.value):
-            target = self.value, index, part.nbytes
-        elif is_array(values) and _layout(values) == _layout(part):
-            return  # the end of `a[i:j] += b`, which has already happened
+        value = self.value
+        if (type(values) is Scalar or type(values) in NUMBERS) and _is_element(value, index):
+            value[index]  # raises if it is out of bounds
+            self.observer.element(value, index, WRITTEN)
+            value[index] = values.value if type(values) is Scalar else values
         else:
-            target = part, ..., part.nbytes
-        for array in arrays:
-            self.ledger.read(array)
-        self.ledger.write(*target)
-        self.value[index] = values
-
-    def _index(self, index: Any) -> Any:
-        self.ledger.step()
-        arrays: list[Any] = []
-        index = _bare(index, arrays)
-        for array in arrays:
-            self.ledger.read(array)
-        return index
+            self.observer.set_item(self, index, values)
 
 
-def observe(ledger: Ledger, name: str, function: Any, /, *args: Any, method: str = "__call__", **options: Any) -> Any:
-    """Call `function`, which is NumPy's or CuPy's `name`, on traced arrays."""
-    ledger.step()
-    rule = rule_for(name, method)
-    if options.get("where", True) is not True or (name == "where" and len(args) == 1):
-        raise Uncountable(f"{name} with where=" if options else "where with one argument")
-    inputs: list[Any] = []
-    outputs: list[Any] = []
-    bare = [_bare(arg, outputs if position == rule.out else inputs) for position, arg in enumerate(args)]
-    named = {key: _bare(arg, outputs if key in ("out", "dst") else inputs) for key, arg in options.items()}
-    if outputs:
-        for array in inputs:
-            ledger.read(array)
-        for array in outputs:
-            ledger.write(array)
-    result = function(*bare, **named)
-    results = [item for item in (result if isinstance(result, list | tuple) else [result]) if _is_data(item)]
-    made = [item for item in results if not any(owner(item) is owner(array) for array in inputs + outputs)]
-    if not outputs and (made or not results):
-        for array in inputs if rule.reads else ():
-            ledger.read(array)
-        ledger.unfused += 0 if name.startswith("empty") else sum(map(stored_bytes, made))
-    if results and inputs:
-        dtype = results[0].dtype
-        if done := flops(name, rule.operations(results[0], *bare, **named), dtype, [array.dtype for array in inputs]):
-            kind = "matmul" if name in PRODUCTS else "add" if name in SUMS else name
-            ledger.add(Operation(kind, np.finfo(dtype).dtype.name, done), name=name)
-    ledger.launch(bool(outputs or made))
-    ledger.escaped += name == "item" and isinstance(result, float | complex)
-    return _traced(result, ledger) if inputs or any(map(is_array, results)) else result
+def _is_element(array: Any, index: Any) -> bool:
+    if type(array) is not np.ndarray or array.dtype.kind == "V":
+        return False
+    if type(index) is tuple:
+        return len(index) == array.ndim > 0 and INTEGERS.issuperset(map(type, index))
+    return type(index) in INTEGERS and array.ndim == 1
 
 
-def _is_data(value: Any) -> bool:
-    return is_array(value) or isinstance(value, np.generic)
+class Scalar(Traced):
+    """For a NumPy scalar, such as an element or a sum."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.value) if digits is None else Scalar(round(self.value, digits), self.observer)
+
+    def __trunc__(self) -> int:
+        return int(self.value)
 
 
-def _layout(array: Any) -> tuple[Any, ...]:
-    return address(array), array.shape, array.strides, array.dtype
+class Compound(Traced):
+    """For an object that is made of arrays."""
+
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        if compound.family(type(self.value)) == "pandas" and not compound.data(self.value):
+            return iter(self.value)
+        if hasattr(type(self.value), "iloc") and self.value.ndim == 1:
+            return iter(self.to_numpy())
+        return iter(self.value) if hasattr(type(self.value), "keys") else super().__iter__()
+
+    def __contains__(self, item: Any) -> bool:
+        return item in self.value
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.observer.get_item(self, index)
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        self.observer.set_item(self, index, values)
+
+    def __delitem__(self, key: Any) -> None:
+        del self.value[key]
+
+    def __setattr__(self, name: str, values: Any) -> None:
+        if name in Traced.__slots__:
+            object.__setattr__(self, name, values)
+        else:
+            self.observer.call("copy", lambda target, new: setattr(target, name, new), (self, values), {}, out=0)
+
+    def __getattr__(self, name: str) -> Any:
+        value, observer = self.value, self.observer
+        family = compound.family(type(value))
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if family == "numpy" and name == "I":
+            return observer.call("linalg.inv", operator.attrgetter(name), (self,), {}, "numpy")
+        if family != "numpy" and name in INDEXERS:
+            return Indexer(self, name)
+        if not inspect.isroutine(found := getattr(value, name)):
+            if isinstance(found, Mapping):
+                return {key: observer.derived(self, item) for key, item in found.items()}
+            if name in ("ctypes", "flat") or hasattr(found, "_parent") or "Accessor" in type(found).__name__:
+                raise Uncountable(f"{name} of {type(value).__name__}")
+            return observer.derived(self, found)
+        if family == "numpy":
+            return super().__getattr__(name)
+        if name not in compound.METHODS:
+            raise Uncountable(f"{name} ({'scipy.sparse' if family == 'sparse' else family})")
+
+        def method(*args: Any, **options: Any) -> Any:
+            if options.get("inplace") or any(map(inspect.isfunction, (*args, *options.values()))):
+                raise Uncountable(f"{name} ({family}) with a function or inplace=")
+            if name in ("item", "tolist", "to_list"):
+                observer.escaped += sum(array.size for array in compound.data(value) if array.dtype.kind in "fc")
+            if name in ("items", "values"):
+                return [(key, self[key]) if name == "items" else self[key] for key in value.keys()]  # noqa: SIM118
+            return observer.call(compound.METHODS[name], getattr(type(value), name), (self, *args), options, "method")
+
+        return method
 
 
-def _traced(result: Any, ledger: Ledger) -> Any:
-    if type(result) in (list, tuple):
-        return type(result)(_traced(item, ledger) for item in result)
-    return Traced(result, ledger) if _is_data(result) else result
+class Indexer:
+    """For `loc`, `iloc` and the like."""
+
+    def __init__(self, target: Compound, name: str) -> None:
+        self._target, self._name = target, name
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._target.observer.get_item(self._target, index, self._name)
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        self._target.observer.set_item(self._target, index, values, self._name)
 
 
-def _bare(value: Any, found: list[Any]) -> Any:
-    """`value` with real arrays in place of the traced ones, which are added to `found`."""
-    if type(value) is Traced:
-        found.append(value.value)
-        return value.value
-    if type(value) in (list, tuple):
-        if len(value) > FEW and type(value[0]) in (float, complex):
-            raise Uncountable("data in a Python list, which is no array")
-        return type(value)(_bare(item, found) for item in value)
+TRACED = frozenset({Traced, Scalar, Compound})
+_REFLECTED = {name: f"__r{short}__" for short, name in ARITHMETIC.items()}
+
+
+def traced(value: Any, observer: Watcher) -> Any:
+    """A stand-in, if `value` is an array, a NumPy scalar or a compound."""
     if is_array(value):
-        raise Uncountable("an array that was made by code that cannot be followed")
-    return value
+        return Traced(value, observer)
+    if isinstance(value, np.number | np.bool_):
+        return Scalar(value, observer)
+    return Compound(value, observer) if compound.family(type(value)) else value
+
+
+def _binary(name: str, function: Any, reflected: bool = False, in_place: bool = False) -> Callable[..., Any]:
+    def method(self: Traced, other: Any) -> Any:
+        kind = type(other)
+        if type(self) is Scalar and (kind is Scalar or kind in NUMBERS) and name != "power":
+            other = other.value if kind is Scalar else other
+            x, y = (other, self.value) if reflected else (self.value, other)
+            return self.observer.scalars(name, function, x, y)
+        if not (kind in TRACED or issubclass(kind, OPERANDS) or on_gpu(other) or compound.family(kind)):
+            return NotImplemented
+        return self.observer.operator(name, function, (other, self) if reflected else (self, other), in_place)
+
+    return method
+
+
+def _unary(name: str, function: Any) -> Callable[..., Any]:
+    return lambda self: self.observer.operator(name, function, (self,))
+
+
+for _short, _name in (ARITHMETIC | COMPARISONS).items():
+    _function = getattr(operator, f"__{_short}__")
+    setattr(Traced, f"__{_short}__", _binary(_name, _function))
+    if _short in ARITHMETIC:
+        setattr(Traced, f"__r{_short}__", _binary(_name, _function, reflected=True))
+        setattr(Traced, f"__i{_short}__", _binary(_name, getattr(operator, f"__i{_short}__"), in_place=True))
+        setattr(Scalar, f"__i{_short}__", _binary(_name, _function))  # a scalar never changes
+for _short, _name in UNARY.items():
+    setattr(Traced, f"__{_short}__", _unary(_name, getattr(operator, _short)))

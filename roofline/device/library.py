@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from roofline.device.costs import library_flops, precision, rule_of
+from roofline.counting.rules import OVERWRITING, rule_of
+from roofline.device.costs import library_flops
 from roofline.device.lazy import Lazy, settle
 from roofline.device.record import Entry
 from roofline.device.storage import Stored, bytes_under
@@ -31,7 +32,7 @@ def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
 def _may_write(name: str, args: Sequence[Any], options: Mapping[str, Any]) -> bool:
     if not (rule := rule_of(name)):
         return name != "getitem"
-    return "out" in options or (rule.out is not None and max(len(args), 1) > rule.out)
+    return "out" in options or name in OVERWRITING or (rule.out is not None and max(len(args), 1) > rule.out)
 
 
 def _entry(name: str, result: Any, args: Sequence[Any], options: Mapping[str, Any], given: Collection[Stored]) -> Entry:
@@ -39,12 +40,12 @@ def _entry(name: str, result: Any, args: Sequence[Any], options: Mapping[str, An
     inputs = [arg for at, arg in enumerate(args) if rule and at != rule.out]
     unread = None if any(arg is result for arg in inputs) else result  # an output is read only if it is an input too
     read = [stored for stored in given if stored.data is not unread and rule and rule.reads]
-    flops = library_flops(name, result, args, options, [stored.dtype for stored in read])
-    if flops is None:
+    if not (known := library_flops(name, result, args, options)):
         return Entry(name, "library", None, None)
-    moved = bytes_under(read) + result.nbytes
-    touched = moved - result.nbytes * any(stored.data is result for stored in read)
-    return Entry(name, "library", flops, moved, touched, precision([result.dtype]))
+    written = sum(getattr(one, "nbytes", 0) for one in (result if isinstance(result, list | tuple) else [result]))
+    moved = bytes_under(read) + written
+    touched = moved - written * any(stored.data is result for stored in read)
+    return Entry(name, "library", known[0], moved, touched, known[1])
 
 
 def call(first: Any, name: str, args: Sequence[Any], options: Mapping[str, Any], function: Any = None) -> Any:

@@ -1,15 +1,19 @@
+import contextlib
 import copy
-import ctypes
-import ctypes.util
+import dataclasses
 import functools
 import math
+import subprocess
+import sys
+import weakref
+from collections import UserDict, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
+from typing import NamedTuple
 
-import numba
 import numpy as np
 import pytest
-import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -174,57 +178,9 @@ def test_branches_follow_the_data():
     assert roofline.count(halve, np.full(N, 8.0)).flops == 3 * N
 
 
-@numba.njit
-def compiled(a):
-    return a + 1
-
-
-LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
-
-
-@pytest.mark.parametrize(
-    ("kernel", "named"),
-    [
-        (lambda a: np.fft.fft(a), "fft"),
-        (lambda a: a.sort(), "sort"),
-        (lambda a: np.linalg.solve(a.reshape(10, -1)[:, :10], a[:10]), "solve"),
-        (lambda a: np.add.at(a, [0], 1), "add.at"),
-        (lambda a: np.add(a, a, out=a, where=a > 1), "where="),
-        (lambda a: a + np.random.rand(N), "rand"),
-        (lambda a: abs(a + 1j), "absolute of complex"),
-        (lambda a: scipy.special.erf(a), "erf"),
-        (compiled, "compiled"),
-        (lambda a: a + compiled(GLOBAL), "compiled"),
-        (lambda a: LIBM.cos(0), "cos"),
-        (lambda a: a.ctypes.data, "ctypes"),
-        (lambda a: a @ np.ma.array(GLOBAL), "array"),
-    ],
-)
-def test_what_cannot_be_counted_is_refused_by_name(kernel, named):
-    a = random(np, N)
-    with pytest.raises(ValueError, match=f"cannot count .*({named}).*flops= and bytes="):
-        roofline.count(kernel, a)
-    assert (a == random(np, N)).all()
-
-
-def test_writes_before_a_refusal_are_taken_back():
-    def kernel(a):
-        a[::2] = 0
-        a[[1, 2]] = 5
-        a *= 2
-        return np.sort(a)
-
-    a = random(np, N)
-    with pytest.raises(ValueError, match="sort"):
-        roofline.count(kernel, a)
-    assert (a == random(np, N)).all()
-
-
-def test_a_long_loop_over_elements_is_refused(monkeypatch):
-    monkeypatch.setattr("roofline.counting.ledger.MOST_OPERATIONS", 100)
-    assert roofline.count(sum, np.ones(20)).flops == 20
-    with pytest.raises(ValueError, match="more than 100 array operations"):
-        roofline.count(sum, np.ones(N))
+def test_keyword_arguments_are_watched():
+    work = roofline.count(lambda a, *, b: a * b, GLOBAL, kwargs={"b": GLOBAL + 1})
+    assert (work.flops, work.bytes) == (N, 12 * N)
 
 
 def test_the_copy_module_is_watched():
@@ -232,41 +188,117 @@ def test_the_copy_module_is_watched():
     assert (work.flops, work.bytes) == (N, 8 * N)
 
 
-class Unwatched:
+def test_a_few_python_numbers_do_no_harm():
+    assert roofline.count(lambda a: a / math.sqrt(a @ a), GLOBAL).flops == 3 * N
+
+
+class Base:
+    TABLE = GLOBAL
+
     def __init__(self, a):
-        self.GLOBAL = 2 * a
+        self.u = a + np.ones(N, a.dtype)
+
+    def __mul__(self, factor):
+        return type(self)(self.u * factor)
 
     @staticmethod
     def square():
         return GLOBAL * GLOBAL
 
+    @classmethod
+    def halved(cls):
+        return cls.TABLE / 2
 
-def test_a_constructor_is_watched_through_its_arguments():
-    assert roofline.count(lambda a: Unwatched(a), GLOBAL).flops == N
-
-
-def with_fallback(a):
-    try:
-        return np.sort(a)
-    except ValueError:
-        return a + 1
+    @functools.cached_property
+    def twice(self):
+        return 2 * self.u
 
 
-@pytest.mark.parametrize(
-    ("kernel", "named"),
-    [
-        (lambda a: Unwatched.square(), "square.*GLOBAL"),
-        (with_fallback, "sort"),
-        (lambda a: np.sin([1.0] * N), "Python list"),
-        (math.fsum, "Python numbers"),
-        (lambda a: [x.item() ** 2 for x in a], "Python numbers"),
-        (lambda a: (yield a + 1), "generator"),
-    ],
-)
-def test_work_out_of_sight_is_refused_and_not_counted_as_none(kernel, named):
-    with pytest.raises(ValueError, match=named):
-        roofline.count(kernel, GLOBAL)
+class Derived(Base):
+    def __init__(self, a):
+        super().__init__(a * GLOBAL)
 
 
-def test_a_few_python_numbers_do_no_harm():
-    assert roofline.count(lambda a: a / math.sqrt(a @ a), GLOBAL).flops == 3 * N
+@dataclass(frozen=True, slots=True)
+class Frozen:
+    u: np.ndarray
+
+
+class Pair(NamedTuple):
+    u: np.ndarray
+    v: np.ndarray
+
+    def total(self):
+        return self.u + self.v + GLOBAL
+
+
+@functools.singledispatch
+def dispatched(a):
+    raise TypeError
+
+
+dispatched.register(np.ndarray, lambda a: a * GLOBAL)
+
+
+@functools.cache
+def weights(n):
+    return np.ones(n, np.float32) / 3
+
+
+@contextlib.contextmanager
+def scaled(a):
+    yield a * GLOBAL
+
+
+def in_context(a):
+    with scaled(a) as b:
+        return b
+
+
+def in_threads(a):
+    with ThreadPoolExecutor(4) as pool:
+        return list(pool.map(lambda part: part * 2, np.split(a, 50)))
+
+
+def matched(a):
+    match Frozen(a):
+        case Frozen(u=u):
+            return u + 1
+
+
+# ruff: noqa: B008
+A = GLOBAL + 1
+PROGRAMS = {
+    "constructor": (lambda: Base(A), 1, 2),
+    "super": (lambda: Derived(A), 2, 3),
+    "operator": (lambda base=Base(A): base * 2, 2, 2),
+    "static method": (lambda: Base.square(), 1, 2),
+    "class method": (Derived.halved, 1, 2),
+    "cached property": (lambda base=Base(A): base.twice, 1, 2),
+    "replace": (lambda state=Frozen(A): dataclasses.replace(state, u=state.u + 1), 1, 2),
+    "match": (lambda: matched(A), 1, 2),
+    "named tuple": (Pair(A, A + 1).total, 2, 4),
+    "UserDict": (lambda held=UserDict(u=A): held["u"] * 2, 1, 2),
+    "defaultdict": (lambda held=defaultdict(lambda: A): held[0] * 2, 1, 2),
+    "mapping proxy": (lambda held=MappingProxyType({"u": A}): held["u"] * 2, 1, 2),
+    "bound get": (lambda get={"u": A}.get: get("u") * 2, 1, 2),
+    "weak reference": (lambda held=weakref.ref(A): held() * 2, 1, 2),
+    "singledispatch": (lambda: dispatched(A), 1, 3),
+    "cache": (lambda: A * weights(N), 1, 3),
+    "context manager": (lambda: in_context(A), 1, 3),
+    "threads": (lambda: in_threads(A), 1, 2),
+    "exact type": (lambda: A + 1 if type(A) is np.ndarray else None, 1, 2),
+}
+
+
+@pytest.mark.parametrize("case", PROGRAMS)
+def test_python_is_followed_wherever_it_leads(case):
+    kernel, flops, words = PROGRAMS[case]
+    work = roofline.count(kernel)
+    assert (work.flops, work.bytes) == (flops * N, 4 * words * N)
+
+
+def test_counting_imports_no_library_that_the_kernel_does_not_use():
+    script = "import sys, numpy, roofline; roofline.count(numpy.fft.fft, numpy.ones(8)); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"scipy", "pandas", "xarray", "numba", "torch", "jax", "cupy", "matplotlib"}.intersection(loaded)

@@ -127,7 +127,7 @@ def test_device_arrays_are_computed_in_each_call_and_end_as_after_one():
         a = dev.zeros(100)
         with dev.record() as record:
             point = roofline.measure(lambda a: a + next(calls), a, flops=100, bytes=800, budget=0.01)
-        assert (len(record.kernels), point.dtype) == (next(calls) - 1, "float32")
+        assert (len(record.kernels), point.dtype) == (next(calls) - 2, "float32")  # all but the last, untimed one
         roofline.measure(lambda a: np.add(a, 1, out=a), a, flops=100, bytes=800, budget=0.01)
         assert (a.get() == 1).all()
         with pytest.raises(ValueError, match="record"):

@@ -70,7 +70,10 @@ def test_bad_calls(dev):
         ("np.fft.rfft(a)", 2.5 * N * 3, 4 * N + 8 * 16 * 5),
         ("a.sum()", N - 1, 4 * N + 4),
         ("np.sort(a)", 0, 8 * N),
-        ("np.median(a)", None, None),
+        ("np.median(a)", 0, 4 * N + 4),
+        ("np.linalg.inv(a[:8])", 2 * 8**3, 8 * 64),
+        ("np.convolve(a[0], a[1])", 2 * 8 * 8, 4 * (16 + 15)),
+        ("np.nansum(a)", None, None),
         ("np.cumsum(a, 0, out=a)", N - X.shape[1], 8 * N),
     ],
 )
