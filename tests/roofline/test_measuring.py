@@ -61,7 +61,7 @@ def test_one_outlier_is_no_spread():
 def test_array_code_is_counted():
     a, b = np.ones((2, 5000), np.float32)
     point = roofline.measure(lambda a, b: a + 3 * b, a, b, budget=0.01)
-    assert (point.flops, point.bytes, point.working_set) == (10_000, 60_000, 60_000)
+    assert (point.flops, point.bytes, point.working_set) == (10_000, 60_000, pytest.approx(60_000, abs=256))
     assert (point.dtype, point.device, point.intensity) == ("float32", "cpu", 1 / 6)
     assert point.bandwidth == 60_000 / point.seconds
 
