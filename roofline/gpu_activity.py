@@ -1,6 +1,7 @@
 """What a GPU does during a call: how long it works, on which streams, and in which grids."""
 
 import itertools
+import math
 import statistics
 import time
 from collections import defaultdict
@@ -11,7 +12,7 @@ from typing import Any
 from roofline.hardware import cupti
 from roofline.hardware.cupti import Activity
 from roofline.hardware.gpu import Gpu
-from roofline.profile import Grid
+from roofline.profile import WARP, Grid
 
 MARK = 4099  # bytes of the fill that separates samples; no call is likely to make one of this size
 MOST_SAMPLES = 30
@@ -75,7 +76,8 @@ def summarise(samples: list[list[Activity]], scale: float, repeats: int, stream:
     for (blocks, threads, registers, shared, _), lengths in shapes.items():
         seconds, launches = sum(lengths) * scale / len(samples), max(1, round(len(lengths) / len(samples) / repeats))
         resident = device.resident_blocks(threads, registers, shared)
-        grids.append(Grid(seconds, launches, blocks, threads, registers, resident))
+        occupancy = resident * math.ceil(threads / WARP) / device.resident_warps
+        grids.append(Grid(seconds, launches, blocks, threads, registers, resident, occupancy, shared))
 
     def covered(transfers: bool) -> float:
         chosen = ((one for one in sample if (one.kind == "transfer") == transfers) for sample in samples)

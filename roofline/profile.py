@@ -43,6 +43,8 @@ class Grid:
     threads: int  # of a block
     registers: int  # of a thread
     resident: int  # how many such blocks the GPU could run at once
+    occupancy: float = 1  # the share of the GPU's warps that those make up
+    shared: int = 0  # bytes of a block's shared memory
 
 
 @dataclass(frozen=True)

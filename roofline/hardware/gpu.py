@@ -47,6 +47,11 @@ class Gpu(Device):
         """
         return self.xp.RawKernel(source, name, options=("--std=c++17", *options))
 
+    @property
+    def resident_warps(self) -> int:
+        """The most that run at once."""
+        return self.multiprocessors * self.properties["maxThreadsPerMultiProcessor"] // WARP
+
     def resident_blocks(self, threads: int, registers: int = 0, shared: int = 0) -> int:
         """How many blocks run at once, if each thread has `registers` and each block `shared` bytes."""
         have, warps = self.properties, math.ceil(threads / WARP)

@@ -4,13 +4,14 @@ Probed rates are best cases. The costs that follow from them are stretched to fi
 and a mend is credited with its part of that alone. Time that is left over stays, whatever is mended.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from roofline.model import bounds
+from roofline.model import bounds, grids
 from roofline.model.costs import costs, function_rate, function_time
 from roofline.model.curves import Mix
-from roofline.model.demand import UNKNOWN, Demand, is_function
+from roofline.model.demand import PRODUCTS, UNKNOWN, Demand, is_function
 from roofline.model.mends import MENDS
 from roofline.model.point import Point
 from roofline.model.printing import duration, listed, percent, plural, quantity, times
@@ -25,7 +26,7 @@ DISPROVED = 1.25  # a cost that is this many times the measured time cannot be t
 
 @dataclass(frozen=True)
 class Cause:
-    kind: str  # the name of a function in `mends`, or "threads", "overhead" or "unexplained"
+    kind: str  # the name of a function in `mends`, or "threads", "occupancy", "overhead" or "unexplained"
     gain: float  # the speed-up from mending this alone
     evidence: str = ""
     mend: str = ""
@@ -41,6 +42,7 @@ class Fit:
         self.point, self.rates = point, rates
         self.seconds = min(point.device_seconds or point.seconds, point.seconds)
         self.demand = self._credible(demand)
+        self.shortfalls = _shortfalls(point.profile or Profile(), demand)
         overheads = rates.roof.overheads
         self.launching = demand.launches * overheads.get("kernel" if point.device_seconds else "launch", 0)
         self.work, left = costs(self.demand, rates).total, self.seconds - demand.paging
@@ -77,9 +79,17 @@ class Fit:
         return self.point.seconds / max(seconds, self.host if self.point.device_seconds else 0)
 
 
+def _shortfalls(profile: Profile, demand: Demand) -> dict[str, grids.Shortfall]:
+    """A library's routines and kernels on tensor cores hide their waits in other ways than by occupancy."""
+    found = {"threads": grids.threads(profile.grids)}
+    if profile.executed and not any(one.name in (*PRODUCTS, "fft") for one in demand.operations):
+        found["occupancy"] = grids.occupancy(profile.grids)
+    return {kind: shortfall for kind, shortfall in found.items() if shortfall}
+
+
 def find(point: Point, demand: Demand, rates: Rates) -> tuple[Cause, ...]:
     fit = Fit(point, demand, rates)
-    causes = [*_overhead(fit), *_threads(fit), *_blocks(fit), _unexplained(fit, demand)]
+    causes = [*_overhead(fit), *_threads(fit), *_idle_warps(fit), _unexplained(fit, demand)]
     for mend in MENDS:
         if found := mend(fit.demand, rates, point):
             gain = fit.gain(fit.kernel(found.demand) + fit.overhead)
@@ -136,22 +146,16 @@ def _threads(fit: Fit) -> Iterator[Cause]:
     yield Cause("threads", fit.gain(shared + fit.overhead + starting), evidence, advice)
 
 
-def _blocks(fit: Fit) -> Iterator[Cause]:
-    """A grid that fills part of a GPU could be that much faster, as far as the probed rates allow."""
-    grids = fit.point.profile.grids if fit.point.profile else ()
-    if not (few := [grid for grid in grids if grid.blocks < grid.resident]):
-        return
-    saved = sum(grid.seconds * (1 - grid.blocks / grid.resident) for grid in few) / sum(grid.seconds for grid in grids)
-    seconds = max((1 - saved) * fit.seconds, fit.work + fit.overhead)
-    evidence = f"it launches {plural(few[0].blocks, 'block')} of {plural(few[0].threads, 'thread')}"
-    evidence += f", and the GPU runs {few[0].resident:,} at once"
-    yield Cause("threads", fit.gain(seconds), evidence, "Divide the work among more blocks")
+def _idle_warps(fit: Fit) -> Iterator[Cause]:
+    """A call that uses part of a GPU could be that much faster, as far as the probed rates allow."""
+    for kind, (share, evidence, advice) in fit.shortfalls.items():
+        yield Cause(kind, fit.gain(max(share * fit.seconds, fit.work + fit.overhead)), evidence, advice)
 
 
 def _unexplained(fit: Fit, demand: Demand) -> Cause:
     """It also says what the costs leave out."""
     rates, profile = fit.rates, fit.point.profile
-    expected = fit.work + fit.overhead + demand.paging
+    expected = fit.work / math.prod(one.share for one in fit.shortfalls.values()) + fit.overhead + demand.paging
     evidence = [f"at the probed rates it would take {duration(expected, 2)}"]
     functions = {one for one in demand.operations if is_function(one)}
     if names := sorted({one.name for one in functions if not function_rate(one, rates)}):

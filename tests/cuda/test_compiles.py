@@ -23,6 +23,7 @@ from nife.sem.gll import ORDERS
 from nife.sem.tuning import GpuTuning
 from nife.solver import energy, points
 from nife.workloads.arrays import mandelbrot
+from nife.workloads.twins import on_gpu
 from roofline.codegen import source as templates
 from roofline.codegen import typed
 from roofline.device import gpu_fusion, rules
@@ -102,6 +103,7 @@ def probes(_):
     yield "tally", gpu_operations.tally_source()
     yield "periodic", kernels.gpu_periodic()
     yield "copies", copies.gpu_copies()
+    yield "twins", on_gpu.source()
     yield "mandelbrot", mandelbrot.source("gpu")
 
 

@@ -54,7 +54,7 @@ def test_overlapping_work_counts_once_and_copies_to_the_host_apart(card):
     ]
     trace = gpu_activity.summarise([sample] * 3, 1, 1, 7, card, 2)
     assert (trace.busy, trace.transfers, trace.spans, trace.other_streams) == (124, 252, (400,) * 3, True)
-    assert trace.grids == (Grid(100, 2, 4, 256, 32, 1056), Grid(20, 1, 2000, 128, 32, 2112))
+    assert trace.grids == (Grid(100, 2, 4, 256, 32, 1056, 1), Grid(20, 1, 2000, 128, 32, 2112, 1))
 
 
 def test_records_are_read_as_cupti_lays_them_out():

@@ -307,3 +307,11 @@ def test_too_few_blocks_gain_up_to_the_roof(blocks, gain):
 @pytest.mark.parametrize(("rate", "limit"), [(20e12, 33e12), (50e12, 60e12)])
 def test_given_float64_flops_meet_the_tensor_peak_only_if_they_need_it(rate, limit):
     assert CARD.verdict(Point("k", rate, 1, 1, dtype="float64")).limit == near(limit)
+
+
+def test_low_occupancy_explains_a_compiled_kernel_but_not_a_matrix_product():
+    timed = {"grids": (Grid(4e-3, 1, 9999, 128, 242, 264, 0.125),), "details": {"device_seconds": 4e-3}}
+    [cause] = CARD.verdict(point(4e-3, 3e9, threads=None, executed=True, **timed)).causes
+    assert (cause.kind, cause.gain) == ("occupancy", pytest.approx(4, rel=0.01)) and "242 registers" in cause.evidence
+    product = point(4e-3, 3e9, 0, [Operation("matmul", "bfloat16", G)], None, executed=True, **timed)
+    assert list(gains(product, CARD)) == ["unexplained"]

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 import roofline
-from nife.workloads.twins import on_cpu
+from nife.workloads.twins import on_cpu, on_gpu
 from nife.workloads.twins.pairs import Pair, Twins
 from roofline.hardware.discovery import find
 from roofline.workload import FOUND, Job, Skip, Workload, WrongResult
 
-PAIRS: dict[str, dict[str, Pair]] = {"cpu": on_cpu.PAIRS, "gpu": {}}
+PAIRS: dict[str, dict[str, Pair]] = {"cpu": on_cpu.PAIRS, "gpu": on_gpu.PAIRS}
 WATCHING = 0.15  # seconds in which `measure` finds the threads and page faults; the runner then times the twins in turn
 
 

@@ -17,7 +17,8 @@ def gains(view: View) -> Iterator[Table]:
             continue
         mended = versions["mended"]
         real = slow.point.seconds / mended.point.seconds
-        causes = [cause for cause in slow.verdict.causes if cause.kind != "threads" or slow.planted == "threads"]
+        serial = slow.point.threads and slow.planted != "threads"
+        causes = [cause for cause in slow.verdict.causes if not (serial and cause.kind == "threads")]
         gain = next((cause.gain for cause in causes if cause.kind == slow.planted), 1.0)
         durations = (duration(row.point.seconds, row.point.digits) for row in (slow, mended))
         first = causes[0].kind if causes else ""

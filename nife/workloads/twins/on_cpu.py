@@ -20,20 +20,28 @@ def _loops() -> Any:
     return importlib.import_module("nife.workloads.twins.loops")
 
 
-def _expression() -> Twins:
-    def unfused(a: Any, b: Any, c: Any, out: Any) -> Any:
-        return np.add(a * b, (a - c) * (b + c), out=out)
+def unfused_expression(a: Any, b: Any, c: Any, out: Any) -> Any:
+    return np.add(a * b, (a - c) * (b + c), out=out)
 
+
+def unfused_laplacian(u: Any, out: Any) -> Any:
+    return np.subtract(u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:], 4 * u[1:-1, 1:-1], out=out)
+
+
+def add_by_rows(a: Any, b: Any, out: Any) -> Any:
+    for i in range(len(a)):
+        np.add(a[i], b[i], out=out[i])
+    return out
+
+
+def _expression() -> Twins:
     arrays = [values(LARGE, seed=seed) for seed in range(4)]
-    return Twins(partial(unfused, *arrays), partial(_loops().fused_expression, *arrays))
+    return Twins(partial(unfused_expression, *arrays), partial(_loops().fused_expression, *arrays))
 
 
 def _laplacian() -> Twins:
-    def unfused(u: Any, out: Any) -> Any:
-        return np.subtract(u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:], 4 * u[1:-1, 1:-1], out=out)
-
     u, out = values((3002, 3002), "float64"), np.zeros((3000, 3000))
-    return Twins(partial(unfused, u, out), partial(_loops().fused_laplacian, u, out))
+    return Twins(partial(unfused_laplacian, u, out), partial(_loops().fused_laplacian, u, out))
 
 
 def _column() -> Twins:
@@ -103,13 +111,8 @@ def _serial_blas() -> Twins:
 
 
 def _rows() -> Twins:
-    def by_rows(a: Any, b: Any, out: Any) -> Any:
-        for i in range(len(a)):
-            np.add(a[i], b[i], out=out[i])
-        return out
-
     a, b, out = (values((1000, 64), "float64", seed) for seed in range(3))
-    return Twins(partial(by_rows, a, b, out), partial(np.add, a, b, out=out))
+    return Twins(partial(add_by_rows, a, b, out), partial(np.add, a, b, out=out))
 
 
 def _calls() -> Twins:
