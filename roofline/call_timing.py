@@ -18,6 +18,7 @@ from roofline.timing import Timing, time_call
 FLUSH = {"cpu": 4, "gpu": 5}  # times the size of the caches, which do not simply drop their oldest lines
 UNLISTED = 64 << 20  # bytes taken for an L3 that the system does not list
 HIDDEN = 1e-4  # seconds of launching that pass while a GPU's caches are emptied
+BRIEF = 5e-4  # seconds of a cold call on a CPU, below which the interpreter's share matters
 SAMPLE = 2e-3, 50  # the most seconds and calls of a sample
 
 
@@ -39,7 +40,9 @@ class CallTimes(NamedTuple):
 def call_times(call: Callable[[], object], device: Device, warm: Timing, budget: float, cold: bool) -> CallTimes:
     """Add a GPU's trace to `warm`, the times of calls in a row. If `cold`, time it anew for `budget` seconds."""
     if not isinstance(device, Gpu):
-        return CallTimes(_cold_by_clock(call, device, budget) if cold else warm)
+        timing = _cold_by_clock(call, device, budget) if cold else warm
+        remark = "Python's own code left the caches too, which adds tens of µs to a call"
+        return CallTimes(timing, remarks=(remark,) * (cold and timing.median < BRIEF))
     flush = _flush_array(device) if cold else None
     repeats = max(1, min(int(SAMPLE[0] / warm.median), SAMPLE[1]))
     try:

@@ -86,7 +86,8 @@ def judge(limits: Limits, point: Point) -> Verdict:
     found = () if fault else causes.find(point, demand, rates)
     if point.spread > NOISY:
         launches = any(cause.kind == "overhead" and cause.gain > 2 for cause in found)
-        why = "as those of launches do" if launches else "so something else was using the machine"
+        unsteady = "launches" if launches else "cold calls" if point.cold else ""
+        why = f"as those of {unsteady} do" if unsteady else "so something else was using the machine"
         remarks.append(f"its times spread by {point.spread:.0%}, {why}")
     bound = "memory" if binding is memory else "compute"
     limit = float(f"{binding.work / binding.seconds:.15g}")

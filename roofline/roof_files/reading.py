@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 from roofline.model import Roof
 from roofline.roof_files import babelstream, ert, own, stream
@@ -10,7 +11,7 @@ from roofline.tables import read_text
 
 def read_roof(path: str | os.PathLike[str]) -> Roof:
     """The roof in a file of `roofline probe`, in ERT's roofline.json, or in the output of STREAM or BabelStream."""
-    text = read_text(path).replace("\xa0", " ")  # as pasted from a web page
+    text = re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", read_text(path)).replace("\xa0", " ")  # from a terminal or a web page
     if not text.lstrip().startswith("{"):
         for tool in stream, babelstream:
             if tool.recognises(text):

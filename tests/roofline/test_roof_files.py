@@ -268,7 +268,7 @@ def stream_f(labels=("Copy:", "Scale:", "Add:", "Triad:"), triad="99000.2500"):
 
 
 def test_stream_c(file):
-    roof = read_roof(file("[user@node ~]$ ./stream\n" + stream_c()))
+    roof = read_roof(file("[user@node ~]$ ./stream\n\x1b[1;32m" + stream_c()))
     assert (roof.bandwidth, roof.peak, roof.device, roof.threads) == ({"DRAM": 40000.5e6}, {}, "cpu", 4)
     assert (roof.source, len(roof.remarks), roof.best("DRAM").working_set) == ("STREAM 5.10", 1, 960e6)
 
