@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from roofline.model import bounds, grids
 from roofline.model.costs import costs, function_rate, function_time
 from roofline.model.curves import Mix
-from roofline.model.demand import PRODUCTS, UNKNOWN, Demand, is_function
+from roofline.model.demand import PRODUCTS, UNKNOWN, Demand, is_function, without_refinements
 from roofline.model.mends import MENDS
 from roofline.model.point import Point
 from roofline.model.printing import duration, listed, percent, plural, quantity, times
@@ -41,7 +41,9 @@ class Fit:
     def __init__(self, point: Point, demand: Demand, rates: Rates) -> None:
         self.point, self.rates = point, rates
         self.seconds = min(point.device_seconds or point.seconds, point.seconds)
-        self.demand = self._credible(demand)
+        if not rates.cpu and point.profile and point.profile.executed:
+            demand = replace(demand, operations=without_refinements(demand.operations))
+        self.counted, self.demand = demand, self._credible(demand)
         self.shortfalls = _shortfalls(point.profile or Profile(), demand)
         overheads = rates.roof.overheads
         self.launching = demand.launches * overheads.get("kernel" if point.device_seconds else "launch", 0)
@@ -157,7 +159,7 @@ def _unexplained(fit: Fit, demand: Demand) -> Cause:
     rates, profile = fit.rates, fit.point.profile
     expected = fit.work / math.prod(one.share for one in fit.shortfalls.values()) + fit.overhead + demand.paging
     evidence = [f"at the probed rates it would take {duration(expected, 2)}"]
-    functions = {one for one in demand.operations if is_function(one)}
+    functions = {one for one in fit.counted.operations if is_function(one)}
     if names := sorted({one.name for one in functions if not function_rate(one, rates)}):
         evidence.append(f"this roof has no rate for {listed(names)}")
     if names := sorted({one.name for one in functions - {*fit.demand.operations}}):

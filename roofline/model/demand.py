@@ -1,7 +1,9 @@
 """What one call asks of a machine, in the terms that have a probed rate."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
+from roofline.codegen.ptx.arithmetic import REFINEMENTS
 from roofline.model.curves import Mix
 from roofline.model.limits import Limits
 from roofline.model.point import Point
@@ -104,6 +106,25 @@ def _as_on_gpu(profile: Profile) -> tuple[Operation, ...]:
         replace(one, name=f"approximate {one.name}") if profile.executed and one.name in APPROXIMATED else one
         for one in profile.operations
     )
+
+
+def without_refinements(operations: tuple[Operation, ...]) -> tuple[Operation, ...]:
+    """A GPU's exact division or root is counted with the arithmetic that refines an estimate, which its rate covers.
+
+    Where a kernel lacks that arithmetic, it made do with the estimate.
+    """
+    flops: dict[tuple[str, str], float] = defaultdict(float)
+    for one in operations:
+        flops[one.name, one.dtype] += one.flops
+    for (name, dtype), count in list(flops.items()):
+        if steps := REFINEMENTS.get(f"{name.replace('divide', 'div')}.{dtype.replace('float', 'f')}"):
+            fmas = (2 * steps[0] - 1) * count  # one of their flops stands for the function
+            if flops["fma", dtype] < fmas / 3:
+                flops[f"approximate {name}", dtype] = flops.pop((name, dtype))
+            else:
+                flops["fma", dtype] -= fmas
+                flops["multiply", dtype] -= steps[1] * count
+    return tuple(Operation(name, dtype, count) for (name, dtype), count in flops.items() if count > 0)
 
 
 def _sums(profile: Profile, dtype: str) -> float:

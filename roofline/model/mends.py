@@ -101,7 +101,8 @@ def functions(demand: Demand, rates: Rates, point: Point) -> Mend | None:
         else "Compute fewer, or cheaper ones"
     )
     if (best := rates.operation(slowest.name, "float32") or 0) > 1.5 * rate and slowest.name not in DIVIDER:
-        advice += f"; NumPy's float32 {slowest.name} is {times(best / rate)} as fast"
+        library = "NumPy's " * rates.cpu
+        advice += f"; {library}float32 {slowest.name} is {times(best / rate)} as fast"
     return Mend(cheap, f"it computes {listed(named)}", advice)
 
 

@@ -20,7 +20,7 @@ _LIKE = {
     "power": "float_power cbrt",
 }
 LIKE = {name: probed for probed, names in _LIKE.items() for name in names.split()}
-LIKE |= {f"approximate {name}": "exp2" for name in APPROXIMATED}
+LIKE |= {f"approximate {name}": "exp2" for name in (*APPROXIMATED, "divide", "sqrt")}
 
 
 class Pipes(NamedTuple):

@@ -315,3 +315,9 @@ def test_low_occupancy_explains_a_compiled_kernel_but_not_a_matrix_product():
     assert (cause.kind, cause.gain) == ("occupancy", pytest.approx(4, rel=0.01)) and "242 registers" in cause.evidence
     product = point(4e-3, 3e9, 0, [Operation("matmul", "bfloat16", G)], None, executed=True, **timed)
     assert list(gains(product, CARD)) == ["unexplained"]
+
+
+def test_the_refinement_of_a_gpus_division_goes_with_it():
+    card = dataclasses.replace(CARD, operations=(Ceiling("divide", "float32", 3300 * G),))
+    dividing = [Operation("divide", "float32", 3300 * G), Operation("fma", "float32", 9 * 3300 * G)]
+    assert gains(point(1, KIB, 0, dividing, None, executed=True), card) == {"functions": near(10)}
