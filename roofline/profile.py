@@ -59,6 +59,7 @@ class Profile:
     launches: int = 0  # array operations, calls of compiled functions and launches of kernels
     instructions: float | None = None  # of compiled code, of any kind; on a GPU, counted for each warp
     accessed: Traffic | None = None  # what the loads and stores of compiled code moved, to and from any level
+    scattered: float = 0  # bytes of `lines` that gathers and scatters jump to, so that they cannot be prefetched
     allocated: float = 0  # bytes of the results that it makes anew
     grids: tuple[Grid, ...] = ()  # from a trace of the GPU, longest first
     transfer_seconds: float = 0  # of copies between host and GPU, from the same trace

@@ -64,6 +64,7 @@ class Ledger:
         self._moved: list[Profile] = []
         self._regions, self._temporaries = Regions(), Temporaries()
         self._unfused_bytes = 0
+        self._scattered = 0.0
         self._unfused = {READ: 0, WRITTEN: 0}  # in whole lines
         self._revisits: defaultdict[float, dict[int, float]] = defaultdict(lambda: {READ: 0, WRITTEN: 0})
         self._saved: list[tuple[Any, Any, Any]] = []
@@ -204,6 +205,7 @@ class Ledger:
             launches=self._launches,
             instructions=self._instructions,
             accessed=self._accessed,
+            scattered=min(self._scattered, own.lines.total),
             revisits=tuple(visits for part in parts for visits in part.revisits),
         )
         return Work(
@@ -244,7 +246,8 @@ class Ledger:
             lines = masked_lines(array, index, size) if size else 0
         else:
             size = xp.broadcast_to(xp.zeros((), np.uint8), array.shape)[index].size * array.itemsize
-            lines, returns = gathered_lines(array, index, size)
+            lines, returns, scattered = gathered_lines(array, index, size)
+            self._scattered += scattered
             for distance, visits in returns.items():
                 self._revisits[max(LINE, distance)][access] += visits
         self._unfused_bytes += size

@@ -13,6 +13,7 @@ LINE = 64  # bytes of a cache line, and of a pair of sectors on a GPU
 LEAST_GATHER = 4096  # accesses; a shorter gather is taken to touch a new line with each
 MOST_GATHER = 1 << 24  # accesses that are looked at; the rest are taken to be like them
 SAMPLE = 1 << 17  # accesses whose distances are worked out
+JUMP = 1024  # bytes; a prefetcher follows shorter steps
 CHUNK = 1 << 18
 
 
@@ -69,18 +70,18 @@ def masked_lines(array: Any, mask: Any, size: int) -> int:
     return min(pattern(array.shape, array.strides, array.itemsize).lines, size * max(piece, LINE) // max(piece, 1))
 
 
-def gathered_lines(array: Any, index: tuple[Any, ...], size: int) -> tuple[int, dict[float, float]]:
-    """Bytes of the distinct lines that an index with arrays picks, and of its returns to them, by their distance."""
+def gathered_lines(array: Any, index: tuple[Any, ...], size: int) -> tuple[int, dict[float, float], float]:
+    """Bytes of the distinct lines that an index picks, of its returns to them by distance, and of those jumped to."""
     whole = pattern(array.shape, array.strides, array.itemsize).lines
     picked = list(_integer_axes(array, index))
     if not picked or not size:
-        return min(whole, size * max(1, LINE // array.itemsize)), {}
+        return min(whole, size * max(1, LINE // array.itemsize)), {}, 0
     shape = np.broadcast_shapes(*(indices.shape for indices, _ in picked))
     count, finest = math.prod(shape), min(abs(array.strides[axis]) for _, axis in picked)
     piece = max(array.itemsize, min(size // count, finest))  # the bytes that one access takes from one place
     unit, repeats = max(piece, LINE), size / count / piece
     if count < LEAST_GATHER:
-        return min(whole, round(count * unit * repeats)), {}
+        return min(whole, round(count * unit * repeats)), {}, 0
     looked = min(count, MOST_GATHER)
     rate = max(-(-looked // SAMPLE), min(8, whole // unit // 256), 1)
     streams = [(_flat(indices, shape, looked), array.shape[axis], array.strides[axis]) for indices, axis in picked]
@@ -91,6 +92,9 @@ def gathered_lines(array: Any, index: tuple[Any, ...], size: int) -> tuple[int, 
             part = indices[start : min(start + CHUNK, looked)].astype(np.int64)
             line = line + (part % extent if part.min() < 0 else part) * stride
         line //= unit
+        if not start:
+            steps = abs(np.diff(line))
+            jumps = int(np.sum(steps > JUMP // unit + 1)) / max(int(np.sum(steps > 0)), 1)
         # A multiplicative hash chooses the lines to follow, with every access to them.
         chosen = np.flatnonzero(line.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) <= np.uint64((2**64 - 1) // rate))
         times.append(start + chosen)
@@ -101,7 +105,7 @@ def gathered_lines(array: Any, index: tuple[Any, ...], size: int) -> tuple[int, 
     again = {distance * unit: visits * weight for distance, visits in returns.items()}
     if count > looked and distinct * weight > whole:  # what seemed new in the sample must be a return, from afar
         again[float(whole)] = distinct * weight - whole
-    return first, again
+    return first, again, first * jumps * LINE / unit
 
 
 def _integer_axes(array: Any, index: tuple[Any, ...]) -> Iterator[tuple[Any, int]]:

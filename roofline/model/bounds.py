@@ -1,7 +1,6 @@
 """The least time that each of a machine's limits allows for some work. The longest of them is the roof."""
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from roofline.model.curves import Mix
@@ -21,15 +20,24 @@ def mix_of(traffic: Traffic) -> Mix:
     return Mix(traffic.written / traffic.total if traffic.total else 0)
 
 
+def transfers(demand: Demand, rates: Rates) -> list[Bound]:
+    """The lines of the working set, and then those that are fetched again, from the level that still holds them."""
+
+    def transfer(moved: float, scattered: float, size: float | None, mix: Mix | None) -> Bound:
+        rate = rates.bandwidth(size, mix)
+        slower = min(rates.gather(size), rate) if demand.waits else rate
+        return Bound(rates.roof.level(size), moved, (moved - scattered) / rate + scattered / slower)
+
+    again = (transfer(one.total, one.total, distance, mix_of(one)) for distance, one in demand.revisits)
+    return [transfer(demand.moved, min(demand.scattered, demand.moved), demand.size, demand.mix), *again]
+
+
 def memory(demand: Demand, rates: Rates) -> Bound:
-    """A line that a gather comes back to is fetched from the level that holds what was touched in between."""
-    work, seconds = demand.moved, demand.moved / rates.bandwidth(demand.size, demand.mix)
-    level = rates.roof.level(demand.size)
-    again = [
-        (distance, one.total, one.total / rates.bandwidth(distance, mix_of(one))) for distance, one in demand.revisits
-    ]
-    far = [(moved, taken) for distance, moved, taken in again if rates.roof.level(distance) == level]
-    return Bound(level, work + sum(moved for moved, _ in far), seconds + sum(taken for _, taken in far))
+    """That of the level that takes longest."""
+    found = transfers(demand, rates)
+    levels = ([one for one in found if one.roof == level] for level in dict.fromkeys(one.roof for one in found))
+    totals = (Bound(own[0].roof, sum(one.work for one in own), sum(one.seconds for one in own)) for own in levels)
+    return max(totals, key=lambda bound: bound.seconds)
 
 
 def issue_time(pipes: Pipes, multiplies: float, adds: float) -> float:
@@ -82,11 +90,6 @@ def functions(demand: Demand, rates: Rates) -> Bound | None:
         if rate := rates.operation(one.name, one.dtype):
             seconds[one.name], results = seconds.get(one.name, 0) + one.flops / rate, results + one.flops
     return _longest(seconds, results)
-
-
-def least(demand: Demand, rates: Rates) -> float:
-    found: Iterable[Bound | None] = memory(demand, rates), arithmetic(demand, rates)
-    return max(bound.seconds for bound in found if bound)
 
 
 def _highest(rates: Rates) -> str:

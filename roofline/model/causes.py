@@ -21,7 +21,7 @@ from roofline.profile import Profile
 WORTH = 1.1  # a smaller gain is not listed
 STRETCH = 2  # ordinary loops take up to this many times as long as a probe's
 LAUNCH_POWER = 3  # launches stretch by that to this power: the probe times NumPy's, and other libraries' cost far more
-DISPROVED = 1.25  # a cost that is this many times the measured time cannot be that of this code
+DISPROVED = 1.5  # a cost that is this many times the measured time cannot be that of this code
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,8 @@ class Fit:
         return replace(demand, operations=tuple(operations))
 
     def kernel(self, demand: Demand) -> float:
-        """The seconds of another demand, launches aside."""
-        stretched = self.stretch * costs(demand, self.rates).total
-        return max(stretched, min(bounds.least(demand, self.rates), self.seconds)) + demand.paging + self.rest
+        """The seconds of another demand, launches aside. It is not expected to beat the probes."""
+        return max(self.stretch, 1) * costs(demand, self.rates).total + demand.paging + self.rest
 
     def gain(self, seconds: float) -> float:
         return self.point.seconds / max(seconds, self.host if self.point.device_seconds else 0)
@@ -90,10 +89,10 @@ def _shortfalls(profile: Profile, demand: Demand) -> dict[str, grids.Shortfall]:
 
 
 def find(point: Point, demand: Demand, rates: Rates) -> tuple[Cause, ...]:
-    fit = Fit(point, demand, rates)
-    causes = [*_overhead(fit), *_threads(fit), *_idle_warps(fit), _unexplained(fit, demand)]
+    fit = Fit(point, demand, Rates(rates.whole, point.threads, plain=True))
+    causes = [*_overhead(fit), *_threads(fit), *_idle_warps(fit), _unexplained(fit, demand, rates)]
     for mend in MENDS:
-        if found := mend(fit.demand, rates, point):
+        if found := mend(fit.demand, fit.rates, point):
             gain = fit.gain(fit.kernel(found.demand) + fit.overhead)
             causes.append(Cause(mend.__name__, gain, found.evidence, found.advice))
     return tuple(sorted((cause for cause in causes if cause.gain >= WORTH), key=lambda cause: -cause.gain))
@@ -132,7 +131,7 @@ def _waiting(fit: Fit) -> Cause:
 
 def _threads(fit: Fit) -> Iterator[Cause]:
     """All of the time but that of launches is shared out, as far as the bandwidth of all threads allows."""
-    point, whole = fit.point, Rates(fit.rates.whole, None)
+    point, whole = fit.point, Rates(fit.rates.whole, None, plain=True)
     if not (point.threads and (most := whole.roof.threads)) or (busy := point.concurrency or point.threads) >= most:
         return
     speedup = whole.speedup / fit.rates.speedup * min(point.threads, most) / busy
@@ -154,17 +153,19 @@ def _idle_warps(fit: Fit) -> Iterator[Cause]:
         yield Cause(kind, fit.gain(max(share * fit.seconds, fit.work + fit.overhead)), evidence, advice)
 
 
-def _unexplained(fit: Fit, demand: Demand) -> Cause:
+def _unexplained(fit: Fit, demand: Demand, rates: Rates) -> Cause:
     """It also says what the costs leave out."""
-    rates, profile = fit.rates, fit.point.profile
-    expected = fit.work / math.prod(one.share for one in fit.shortfalls.values()) + fit.overhead + demand.paging
+    best, profile = costs(fit.demand, rates), fit.point.profile
+    expected = best.total / math.prod(one.share for one in fit.shortfalls.values()) + fit.overhead + demand.paging
     evidence = [f"at the probed rates it would take {duration(expected, 2)}"]
+    if fit.work > WORTH * best.total:
+        evidence.append(f"without streaming stores, {duration(expected - best.total + fit.work, 2)}")
     functions = {one for one in fit.counted.operations if is_function(one)}
     if names := sorted({one.name for one in functions if not function_rate(one, rates)}):
         evidence.append(f"this roof has no rate for {listed(names)}")
     if names := sorted({one.name for one in functions - {*fit.demand.operations}}):
         evidence.append(f"its {listed(names)} beats the probed one, so its cost is unknown")
-    if demand.used and not demand.mix and rates.whole.curves and costs(demand, rates).memory == fit.work:
+    if demand.used and not demand.mix and rates.whole.curves and best.memory == best.total:
         reading = quantity(rates.bandwidth(demand.size, Mix(0)), "B/s", 2)
         evidence.append(f"its mix of reads and writes is unknown, and reads alone reach {reading}")
     elif any(one.name == UNKNOWN for one in demand.operations) and rates.ceiling(demand.dtype, "FMA and add"):
@@ -174,7 +175,7 @@ def _unexplained(fit: Fit, demand: Demand) -> Cause:
             accessed.total / rates.bandwidth(demand.size, bounds.mix_of(accessed)),
             rates.roof.level(demand.size),
         )
-        if fit.work * WORTH < seconds < DISPROVED * fit.seconds:
+        if fit.work * WORTH < seconds < WORTH * fit.seconds:
             evidence.append(f"if every load and store went to {level}, as in repeated passes, {duration(seconds, 2)}")
     advice = "" if profile and profile.launches else "Leave out flops= or bytes=, so that it is counted, to learn more"
     return Cause("unexplained", fit.gain(expected), "; ".join(evidence), advice if fit.point.samples else "")

@@ -32,10 +32,9 @@ class Costs(NamedTuple):
 
 def costs(demand: Demand, rates: Rates) -> Costs:
     functions = [(one, function_time(one, rates)) for one in demand.operations if is_function(one)]
-    again = sum(one.total / rates.bandwidth(distance, bounds.mix_of(one)) for distance, one in demand.revisits)
     issue, summing = rates.issue, rates.operation("sum", demand.dtype)
     return Costs(
-        memory=demand.moved / rates.bandwidth(demand.size, demand.mix) + again,
+        memory=sum(one.seconds for one in bounds.transfers(demand, rates)),
         arithmetic=_arithmetic(demand, rates),
         chain=sum(_chain(one, rates) for one in demand.operations if one.serial),
         divider=sum(seconds for one, seconds in functions if in_divider(one, rates)),

@@ -29,6 +29,8 @@ class Demand:
     size: float | None  # the working set; None stands for DRAM
     mix: Mix | None = None
     revisits: tuple[tuple[float, Traffic], ...] = ()
+    scattered: float = 0  # bytes of `moved` that come in no order
+    waits: bool = True  # whether those and the `revisits` come no faster than a gather's lines
     passes: Traffic = NONE  # what separate array operations move besides
     temporaries: float = 0
     launches: int = 0
@@ -89,6 +91,7 @@ def demand_of(point: Point, roof: Limits) -> Demand:
         moved=point.bytes * (1 + beyond * max(lines.total / used - 1, 0)),
         mix=Mix(lines.written / lines.total, both / lines.total),
         revisits=tuple((distance, traffic) for distance, traffic in profile.revisits if distance > first),
+        scattered=beyond * profile.scattered * point.bytes / used,
         passes=passes if profile.launches > 1 else NONE,
         temporaries=profile.temporaries,
         sums=_sums(profile, demand.dtype) if roof.device != "gpu" else 0,

@@ -56,7 +56,8 @@ class Limits:
     remarks: tuple[str, ...] = ()
     # Results a second of the operations that set no peak, such as Ceiling("sin", "float32", 2e9). They are named as in
     # a `Profile`: "divide", "sqrt", "exp", "log", "sin" and so on. On a CPU those are NumPy's loops, as is "sum",
-    # and compiled ones have forms: "sin (scalar)", "divide (vector)" and "add (serial)".
+    # and compiled ones have forms: "sin (scalar)", "divide (vector)" and "add (serial)". "gather" is in
+    # bytes of "lines" that are read in no order, at several working sets.
     operations: tuple[Ceiling, ...] = ()
     # Seconds. "launch" is what the host takes to start an array operation or kernel that has nothing to do, "kernel"
     # what a GPU takes for one that is replayed from a graph, and "threads" what a CPU takes to fork and join.
@@ -118,10 +119,22 @@ class Limits:
     @functools.cached_property
     def curves(self) -> dict[int | None, Curves]:
         """Bandwidth against working set for each thread count, or nothing if there is no sweep of every mix."""
+        return self._curves(self.sweep + self.ceilings)
+
+    @functools.cached_property
+    def plain_curves(self) -> dict[int | None, Curves]:
+        """The same without streaming stores, which few kernels use."""
+        return self._curves(c for c in self.sweep + self.ceilings if "streaming" not in c.name)
+
+    @functools.cached_property
+    def gathers(self) -> Curves:
+        return Curves(((c.name, c.working_set, c.rate) for c in self.operations if c.working_set), ())
+
+    def _curves(self, ceilings: Iterable[Ceiling]) -> dict[int | None, Curves]:
         if not {c.kernel for c in self.sweep} >= {*MIXES}:
             return {}
         samples: dict[int | None, list[tuple[str, float, float]]] = {}
-        for c in self.sweep + self.ceilings:
+        for c in ceilings:
             if c.working_set and not c.is_peak and (c.threads or 0) <= (self.threads or math.inf):
                 samples.setdefault(c.threads, []).append((c.kernel, c.working_set, c.rate))
         capacity: dict[int | None, dict[str, int]] = {1: self.capacity_one_thread or self.capacity}

@@ -39,12 +39,14 @@ def allocation(demand: Demand, rates: Rates, point: Point) -> Mend | None:
 
 def stride(demand: Demand, rates: Rates, point: Point) -> Mend | None:
     again = sum(traffic.total for _, traffic in demand.revisits)
-    if not demand.used or demand.moved + again < 1.05 * demand.used:
+    if not demand.used or demand.moved + again + demand.scattered < 1.05 * demand.used:
         return None
     share, unit = demand.used / demand.moved, "cache lines" if rates.cpu else "sectors"
     used, moved = quantity(demand.used, "B", 2), quantity(demand.moved + again, "B", 2)
     evidence = f"it uses {used} of the {moved} of {unit} that it moves"
-    dense = replace(demand, moved=demand.used, revisits=(), size=demand.size and demand.size * share)
+    if demand.waits and (jumps := (again + demand.scattered) / (again + demand.moved)) > 0.1:
+        evidence += f", and {percent(min(jumps, 1))} of them come out of order"
+    dense = replace(demand, moved=demand.used, revisits=(), scattered=0, size=demand.size and demand.size * share)
     return Mend(dense, evidence, "Lay out or order the data so that neighbours in memory are used together")
 
 

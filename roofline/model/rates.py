@@ -32,20 +32,26 @@ class Pipes(NamedTuple):
 
 
 class Rates:
-    def __init__(self, limits: Limits, threads: int | None) -> None:
+    def __init__(self, limits: Limits, threads: int | None, plain: bool = False) -> None:
+        """`plain` leaves out the bandwidths that need streaming stores."""
+        self.curves = limits.plain_curves if plain else limits.curves
         self.whole, self.roof = limits, limits.on(threads)
         self.cpu = limits.device != "gpu"
         self.vector_bytes: int = limits.hardware.get("vector_bits", 0) // 8 if self.cpu else 0
 
     def bandwidth(self, size: float | None, mix: Mix | None = None) -> float:
         """For a working set of `size` bytes, or if that is unknown, in DRAM."""
-        if not (curves := self.whole.curves):
+        if not (curves := self.curves):
             return self.roof.bandwidth[self.roof.level(size)]
         size, threads = size or math.inf, self.roof.threads or 1
         best = bandwidth(curves.values(), size, mix)
         if self.roof is self.whole or 1 not in curves:
             return best
         return min(best, threads * bandwidth([curves[1]], size / threads, mix))
+
+    def gather(self, size: float | None) -> float:
+        """Bytes a second of lines in no order, or infinity if that was not probed."""
+        return self.whole.gathers.rate("gather", size or math.inf) * self.speedup or math.inf
 
     def ceiling(self, dtype: str, *names: str) -> float | None:
         return max((c.rate for name in names if (c := self.roof.best(dtype, name))), default=None)

@@ -1,12 +1,12 @@
 """The verdict of a roof on a point."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from roofline.model import bounds, causes
 from roofline.model.bounds import Bound
-from roofline.model.causes import DISPROVED, Cause
-from roofline.model.demand import demand_of
+from roofline.model.causes import DISPROVED, WORTH, Cause
+from roofline.model.demand import Demand, demand_of
 from roofline.model.limits import ALL_PRECISIONS, MEMORY, Limits
 from roofline.model.point import NOISY, Point
 from roofline.model.printing import as_html, as_text, percent, plural, printable, quantity, times
@@ -65,45 +65,61 @@ def judge(limits: Limits, point: Point) -> Verdict:
         raise ValueError(f"{point.name!r} ran on the {point.device}, but this roof is that of a {limits.device}")
     rates = Rates(limits, point.threads)
     demand = demand_of(point, rates.roof)
+    if bounds.memory(demand, rates).seconds > DISPROVED * point.seconds:
+        demand = replace(demand, waits=False)  # its order is one that the processor can follow
     useful = demand.with_flops(point.flops)
     memory, peak = bounds.memory(useful, rates), bounds.arithmetic(useful, rates)
     function = bounds.functions(useful, rates)
     if function and function.seconds > DISPROVED * point.seconds:
         function = None  # this is a faster version of it than the probed ones
-    remarks = [*point.remarks, *_remarks(point, memory, rates)]
+    binding = max(filter(None, (memory, peak, function)), key=lambda bound: bound.seconds)
+    remarks = [
+        *point.remarks,
+        *_threads(point, rates.roof),
+        *(_lines(point, demand, memory, rates) if binding is memory else ()),
+    ]
     if point.flops and not peak:
         if not point.bytes:
             raise ValueError(
                 f"{point.name!r} moves no bytes, and this roof has no {point.dtype or 'flop'} peak to judge it by"
             )
         remarks.insert(0, f"this roof has no {point.dtype or 'flop'} peak, so only bandwidth is judged")
-    binding = max(filter(None, (memory, peak, function)), key=lambda bound: bound.seconds)
     share, fault = binding.seconds / point.seconds, ""
     if share > 1 + 1e-9:
         best = max(rates.bandwidth(demand.size), rates.roof.bandwidth[memory.roof]) if binding is memory else None
         excess = binding.work / point.seconds / (best or rates.roof.peak.get(binding.roof, float("inf")))
         fault = _fault(rates.roof, point, binding.roof, excess) if excess > 1 + 1e-9 else ""
+        if share > WORTH and not fault:
+            remarks.append(f"it beats the probe of {'its mix of reads and writes' if best else binding.roof}")
     found = () if fault else causes.find(point, demand, rates)
     if point.spread > NOISY:
         launches = any(cause.kind == "overhead" and cause.gain > 2 for cause in found)
-        unsteady = "launches" if launches else "cold calls" if point.cold else ""
-        why = f"as those of {unsteady} do" if unsteady else "so something else was using the machine"
+        unsteady = {"launches": launches, "cold calls": point.cold, "page faults": point.paging > NOISY}
+        known = (f"as those of {what} do" for what, applies in unsteady.items() if applies)
+        why = next(known, "so something else may have been using the machine")
         remarks.append(f"its times spread by {point.spread:.0%}, {why}")
     bound = "memory" if binding is memory else "compute"
     limit = float(f"{binding.work / binding.seconds:.15g}")
     return Verdict(point, binding.roof, limit, share, fault, (*remarks, *limits.remarks), found, bound, limits.remarks)
 
 
-def _remarks(point: Point, memory: Bound, rates: Rates) -> list[str]:
+def _lines(point: Point, demand: Demand, memory: Bound, rates: Rates) -> list[str]:
     remarks = []
     if memory.work > 1.1 * point.bytes:
         rate = quantity(memory.work / point.seconds, "B/s", point.digits)
         remarks.append(
             f"bandwidth is judged in whole {'cache lines' if rates.cpu else 'sectors'}, which move at {rate}"
         )
-    if point.threads and (threads := rates.roof.threads) and point.threads != threads:
-        remarks.append(f"it ran on {plural(point.threads, 'thread')}, but the roof is that of {threads}")
+    if memory.seconds > WORTH * bounds.memory(replace(demand, waits=False), rates).seconds:
+        ordered = quantity(rates.bandwidth(demand.size, demand.mix), "B/s", 2)
+        remarks.append(f"that roof is for lines that come out of order; in order, they could move at {ordered}")
     return remarks
+
+
+def _threads(point: Point, roof: Limits) -> list[str]:
+    if point.threads and roof.threads and point.threads != roof.threads:
+        return [f"it ran on {plural(point.threads, 'thread')}, but the roof is that of {roof.threads}"]
+    return []
 
 
 def _fault(roof: Limits, point: Point, level: str, share: float) -> str:

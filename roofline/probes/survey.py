@@ -16,6 +16,7 @@ from roofline.model import MEMORY, PRECISIONS, Ceiling, Roof
 from roofline.probes import circumstances, levels
 from roofline.probes.arena import arena, memory_size
 from roofline.probes.cublas import tensor_precisions
+from roofline.probes.gathers import probe_gathers
 from roofline.probes.gpu_operations import probe_functions, probe_launches
 from roofline.probes.kernels import CHAINS, CPU_CHAINS
 from roofline.probes.operations import probe_operations
@@ -68,6 +69,9 @@ def probe(device: str = "cpu", quick: bool = False, threads: int | None = None) 
     measured, running = _measure(found, brief, 0.35 * seconds, counts[-1], pin=True)
     jobs = {case: job for case, job in jobs.items() if case not in brief}
     measured += _measure(found, jobs, 0.45 * seconds, counts[-1], pin=True)[0]
+    if found.kind == "cpu":
+        del jobs, brief  # to free their memory
+        operations += probe_gathers(memory_size(found, 1), 0.03 * seconds)
     # BLAS has threads of its own, which would inherit a pinned caller's core and which spin on after their work.
     jobs = {Case("GEMM", real, n): gemm_job(found, real, n) for real in PRECISIONS for n in ends}
     measured += _measure(found, jobs, 0.15 * seconds, counts[-1], pin=False)[0]

@@ -11,7 +11,7 @@ from roofline.commands.console import run
 from roofline.hardware.cpu import Cpu, cpu
 from roofline.hardware.discovery import find
 from roofline.model import Ceiling, Roof
-from roofline.probes import circumstances, levels, offsets, operations, peaks, streams, survey
+from roofline.probes import circumstances, gathers, levels, offsets, operations, peaks, streams, survey
 from roofline.probes.copies import VARIANTS
 from roofline.probes.workloads import ALIASING, OFFSETS
 from roofline.timing import Timing
@@ -154,6 +154,7 @@ def imagined(monkeypatch):
             "stream_job": lambda _, name, size, threads, **options: job(name, size, threads),
             "chain_job": lambda _, name, dtype, threads: job(name, 0, threads),
             "probe_operations": lambda *args: ((), {}),
+            "probe_gathers": lambda *args: (),
             "gemm_job": lambda _, dtype, threads: job("GEMM", 0, threads),
             "interleave": lambda calls, *args, **options: dict.fromkeys(calls, Timing(samples)),
         }.items():
@@ -264,7 +265,8 @@ def test_the_offsets_command_draws_and_says_what_it_found(tmp_path, monkeypatch,
 def test_fmas_with_adds_and_the_functions_are_right(monkeypatch):
     fma, both = (peaks.chain_job(cpu(), name, "float32") for name in ("FMA", "FMA and add"))
     jobs = operations.operation_jobs()
-    for job in both, *jobs.values():
+    walk = gathers.gather_job(np.arange(MIB), 4 * MIB)
+    for job in both, walk, walk, *jobs.values():
         job.check()
     assert both.flops / both.bytes == 1.5 * fma.flops / fma.bytes
     monkeypatch.setattr(operations, "SECOND", 2.0)

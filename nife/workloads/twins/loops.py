@@ -14,13 +14,15 @@ def fused_expression(a: Any, b: Any, c: Any, out: Any) -> Any:
     return out
 
 
-@compiled
-def fused_laplacian(u: Any, out: Any) -> Any:
-    for i in range(len(out)):
+def _laplacian(u: Any, out: Any) -> Any:
+    for i in prange(len(out)):
         above, row, below, result = u[i], u[i + 1], u[i + 2], out[i]
         for j in range(len(result)):
             result[j] = above[j + 1] + below[j + 1] + row[j] + row[j + 2] - 4 * row[j + 1]
     return out
+
+
+fused_laplacian, parallel_laplacian = njit(_laplacian), njit(parallel=True, cache=True)(_laplacian)
 
 
 @compiled

@@ -1,12 +1,10 @@
 """Slow kernels for a CPU, two of each kind, with their mended twins."""
 
-import functools
 import importlib
 from functools import partial
 from typing import Any
 
 import numpy as np
-import threadpoolctl
 
 from nife.workloads.twins.pairs import Pair, Twins, values
 from roofline.hardware.cpu import cpu
@@ -87,27 +85,10 @@ def _serial_loop() -> Twins:
     return Twins(partial(_loops().serial_logistic, rates, out), partial(_loops().parallel_logistic, rates, out))
 
 
-class _Product:
-    """A matrix product on so many threads."""
-
-    def __init__(self, threads: int) -> None:
-        self._limit = partial(_blas().limit, limits=threads)
-
-    def __call__(self, a: Any, b: Any, out: Any) -> Any:
-        with self._limit():
-            return np.matmul(a, b, out=out)
-
-
-@functools.cache
-def _blas() -> threadpoolctl.ThreadpoolController:
-    return threadpoolctl.ThreadpoolController().select(user_api="blas")
-
-
-def _serial_blas() -> Twins:
+def _serial_stencil() -> Twins:
     _need_threads()
-    side = 192 * round(3 * cpu().threads ** (1 / 3))
-    arrays = [values((side, side), seed=seed) for seed in range(3)]
-    return Twins(partial(_Product(1), *arrays), partial(_Product(cpu().threads), *arrays))
+    u, out = values((4002, 4002), "float64"), np.zeros((4000, 4000))
+    return Twins(partial(_loops().fused_laplacian, u, out), partial(_loops().parallel_laplacian, u, out))
 
 
 def _rows() -> Twins:
@@ -137,7 +118,7 @@ PAIRS = {
     "power": Pair("functions", _power),
     "sine": Pair("functions", _sine),
     "serial loop": Pair("threads", _serial_loop),
-    "serial BLAS": Pair("threads", _serial_blas),
+    "serial stencil": Pair("threads", _serial_stencil),
     "rows": Pair("overhead", _rows),
     "calls": Pair("overhead", _calls),
 }
