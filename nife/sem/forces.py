@@ -15,7 +15,7 @@ from nife.sem.mesh import Mesh
 from nife.sem.tuning import GpuTuning
 from roofline.hardware.cpu import cpu
 from roofline.hardware.device import Device
-from roofline.hardware.gpu import gpu
+from roofline.hardware.gpu import gpu, launches_only
 
 WIDTHS = ("scalar", "128", "256", "512")
 
@@ -93,6 +93,7 @@ class InternalForces:
         """The code of the kernel."""
         return self._kernel.source
 
+    @launches_only
     def __call__(self, u: Any, out: Any = None) -> Any:
         """The forces, in `out` if given. On a GPU, a CuPy array gives a CuPy array; anything else gives NumPy's."""
         xp = self.device.xp

@@ -18,6 +18,7 @@ from nife.solver.setup import set_up
 from nife.solver.stepping import Work
 from nife.solver.subdomain import Subdomain
 from roofline.hardware.cpu import cpu
+from roofline.hardware.gpu import launches_only
 
 
 class Simulation:
@@ -85,6 +86,7 @@ class Simulation:
         """The generated code of every kernel of a pass."""
         return "\n\n".join(dict.fromkeys(launch.sweep.source for launch in self.launches)).strip()
 
+    @launches_only
     def advance(self, steps: int) -> None:
         """Take `steps` steps, and return when they are done."""
         end, monitor = self.step + whole("steps", steps), self._monitor

@@ -1,11 +1,12 @@
 """`count`: the flops and bytes of ordinary NumPy or CuPy code, found by running it once under observation."""
 
+import functools
 import inspect
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from roofline.counting.counters import framework_counter
+from roofline.counting.counters import framework_counter, watching
 from roofline.counting.following import Follower
 from roofline.counting.ledger import Ledger, Work
 from roofline.counting.libraries import is_own
@@ -40,14 +41,17 @@ def count(fn: Callable[..., Any], *args: Any, kwargs: Mapping[str, Any] | None =
 def _count(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:
     ledger = Ledger()
     follower, snapshot = Follower(ledger), None
+    reach = functools.cache(lambda: reachable(fn, args, kwargs))
     try:
-        if counter := framework_counter(fn, lambda: reachable(fn, args, kwargs)):
+        if counter := framework_counter(fn, reach):
             snapshot = Snapshot(fn, args, kwargs)
-            result, outputs = counter.run_call(ledger, fn, args, kwargs), []
-        else:
-            watched, stand_ins, named = follower.stand_in((fn, args, kwargs))
-            result = watched(*stand_ins, **named)
-            outputs = follower.finish(result)
+        with watching(ledger, reach, follower.real):
+            if counter:
+                result, outputs = counter.run_call(ledger, fn, args, kwargs), []
+            else:
+                watched, stand_ins, named = follower.stand_in((fn, args, kwargs))
+                result = watched(*stand_ins, **named)
+                outputs = follower.finish(result)
         if caught := refusals.get():
             raise caught[0]
         return ledger.close(outputs)

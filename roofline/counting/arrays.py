@@ -1,5 +1,6 @@
 """NumPy's and CuPy's arrays, and views of other libraries' arrays as those."""
 
+import functools
 import importlib
 import sys
 from types import ModuleType
@@ -67,6 +68,24 @@ def span(array: Any) -> Any:
     lowest = array[(*(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides), ...)]
     tricks = importlib.import_module("cupy.lib.stride_tricks") if on_gpu(array) else np.lib.stride_tricks
     return tricks.as_strided(lowest, ((high - low) // array.itemsize if array.size else 0,), (array.itemsize,))
+
+
+def count_set(flags: Any) -> int:
+    """How many flags are not zero. CuPy's own reductions would take seconds to compile."""
+    if not on_gpu(flags):
+        return int(np.count_nonzero(flags))
+    total = library_of(flags).zeros(1, np.uint64)
+    _counting_kernel()(flags.ravel(), flags.size, total, size=min(flags.size, 1 << 17))
+    return int(total.item())
+
+
+@functools.cache
+def _counting_kernel() -> Any:
+    body = """
+        unsigned long long found = 0;
+        for (long long k = i; k < n; k += _ind.size()) found += flags[k] != 0;
+        if (found) atomicAdd(&total[0], found)"""
+    return sys.modules["cupy"].ElementwiseKernel("raw T flags, int64 n", "raw uint64 total", body, "count_set")
 
 
 def on_host(array: Any) -> Any:

@@ -10,9 +10,16 @@ A module in `FRAMEWORKS` counts a whole call whose arrays are its library's. The
     claims_call(fn, reached) -> bool        `reached` lists what its arguments, closure, globals and object hold
     run_call(ledger, fn, args, kwargs) -> Any
 
-Both get the user's real objects, and raise `Uncountable` for what they cannot count. `Ledger` says how to report.
+A module in `KERNELS` may also see what is started in any other way, such as a launch from within a framework's code.
+
+    watching(ledger, reach, real)           a context around the whole call; `real` undoes stand-ins
+
+One that enters the writes to the arrays that it returns sets `MARKS_RESULTS`.
+
+All get the user's real objects, and raise `Uncountable` for what they cannot count. `Ledger` says how to report.
 """
 
+import contextlib
 import importlib
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,8 +28,12 @@ from types import ModuleType
 from typing import Any
 
 # A module of this package, and the libraries of which one must have been imported. The first to claim wins.
-KERNELS: dict[str, tuple[str, ...]] = {}
-FRAMEWORKS: dict[str, tuple[str, ...]] = {}
+KERNELS: dict[str, tuple[str, ...]] = {
+    "cuda": ("cupy", "numba.cuda", "triton"),
+}
+FRAMEWORKS: dict[str, tuple[str, ...]] = {
+    "cuda.device_kernels": ("cupy",),
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,15 @@ def framework_counter(fn: Any, reach: Callable[[], Sequence[Any]]) -> ModuleType
     modules = list(_in_use(FRAMEWORKS))
     reached = reach() if modules else ()
     return next((module for module in modules if module.claims_call(fn, reached)), None)
+
+
+@contextlib.contextmanager
+def watching(ledger: Any, reach: Callable[[], Sequence[Any]], real: Callable[[Any], Any]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for module in _in_use(KERNELS):
+            if hasattr(module, "watching"):
+                stack.enter_context(module.watching(ledger, reach, real))
+        yield
 
 
 def _in_use(table: Mapping[str, tuple[str, ...]]) -> Iterator[ModuleType]:

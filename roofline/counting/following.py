@@ -170,7 +170,7 @@ class Follower:
             return self._class(value)
         if known := routine(value) if callable(value) or module.startswith(("numpy", "cupy")) else None:
             return Function(value, self, known)
-        if callable(value) and (counter := kernel_counter(value)):
+        if (callable(value) or module.startswith("triton.")) and (counter := kernel_counter(value)):
             return Claimed(value, self, counter)
         if (made := self._callable(value)) is not None:
             return made
@@ -218,6 +218,8 @@ class Follower:
                         first, *args, **options
                     )
                 return self.twin(value) if hasattr(value, "__wrapped__") else value
+            if hasattr(value, "launches_only"):
+                return self._counted_whole(value)
             if is_own(module):
                 return self.twin(value)
         if package_of(value) in ("numpy", "cupy") and (kind is FunctionType or hasattr(kind, "_implementation")):
@@ -239,6 +241,16 @@ class Follower:
         if kind in COMPILED_MEMBERS:
             return value if is_standard(value.__objclass__.__module__) else None
         return None
+
+    def _counted_whole(self, fn: FunctionType) -> FunctionType:
+        """For a method that a counter may claim once it is bound to the user's own object."""
+
+        def method(twin: Any, /, *args: Any, **options: Any) -> Any:
+            if counter := kernel_counter(bound := MethodType(fn, self.real(twin))):
+                return Claimed(bound, self, counter)(*args, **options)
+            return self.twin(fn)(twin, *args, **options)
+
+        return method  # type: ignore[return-value]
 
     def _method(self, method: Any) -> Any:
         bound, name = method.__self__, method.__name__

@@ -8,7 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from roofline.counting.arrays import as_array, is_array, is_writable, library_of, on_gpu, on_host, owner, span
+from roofline.counting.arrays import (
+    as_array,
+    count_set,
+    is_array,
+    is_writable,
+    library_of,
+    on_gpu,
+    on_host,
+    owner,
+    span,
+)
 from roofline.counting.lines import LINE, gathered_lines, masked_lines, pattern
 from roofline.counting.refusal import Uncountable
 from roofline.counting.regions import READ, TOUCHED, WRITTEN, Region, Regions
@@ -144,9 +154,9 @@ class Ledger:
                 continue
             mask = xp.asarray(mask if xp is not np else on_host(mask)).astype(bool, copy=False).reshape(-1)
             start, stop = max(0, -(skip // size)), min(flat.size, -((skip - mask.size * unit) // size))
-            if stop <= start or not mask.any():
+            if stop <= start or not (chosen := count_set(mask)):
                 continue
-            if mask.all():
+            if chosen == mask.size:
                 enter(flat[start:stop])
             elif unit % size or skip % size:
                 enter(flat[start:stop], mask[(skip + size * xp.arange(start, stop)) // unit])
@@ -242,7 +252,7 @@ class Ledger:
             self.device = "gpu"
         if len(index) == 1 and index[0].dtype == bool:
             index = index[0]
-            size = int(xp.count_nonzero(index)) * array.nbytes // max(index.size, 1)
+            size = count_set(index) * array.nbytes // max(index.size, 1)
             lines = masked_lines(array, index, size) if size else 0
         else:
             size = xp.broadcast_to(xp.zeros((), np.uint8), array.shape)[index].size * array.itemsize

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from roofline.counting.arrays import is_array, library_of, on_host
+from roofline.counting.arrays import count_set, is_array, library_of, on_host
 
 LINE = 64  # bytes of a cache line, and of a pair of sectors on a GPU
 LEAST_GATHER = 4096  # accesses; a shorter gather is taken to touch a new line with each
@@ -54,12 +54,11 @@ def pattern(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> 
 
 def lines_in(flags: Any, per_line: int) -> int:
     """The groups of `per_line` flags, a power of two, that hold one that is set. Flags are aligned bytes."""
-    xp = library_of(flags)
     whole = flags.size - flags.size % per_line
-    rest, flags = int(whole < flags.size and flags[whole:].any()), flags[:whole]
+    rest, flags = int(whole < flags.size and count_set(flags[whole:]) > 0), flags[:whole]
     while per_line > 1 and whole:
         flags, per_line = flags.view(f"u{min(per_line, 8)}") != 0, per_line // min(per_line, 8)
-    return int(xp.count_nonzero(flags)) + rest
+    return count_set(flags) + rest
 
 
 def masked_lines(array: Any, mask: Any, size: int) -> int:

@@ -328,10 +328,10 @@ class Observer:
                 self._run("asarray", rules.Rule(), lambda: result, (), {}, [source], [])
         return traced(result, self)
 
-    def returned(self, result: Any, args: Any) -> Any:
+    def returned(self, result: Any, args: Any, written: bool = True) -> Any:
         """The result of a compiled function, which wrote the new arrays in it."""
         for array in self._new(_arrays_in(result), (), _arrays_in(args)):
-            self.ledger.made(array)
+            self.ledger.made(array, written)
         return self.wrap(result)
 
     def wrap(self, result: Any, known: Sequence[Traced] = ()) -> Any:

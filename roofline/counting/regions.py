@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from roofline.counting.arrays import library_of, on_gpu, owner
+from roofline.counting.arrays import count_set, library_of, on_gpu, owner
 from roofline.counting.lines import LINE, lines_in, pattern
 from roofline.hardware.memory import address
 
@@ -106,7 +106,7 @@ class Region:
             used = self._runs(low, max(0, high - low), ())
             for start in range(0, used.size, CHUNK):
                 flags = used[start : start + CHUNK] & np.uint8(access)
-                size += self._unit * int(self.xp.count_nonzero(flags))
+                size += self._unit * count_set(flags)
                 lines += lines_in(flags, LINE // self._unit)
             return size, LINE * lines
         done = 0

@@ -234,7 +234,8 @@ class Claimed(StandIn):
             observer.step()
             for array in arrays:
                 observer.ledger.adopt(array)
-            return observer.returned(self._counter.run(observer.ledger, self._real, args, options), (args, options))
+            result = self._counter.run(observer.ledger, self._real, args, options)
+            return observer.returned(result, (args, options), not hasattr(self._counter, "MARKS_RESULTS"))
 
 
 class Type(StandIn):

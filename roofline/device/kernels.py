@@ -3,24 +3,28 @@
 import ast
 import functools
 import os
+import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary, finalize
 
 import numpy as np
 
+from roofline.counting import Uncountable, Work, count
 from roofline.device.costs import precision
 from roofline.device.engine import Engine
 from roofline.device.launches import launch_shape
 from roofline.device.lazy import Lazy
-from roofline.device.record import Entry
+from roofline.device.record import Entry, Record
 from roofline.device.signatures import Declaration, Parameter, c_parameters, declarations, is_ptx
 from roofline.device.storage import Stored, bytes_under
 from roofline.hardware.cpu import cpu
 
 Code = str | os.PathLike[str]
+MOST_COUNTS = 32  # of one kernel's different calls in a record
 _BINARY = (b"\x7fELF", b"\x50\xed\x55\xba")  # how a cubin and a fat binary start
 
 
@@ -62,8 +66,8 @@ class Kernel(ABC):
         """Run it on device arrays and numbers.
 
         A GPU kernel gets a thread for each element of its largest array, rounded up to whole blocks. `over` gives other
-        extents, the fastest last; `grid`, `block` and `shared` are CUDA's own. For a record, give the `flops` of the
-        call and their `dtype`; `bytes` defaults to each array once.
+        extents, the fastest last; `grid`, `block` and `shared` are CUDA's own. A record counts a GPU kernel, unless
+        it is given the `flops` of the call and their `dtype`; `bytes` then defaults to each array once.
         """
         engine = self._engine
         engine.check_open()
@@ -86,12 +90,20 @@ class Kernel(ABC):
             passed.append(arg)
 
         def describe(_: None) -> Entry:
+            if work:
+                moved = work.bytes if bytes is None else bytes
+                return Entry(self.name, "own", work.flops, moved, work.working_set, dtype or work.dtype)
             touched = bytes_under(arrays)
             real = dtype or precision(one.dtype for one in arrays) or precision(one.dtype for one in passed)
             return Entry(self.name, "own", flops, touched if bytes is None else bytes, touched, real, engine.threads)
 
         if run := self._bind(passed, arrays, **launch):
+            work = self._work(run) if flops is None and engine.records else None
             engine.account(run, describe)
+
+    def _work(self, run: Any) -> Work | None:
+        """What the call `run` is about to do, if that can be counted."""
+        return None
 
     @abstractmethod
     def _bind(self, args: list[Any], arrays: list[Stored]) -> Callable[[], None] | None:
@@ -143,14 +155,16 @@ class CudaFunction(Kernel):
             if text and not is_ptx(text):  # naming it to the compiler finds a C++ kernel or a template's instance too
                 self._kernel = xp.RawModule(code=text, options=options, name_expressions=[name]).get_function(name)
             else:
-                with tempfile.TemporaryDirectory() as folder:
-                    path = Path(folder, "kernel.ptx" if text else "kernel.cubin")
-                    path.write_bytes(text.encode() or content)
-                    self._kernel = xp.RawModule(path=str(path)).get_function(name)
+                folder = tempfile.mkdtemp()  # kept, since counting reads the PTX again
+                finalize(self, shutil.rmtree, folder, ignore_errors=True)
+                path = Path(folder, "kernel.ptx" if text else "kernel.cubin")
+                path.write_bytes(text.encode() or content)
+                self._kernel = xp.RawModule(path=str(path)).get_function(name)
         except (xp.cuda.compiler.CompileException, xp.cuda.driver.CUDADriverError) as error:
             found = f" (the code has {', '.join(known)})" if known and name not in known else ""
             raise ValueError(f"kernel {name} cannot be loaded{found}: {error}") from None
         self._shapes: dict[Any, tuple[tuple[int, ...], tuple[int, ...]]] = {}  # the last launch's
+        self._counts: WeakKeyDictionary[Record, dict[Any, Work | None]] = WeakKeyDictionary()
 
     def _bind(self, args: list[Any], arrays: list[Stored], shared: int = 0, **shape: Any) -> Callable[[], None] | None:
         key = (*[array.key for array in arrays], repr(shape))
@@ -162,3 +176,19 @@ class CudaFunction(Kernel):
         if shared > 48 << 10:
             self._kernel.max_dynamic_shared_size_bytes = shared
         return functools.partial(self._kernel, *found, tuple(args), shared_mem=shared) if all(found[0]) else None
+
+    def _work(self, run: Any) -> Work | None:
+        """Counted before the clock starts, and once for calls that differ only in data and floating-point numbers."""
+        from roofline.counting.cuda import session
+
+        if session.current.get():  # `count` sees the launch itself
+            return None
+        grid, block, args = run.args
+        key = (grid, block, *[a if isinstance(a, int | np.integer) else getattr(a, "shape", ()) for a in args])
+        counts = self._counts.setdefault(self._engine.records[0], {})
+        if key not in counts and len(counts) < MOST_COUNTS:
+            try:
+                counts[key] = count(run.func, *run.args, kwargs=run.keywords)
+            except Uncountable:
+                counts[key] = None
+        return counts.get(key)

@@ -5,13 +5,15 @@ import math
 import sys
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from roofline.hardware.device import Device
 from roofline.profile import WARP
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 @functools.cache
@@ -25,6 +27,15 @@ def missing() -> str | None:
         return None if cupy.cuda.runtime.getDeviceCount() else "CUDA sees no device"
     except RuntimeError as error:
         return f"CuPy finds no NVIDIA driver or device ({error})"
+
+
+def launches_only(method: Method) -> Method:
+    """Marks a method whose work all lies in CUDA kernels whenever its object's `device` is a GPU.
+
+    `count` runs it as it is and counts those kernels, where it would else follow each line as array code.
+    """
+    method.launches_only = True  # type: ignore[attr-defined]
+    return method
 
 
 class Gpu(Device):

@@ -25,7 +25,7 @@ _INERT_FORMS = re.compile(r"wmma\.mma|cp\.async\.(bulk\.)?(commit_group|wait_|mb
 class Rows(NamedTuple):
     """A matrix that the threads of a warp move together."""
 
-    count: int
+    number: int
     length: int  # bytes
     stride: str  # the operand, in elements
     bits: int  # of an element
@@ -57,7 +57,7 @@ def access(one: Instruction) -> Access | None:
             return Access(*place, size, name != "st", name not in ("ld", "ldu"), not spaces)
         rows = _rows(one, bits)
         loads = modifiers[0] == "load"
-        return Access(*place, rows.count * rows.length // 32, loads, not loads, not spaces, rows=rows)
+        return Access(*place, rows.number * rows.length // 32, loads, not loads, not spaces, rows=rows)
     if one.opcode.startswith("cp.async.bulk") and "tensor" not in modifiers and "cp_mask" not in modifiers:
         if "global" not in spaces:
             return None
@@ -65,7 +65,9 @@ def access(one: Instruction) -> Access | None:
         return Access(*_place(one, places[reads]), one.operands[2], reads, not reads)
     if one.opcode.startswith(("cp.async.ca", "cp.async.cg")):
         supplied = one.operands[3 : len(one.operands) - ("L2::cache_hint" in modifiers)]
-        return Access(*_place(one, places[1]), int(one.operands[2], 0), True, False, False, *supplied)
+        return Access(
+            *_place(one, places[1]), int(one.operands[2], 0), True, False, supplied=next(iter(supplied), None)
+        )
     raise UnsupportedPtx(f"the instruction {one.opcode}")
 
 

@@ -53,6 +53,8 @@ def _flops(one: Instruction) -> Flops:
         return Counter()
     scalar = scalars[0].removesuffix("x2")
     dtype, lanes = DTYPES[scalar], 1 + scalars[0].endswith("x2")
+    if one.opcode == "cvt.ftz.f64.f32":  # a product by 1 flushes denormals
+        return Counter({Kind("multiply", "float32", "multiply"): 1})
     if name in BASIC:
         return Counter({Kind(BASIC[name], dtype, BASIC[name]): lanes * (1 + (BASIC[name] == "fma"))})
     if name in EXTREMES:
@@ -103,7 +105,8 @@ def _contractions(function: Function) -> list[tuple[Instruction, list[Instructio
     for one in function.instructions:
         for register in re.findall(NAME, " ".join(one.operands)):
             uses[register].append(one)
-    found, fused = [], set()
+    found = []
+    fused: set[Instruction] = set()
     for product in function.instructions:
         if product.name != "mul" or product.guard or not _flops(product) or {*product.modifiers} - {"ftz", *_TYPES}:
             continue
