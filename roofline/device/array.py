@@ -18,6 +18,12 @@ from roofline.device.storage import Stored
 from roofline.device.terms import Term
 
 
+def _in_place(name: str) -> Callable[..., Any]:
+    """For a scalar, Python falls back on the plain operator, as it does with NumPy's."""
+    operate = getattr(NDArrayOperatorsMixin, f"__i{name}__")
+    return lambda self, other: NotImplemented if self._scalar else operate(self, other)
+
+
 def _method(function: Any) -> Callable[..., Any]:
     return lambda self, *args, **options: function(self, *args, **options)
 
@@ -92,13 +98,13 @@ class Array(Lender, NDArrayOperatorsMixin):
     def astype(self, dtype: DTypeLike, order: str = "K", copy: bool = True) -> Self:
         if not copy and np.dtype(dtype) == self.dtype and order == "K":
             return self
-        return dispatch.astype(self, dtype, order)
+        return dispatch.astype(self, dtype, order)._as_scalar(self._scalar)
 
-    def copy(self, order: str = "K") -> Self:
+    def copy(self, order: str = "C") -> Self:
         return self.astype(self.dtype, order)
 
     def __copy__(self, _: Any = None) -> Self:
-        return self.copy()
+        return self.copy("K")
 
     __deepcopy__ = __copy__
 
@@ -118,7 +124,7 @@ class Array(Lender, NDArrayOperatorsMixin):
         return self.ravel(order).copy()
 
     def transpose(self, *axes: Any) -> Self:
-        return self._view(lambda data: data.transpose(*axes))
+        return self._view(lambda data: data.transpose(*axes))._as_scalar(self._scalar)
 
     @property
     def T(self) -> Self:
@@ -126,7 +132,7 @@ class Array(Lender, NDArrayOperatorsMixin):
 
     @property
     def real(self) -> Self:
-        return self._view(lambda data: data.real) if self.dtype.kind == "c" else self
+        return self._view(lambda data: data.real)._as_scalar(self._scalar) if self.dtype.kind == "c" else self
 
     @real.setter
     def real(self, value: Any) -> None:
@@ -134,7 +140,8 @@ class Array(Lender, NDArrayOperatorsMixin):
 
     @property
     def imag(self) -> Self:
-        return self._view(lambda data: data.imag) if self.dtype.kind == "c" else np.zeros_like(self)  # type: ignore[return-value]
+        part: Any = self._view(lambda data: data.imag) if self.dtype.kind == "c" else np.zeros_like(self)
+        return part._as_scalar(self._scalar)
 
     @imag.setter
     def imag(self, value: Any) -> None:
@@ -143,7 +150,7 @@ class Array(Lender, NDArrayOperatorsMixin):
         self.imag[...] = value
 
     def _view(self, of: Callable[[Any], Any]) -> Self:
-        stored = self._stored()
+        stored = self._viewable()._stored()
         return type(self)(self._engine, self._engine.adopt(of(stored.data), stored.memory))
 
     def __getitem__(self, key: Any) -> Self:
@@ -213,6 +220,10 @@ class Array(Lender, NDArrayOperatorsMixin):
     __sub__, __rsub__ = operators("subtract")
     __mul__, __rmul__ = operators("multiply")
     __truediv__, __rtruediv__ = operators("divide")
+    __iadd__, __isub__, __imul__, __itruediv__ = map(_in_place, ("add", "sub", "mul", "truediv"))
+    __ifloordiv__, __imod__, __ipow__ = map(_in_place, ("floordiv", "mod", "pow"))
+    __iand__, __ior__, __ixor__, __ilshift__, __irshift__ = map(_in_place, ("and", "or", "xor", "lshift", "rshift"))
+
     sum, prod, mean, var, std = map(_method, (np.sum, np.prod, np.mean, np.var, np.std))
     min, max, argmin, argmax, any, all = map(_method, (np.min, np.max, np.argmin, np.argmax, np.any, np.all))
     cumsum, cumprod, argsort, dot = map(_method, (np.cumsum, np.cumprod, np.argsort, np.dot))

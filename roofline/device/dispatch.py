@@ -43,7 +43,7 @@ def _clip(array: Any, low: Any = None, high: Any = None) -> Any:
     if array.dtype.kind in "iu":  # a Python integer beyond the type's range is no limit
         low = None if type(low) is int and low <= np.iinfo(array.dtype).min else low
         high = None if type(high) is int and high >= np.iinfo(array.dtype).max else high
-    array = array.copy() if low is None else np.maximum(array, low)
+    array = array.copy("K") if low is None else np.maximum(array, low)
     return array if high is None else np.minimum(array, high)
 
 
@@ -98,10 +98,11 @@ def get_item(array: Any, key: Any) -> Any:
     if not _is_basic(key):
         return library.call(array, "getitem", (array, _indices(array, key)), {}, operator.getitem)
     view = _slice(array, key)
-    return view if view.shape or ... in key else view.copy()  # one element is a value, as in NumPy
+    return view if view.shape or ... in key else view.copy()._as_scalar(True)  # one element is a value, as in NumPy
 
 
 def set_item(array: Any, key: Any, value: Any) -> None:
+    array._scalar = False  # written to as an array, it is one
     whole = key is ... or (type(key) is slice and key == slice(None) and array.shape)
     key = key if isinstance(key, tuple) else (key,)
     if not (whole or _is_basic(key)):
@@ -110,7 +111,7 @@ def set_item(array: Any, key: Any, value: Any) -> None:
             return array._assign(np.where(mask, array.dtype.type(value), array))
         array._writable()
         value = _on_device(array, value, array.dtype)
-        library.call(array, "setitem", (array, _indices(array, key), value.copy()), {}, operator.setitem)
+        library.call(array, "setitem", (array, _indices(array, key), value.copy("K")), {}, operator.setitem)
         return
     target = array if whole else _slice(array, key)
     if not isinstance(value, Lazy):

@@ -44,10 +44,11 @@ def warn_of_loss(value: Any, dtype: np.dtype) -> None:
 class Lazy:
     """Holds a term until it holds memory. Terms never change, so each keeps the value that it had when written."""
 
-    __slots__ = ("__weakref__", "_engine", "_loan", "_term")
+    __slots__ = ("__weakref__", "_engine", "_loan", "_scalar", "_term")
 
     def __init__(self, engine: Engine, term: Term | Stored) -> None:
         self._engine, self._term = engine, term
+        self._scalar = False  # whether NumPy would give a scalar here, which has no views and no in-place operators
         if type(term) is Term:
             engine.waiting.append(weakref.ref(self))
             if len(engine.waiting) > 2 * MOST_WAITING:
@@ -93,8 +94,20 @@ class Lazy:
         """An array for `term`. Memory on loan may change unseen, so a term that reads some is computed at once."""
         for memory in term.memories:
             if memory.loans:
-                return type(self)(self._engine, self._engine.evaluate(term))
-        return type(self)(self._engine, term)
+                result = type(self)(self._engine, self._engine.evaluate(term))
+                break
+        else:
+            result = type(self)(self._engine, term)
+        result._scalar = not term.shape and term.key.op != "where"
+        return result
+
+    def _as_scalar(self, scalar: bool) -> Self:
+        self._scalar = scalar and not self._term.shape
+        return self
+
+    def _viewable(self) -> Self:
+        """Itself, or for a scalar a copy, so that no view can change it."""
+        return type(self)(self._engine, self._engine.evaluate(self._stored())) if self._scalar else self
 
     def _assign(self, value: Any) -> None:
         """Overwrite this array with another, a term or a NumPy scalar."""

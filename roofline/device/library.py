@@ -17,6 +17,13 @@ from roofline.device.storage import Stored, bytes_under
 from roofline.hardware.memory import address
 
 
+# Those that may give a view, or a 0-d array where the rest give a scalar. CuPy gives arrays throughout.
+_KEEP_ARRAYS = frozenset(
+    {"reshape", "ravel", "squeeze", "expand_dims", "broadcast_to", "atleast_1d", "atleast_2d", "atleast_3d"}
+    | {"copy", "empty_like", "zeros_like", "ones_like", "full_like", "where", "tensordot"}
+)
+
+
 def foreign(value: Any) -> ValueError:
     name = f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}".removeprefix("builtins.")
     return ValueError(f"a {name} cannot be mixed with device arrays; put() or wrap() it first")
@@ -60,6 +67,7 @@ def call(first: Any, name: str, args: Sequence[Any], options: Mapping[str, Any],
     def unwrap(value: Any) -> Any:
         if isinstance(value, Lazy):
             value._operand(engine)
+            value = value._viewable() if name in _KEEP_ARRAYS else value
             given[stored := value._stored()] = value
             return stored.data
         if hasattr(value, "__dlpack__") and value.ndim:
@@ -79,7 +87,8 @@ def call(first: Any, name: str, args: Sequence[Any], options: Mapping[str, Any],
             if value is stored.data:
                 return array
         source = source_of(value)
-        return type(first)(engine, engine.adopt(engine.xp.asarray(value), source and source.memory))
+        array = type(first)(engine, engine.adopt(engine.xp.asarray(value), source and source.memory))
+        return array._as_scalar(not source and name not in _KEEP_ARRAYS)
 
     def describe(result: Any) -> Entry | None:
         return _entry(name, result, args, options, given) if writes or not source_of(result) else None
