@@ -1,6 +1,7 @@
 """The one timing routine, behind `measure`, the probes and the benchmarks."""
 
 import math
+import random
 import statistics
 import time
 from collections.abc import Callable, Hashable, Mapping
@@ -54,12 +55,14 @@ def interleave(
     least: int = 3,
     self_timed: bool = False,
     shortest: float = SHORTEST_SAMPLE,
+    shuffled: bool = False,
 ) -> dict[Key, Timing]:
     """Time rivals in turn, round after round, so that a machine that drifts treats them alike.
 
     Each is called once untimed, which may compile it. Then all of them share `budget` seconds, exceeded only to take
     `least` samples of each. A sample repeats its call for about `shortest` seconds or more, and ends when `device` has
-    finished. A `self_timed` call returns its own seconds.
+    finished. A `self_timed` call returns its own seconds. If `shuffled`, each round has an order of its own, so that
+    no rival always follows the same one or meets a periodic disturbance.
     """
     if not 0 < budget < math.inf:
         raise ValueError(f"the time budget must be a positive number of seconds, not {budget}")
@@ -83,10 +86,13 @@ def interleave(
                 break
             count = math.ceil(count * min(length / took, 10))
         repeats[key], samples[key] = count, [seconds]
+    order, chance = list(calls.items()), random.Random(0)
     for done in range(1, max(least, MOST_SAMPLES)):
         if done >= least and time.perf_counter() > deadline:
             break
-        for key, call in calls.items():
+        if shuffled:
+            chance.shuffle(order)
+        for key, call in order:
             if len(calls) > 1 and min(samples[key]) < BRIEF:
                 call()
             samples[key].append(sample(call, repeats[key]))

@@ -59,6 +59,7 @@ class Workload:
     samples: int = 3
     figures: tuple[str, ...] = ("seconds", "bandwidth", "intensity")  # the columns of the table that asv tracks
     packages: tuple[str, ...] = ()  # distributions that it runs on, whose versions are stored with the results
+    shuffled: bool = False  # whether rivals take their turns in a new order each round; for many that differ little
 
     def cases(self, quick: bool = False) -> Iterator[dict[str, Any]]:
         if quick and self.quick is None:

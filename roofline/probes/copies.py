@@ -5,7 +5,7 @@
 its source.
 """
 
-from roofline.codegen.source import render
+from roofline.codegen.source import render, with_real
 
 VARIANTS = ("plain", "peeled", "staged")
 STAGE = 1024  # words set aside for the tile of each CPU thread
@@ -16,6 +16,6 @@ def cpu_copy(variant: str, lanes: int) -> str:
     return render(__file__, "copy.py.in", lanes=lanes, variant=variant, stage=STAGE)
 
 
-def gpu_copies() -> str:
+def gpu_copies(dtype: str) -> str:
     """A kernel for each variant, under its name."""
-    return render(__file__, "copy.cu", tile=GPU_TILE)
+    return with_real(dtype, render(__file__, "copy.cu", tile=GPU_TILE))

@@ -4,13 +4,12 @@ from roofline.hardware.discovery import find
 from roofline.model import PRECISIONS
 from roofline.probes.arena import memory_size
 from roofline.probes.copies import VARIANTS
-from roofline.probes.offsets import LARGEST_OFFSET, aliasing_job, offset_job
+from roofline.probes.offsets import ACCESSES, LARGEST_OFFSET, MEMORIES, aliasing_job, offset_job
 from roofline.probes.peaks import chain_job, gemm_job
 from roofline.probes.streams import stream_job
 from roofline.workload import Job, Skip, Workload
 
 DEVICES = ("cpu", "gpu")
-MEMORIES = ("cache", "DRAM")
 
 
 def _stream(device: str, kernel: str, stores: str) -> Job:
@@ -28,8 +27,8 @@ def _fma(device: str, dtype: str) -> Job:
     return chain_job(find(device), "FMA", dtype)
 
 
-def _offset(device: str, memory: str, access: str, variant: str, offset: int) -> Job:
-    return offset_job(find(device), memory, access, variant, offset)
+def _offset(device: str, memory: str, access: str, variant: str, offset: int, dtype: str = "float32") -> Job:
+    return offset_job(find(device), memory, access, variant, offset, dtype)
 
 
 STREAM = Workload(
@@ -47,16 +46,18 @@ OFFSETS = Workload(
     _offset,
     {
         "device": DEVICES,
+        "dtype": PRECISIONS,
         "memory": MEMORIES,
-        "access": ("store", "load", "both"),
+        "access": ACCESSES,
         "variant": VARIANTS,
         "offset": tuple(range(LARGEST_OFFSET + 1)),
     },
-    quick={"variant": ("plain",)},
+    quick={"dtype": ("float32",), "variant": ("plain",)},
     rivals=("variant", "offset"),
-    budget=0.012,
+    budget=0.01,
     samples=9,
     figures=("seconds",),
+    shuffled=True,
 )
 ALIASING = Workload(
     "aliasing",

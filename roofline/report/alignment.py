@@ -1,42 +1,59 @@
-"""What it costs when arrays start off a cache line, or a whole number of pages apart."""
+"""What it costs when arrays start off a cache line, or a whole number of pages apart.
 
-from collections.abc import Iterator
+A curve is one kernel at each offset. Its baseline is the median over its own aligned offsets, so that one noisy case
+does not move it, and what a variant costs even when aligned is not taken for a cost of misalignment.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
+from scipy.special import ndtri
 
-from roofline.report.panels import Chart, Lines
-from roofline.report.series import GIGA, lines, names, split
+from roofline.model import PRECISIONS
+from roofline.report.panels import Chart, Lines, Series
+from roofline.report.series import GIGA, lines, split
 from roofline.report.sheets import View
 from roofline.report.summary import Table
 
 BOUNDARIES = {"line": "Cache-line boundary", "sector": "Sector boundary"}
-CURVE = "{access}, in {memory}"
+PANEL = "{access}, in {memory}"
+ALIGNED = 64  # bytes: a CPU's cache line, or a pair of a GPU's sectors
+PARTLY_ALIGNED = 32  # bytes: a sector or a 256-bit vector, which is enough on some devices
+LEAST_EFFECT = 0.01
+BASELINE = (
+    "Each curve is relative to its own median over the offsets that are multiples of 64 bytes. "
+    "Error bars span the middle half of the samples."
+)
 
 
-def offsets(view: View) -> Iterator[Chart | Table]:
-    rows = view.measured["offsets"]
-    plain = (rows["offset"] == 0) & (rows["variant"] == "plain")
-    relative = rows["seconds"] / rows["seconds"].where(plain).groupby([rows["access"], rows["memory"]]).transform("max")
-    rows = rows[relative.notna()]
-    if rows.empty:
-        return
-    marks, last = _boundaries(rows), int(rows["offset"].max())
-    panels = [
-        Lines(
-            lines(part, "{variant}", "offset", relative, is_time=True),
-            "Offset (words)",
-            "Time relative to offset 0",
-            title[0].upper() + title[1:],
-            xticks=range(0, last + 1, 8),
-            marks=marks,
-            around=1,
-            height=1.55,
-        )
-        for title, part in split(rows.sort_values("access", kind="stable", ascending=False), CURVE)
-    ]
-    caption = "Times are relative to the plain kernel at offset 0. Error bars span the middle half of the samples."
-    yield Chart("offsets", "Runtime against offset", caption, panels, columns=2)
-    yield _costs(rows, relative)
+def with_baselines(rows: pd.DataFrame, curve: Sequence[str]) -> pd.DataFrame:
+    """`rows` with a `baseline` in seconds and the time `relative` to it. Curves with no aligned offset are left out.
+
+    The rows of a curve have the same memory and access, and the same values in the columns `curve`.
+    """
+    aligned = rows["seconds"].where(rows["offset"] * rows["word"] % ALIGNED == 0)
+    baseline = aligned.groupby([rows[column] for column in ("memory", "access", *curve)]).transform("median")
+    return rows.assign(baseline=baseline, relative=rows["seconds"] / baseline)[baseline.notna()]
+
+
+def in_panels(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """The title and rows of each panel: stores, loads and both, each in cache and in DRAM."""
+    return split(rows.sort_values(["access", "memory"], kind="stable", ascending=False), PANEL)
+
+
+def panel(title: str, rows: pd.DataFrame, series: Sequence[Series], ylabel: str = "") -> Lines:
+    """`series` against offset, with the boundaries that `rows` name. Without `ylabel` they are relative times."""
+    return Lines(
+        series,
+        "Offset (words)",
+        ylabel or "Time relative to aligned",
+        title[0].upper() + title[1:],
+        xticks=range(0, int(rows["offset"].max()) + 1, 8),
+        marks=_boundaries(rows),
+        around=None if ylabel else 1,
+        height=1.55,
+    )
 
 
 def _boundaries(rows: pd.DataFrame) -> dict[str, range]:
@@ -45,14 +62,62 @@ def _boundaries(rows: pd.DataFrame) -> dict[str, range]:
     return {name: range(0, int(rows["offset"].max()) + 1, step) for step, name in reversed(unique.items())}
 
 
-def _costs(rows: pd.DataFrame, relative: pd.Series) -> Table:
+def _misaligned(curve: pd.DataFrame) -> pd.DataFrame:
+    return curve[curve["offset"] * curve["word"] % PARTLY_ALIGNED != 0]
+
+
+def _noise(curve: pd.DataFrame) -> float:
+    """The most that chance moves the misaligned median from the baseline, 99 times in 100."""
+    misaligned, aligned = _misaligned(curve), (curve["offset"] * curve["word"] % ALIGNED == 0).sum()
+    quartile, of_median = ndtri(0.75), math.sqrt(math.pi / 2)  # in standard deviations, and over the error of a mean
+    # The error of one case: from its samples, or from the scatter between offsets if that is more.
+    within = ((curve["q75"] - curve["q25"]) / curve["seconds"] / 2 * of_median / curve["samples"] ** 0.5).median()
+    between = (misaligned["relative"] / misaligned["relative"].median() - 1).abs().median()
+    error = max(within, between) / quartile * of_median * math.sqrt(1 / aligned + 1 / len(misaligned))
+    return float(ndtri(0.995) * error * misaligned["relative"].median())
+
+
+def costs(heading: str, rows: pd.DataFrame, case: str, variant: str, usual: str) -> Table:
+    """For each `case`, a template, and each value of the column `variant`: what misalignment and the variant cost."""
     cells = []
-    for _, part in split(rows[rows["offset"] % 8 != 0], CURVE + " {variant}"):
-        cost, noise = relative[part.index].median() - 1, ((part["q75"] - part["q25"]) / part["seconds"]).median() / 2
-        finding = "none beyond the noise" if abs(cost) <= max(noise, 0.01) else "slower" if cost > 0 else "faster"
-        cells.append([names(part, CURVE)[0], part["variant"].iloc[0], f"{cost:+.1%}", f"±{noise:.1%}", finding])
-    caption = "The median over the offsets that are no multiple of 8 words, against the plain kernel at offset 0."
-    return Table("The cost of misalignment", caption, ["Access", "Variant", "Time", "Noise", "Effect"], cells)
+    for name, rivals in split(rows, case):
+        reference = rivals[rivals[variant] == usual]
+        for value, curve in rivals.groupby(variant, sort=False):
+            if (misaligned := _misaligned(curve)).empty:
+                continue
+            cost, noise = misaligned["relative"].median() - 1, _noise(curve)
+            effect = "none beyond the noise" if abs(cost) <= max(noise, LEAST_EFFECT) else _direction(cost)
+            others = _misaligned(reference[reference["offset"].isin(misaligned["offset"])])
+            pairs = (curve["baseline"], reference["baseline"]), (misaligned["seconds"], others["seconds"])
+            against = [
+                f"{own.median() / other.median() - 1:+.1%}" if value != usual and len(other) else ""
+                for own, other in pairs
+            ]
+            cells.append([name, str(value), f"{cost:+.1%}", f"±{noise:.1%}", effect, *against])
+    caption = (
+        f"Misalignment is the median time at offsets that are no multiple of 32 bytes, against the same {variant} "
+        f"aligned. The last two columns set a {variant} against the {usual} one: when both are aligned, and when "
+        "neither is."
+    )
+    columns = ["Case", variant.title(), "Misalignment", "Noise", "Effect", "If aligned", "If misaligned"]
+    return Table(heading, caption, columns, cells)
+
+
+def _direction(cost: float) -> str:
+    return "slower" if cost > 0 else "faster"
+
+
+def offsets(view: View) -> Iterator[Chart | Table]:
+    """Runs from before the copy had the axis `dtype` were in float32, and say so in the column of that name."""
+    measured = with_baselines(view.measured["offsets"], ["dtype", "variant"])
+    for dtype, rows in split(measured, "{dtype}"):
+        panels = [
+            panel(title, part, lines(part, "{variant}", "offset", part["relative"], is_time=True))
+            for title, part in in_panels(rows)
+        ]
+        name = "offsets" if dtype == PRECISIONS[0] else f"offsets-{dtype}"
+        yield Chart(name, f"Runtime against offset, {dtype} copy", BASELINE, panels, columns=2)
+        yield costs(f"The cost of misalignment in a {dtype} copy", rows, PANEL, "variant", "plain")
 
 
 def aliasing(view: View) -> Iterator[Chart]:

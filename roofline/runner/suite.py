@@ -126,7 +126,8 @@ def _time(workload: Workload, jobs: dict[int, Job], kind: str, self_timed: bool)
     calls = {index: job.run for index, job in jobs.items()}
     pin = kind == "cpu" and not self_timed  # a job that times itself may start processes, which inherit a pin
     with cpu().pinned(max(job.threads or cpu().threads for job in jobs.values())) if pin else nullcontext():
-        return interleave(calls, find(kind), workload.budget * len(jobs), workload.samples, self_timed)
+        budget = workload.budget * len(jobs)
+        return interleave(calls, find(kind), budget, workload.samples, self_timed, shuffled=workload.shuffled)
 
 
 def _checked(workload: Workload, case: dict[str, Any], devices: Sequence[str]) -> Job:

@@ -102,8 +102,9 @@ def probes(_):
         yield f"functions {dtype}", gpu_operations.functions_source(dtype.name)
     yield "tally", gpu_operations.tally_source()
     yield "periodic", kernels.gpu_periodic()
-    yield "copies", copies.gpu_copies()
     yield "twins", on_gpu.source()
+    for dtype in PRECISIONS:
+        yield f"copies {dtype}", copies.gpu_copies(dtype.name)
     yield "mandelbrot", mandelbrot.source("gpu")
 
 

@@ -1,0 +1,80 @@
+"""The solver's step across offsets: beside the copy, as bandwidth, and under the roof."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from roofline.report import alignment
+from roofline.report.panels import Chart
+from roofline.report.roof_charts import Overlay
+from roofline.report.rooflines import Roofline
+from roofline.report.series import GIGA, lines, names, split
+from roofline.report.sheets import View
+from roofline.report.summary import Table
+
+CURVE = "{backend}, {form} form"
+CASE = "{backend} in {memory}"
+
+
+def curves(view: View) -> Iterator[Chart | Table]:
+    rows = alignment.with_baselines(view.measured["solver_offsets"], ["backend", "form"])
+    if rows.empty:
+        return
+    copies = dict(alignment.in_panels(_plain_copy(view))) if "offsets" in view.measured else {}
+    times, rates = [], []
+    for title, part in alignment.in_panels(rows):
+        series = lines(part, CURVE, "offset", part["relative"], is_time=True)
+        if (copy := copies.get(title)) is not None:
+            [beside] = lines(copy, "Plain copy", "offset", copy["relative"], is_time=True)
+            beside.guide, beside.like = True, ""
+            series.append(beside)
+        times.append(alignment.panel(title, part, series))
+        series = lines(part, CURVE, "offset", part["bandwidth"] / GIGA)
+        rates.append(alignment.panel(title, part, series, "Bandwidth (GB/s)"))
+    meshes = "Meshes: " + "; ".join(dict.fromkeys(names(rows, CASE + ", {mesh}"))) + "."
+    caption = f"{alignment.BASELINE} {meshes}"
+    yield Chart("solver-offsets", "The solver's runtime against offset", caption, times, columns=2)
+    caption = (
+        "Compulsory bytes divided by time. An aligned form has streaming stores or vector loads and stores, and is "
+        "timed at the offsets that those allow."
+    )
+    yield Chart("solver-offsets-bandwidth", "The solver's bandwidth against offset", caption, rates, columns=2)
+    heading = "The cost of misalignment in the solver"
+    yield alignment.costs(heading, rows, "{backend} " + alignment.PANEL, "form", "unaligned")
+
+
+def _plain_copy(view: View) -> pd.DataFrame:
+    rows = view.measured["offsets"]
+    return alignment.with_baselines(rows[(rows["variant"] == "plain") & (rows["dtype"] == "float32")], [])
+
+
+def extremes(rows: pd.DataFrame) -> pd.DataFrame:
+    """The best and the worst case of each back end and mesh, with a `label`, in the form that runs at every offset."""
+    rows = rows[rows["form"] == "unaligned"]
+    seconds = rows.groupby(["backend", "memory"], sort=False)["seconds"]
+    found = pd.concat([rows.loc[seconds.idxmin()].assign(end="best"), rows.loc[seconds.idxmax()].assign(end="worst")])
+    found = found[~found.index.duplicated()]
+    return found.assign(label=names(found, "{end}: {access} +{offset}"))
+
+
+def roofline(view: View) -> Iterator[Chart]:
+    rows = extremes(view.measured["solver_offsets"])
+    if view.roof and len(rows):
+        groups = {name: list(part["point"]) for name, part in split(rows, CASE)}
+        panel = Roofline(view.roof, groups, dict(zip(rows["point"], rows["label"], strict=True)), cache_aware=True)
+        caption = (
+            "An offset changes neither flops nor bytes, so it moves a point straight down. Where offsets cost nothing, "
+            "the gap between the best and the worst is the noise."
+        )
+        yield Chart("solver-offsets-roofline", "The best and worst offsets", caption, [panel])
+
+
+def overlay(view: View) -> Overlay:
+    """The device's roofline is crowded, so it gets the fastest back end alone, beyond the caches if that was timed."""
+    rows = extremes(view.measured["solver_offsets"])
+    if rows.empty:
+        return Overlay()
+    top = rows.sort_values(["memory", "rate"], ascending=[True, False]).iloc[0]
+    rows = rows[(rows["backend"] == top["backend"]) & (rows["memory"] == top["memory"])]
+    labels = dict(zip(rows["point"], names(rows, "{end} offset"), strict=True))
+    return Overlay(groups={f"Nife, {top['backend']} across offsets": list(labels)}, labels=labels)
