@@ -4,6 +4,7 @@ from .hardware.memory import aligned_empty as aligned_empty
 from .measuring import measure as measure
 from .model import Point as Point
 from .model import Roof as Roof
+from .offsetting import offsets as offsets
 from .point_files import read_points as read_points
 from .point_files import save as save
 from .probes import probe as probe

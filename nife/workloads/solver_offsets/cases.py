@@ -28,8 +28,10 @@ def mesh(backend: str, memory: str) -> tuple[int, int, int]:
         size = gpu().caches()["L2"] * (1 / 4 if memory == "cache" else 16)
     else:
         threads, beyond = (1, 2) if backend == "numpy" else (cpu().threads, 4)  # NumPy's steps are long
-        cached = cpu_tuning(threads).streaming_bytes
-        size = cached / 2 if memory == "cache" else beyond * max(sum(cpu().caches(threads).values()), cached)
+        tuning = cpu_tuning(threads)
+        size = beyond * max(sum(cpu().caches(threads).values()), tuning.streaming_bytes)
+        if memory == "cache":  # for Numba on a Xeon that means L2, as L3 is hardly faster than DRAM
+            size = min(tuning.streaming_bytes / 2, threads * tuning.tile_bytes if backend == "numba" else math.inf)
     nodes = size / NODE_BYTES[backend]
     nz = ROW * max(round(nodes ** (1 / 3) / ROW), 1)
     side = max(math.ceil(math.sqrt(nodes / nz)), 4)
@@ -93,7 +95,7 @@ WORKLOADS = [
         },
         quick={"memory": ("cache",), "access": ("store",), "offset": FEW_OFFSETS},
         rivals=("access", "form", "offset"),
-        budget=0.03,
+        budget=0.05,
         shuffled=True,
     )
 ]
