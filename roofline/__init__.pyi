@@ -8,7 +8,8 @@ from .offsetting import offsets as offsets
 from .point_files import read_points as read_points
 from .point_files import save as save
 from .probes import probe as probe
-from .report.rooflines import plot as plot
+from .report.plotting import plot as plot
+from .report.plotting import plot_sweep as plot_sweep
 from .report.study import Study as Study
 from .roof_files import read_roof as read_roof
 from .runner.results import load as load

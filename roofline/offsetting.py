@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from roofline.counting import check_kernel, name_of
-from roofline.counting.ledger import is_array, on_gpu
+from roofline.counting.arrays import is_array, library_of
+from roofline.counting.snapshot import Snapshot
 from roofline.hardware.discovery import find
-from roofline.keeping import as_one_call
 from roofline.probes.offsets import LARGEST_OFFSET
 from roofline.relocating import Arguments, leaves
 from roofline.timing import BRIEF, SHORTEST_SAMPLE, interleave
@@ -48,7 +48,8 @@ def offsets(
         (name, offset): dict.fromkeys(moved, offset) for name, moved in moves.items() for offset in wanted if offset
     }
     arguments.allocate(max(wanted))
-    with as_one_call(functools.partial(_nothing, fn, arguments.others)):  # for the arrays that are no arguments
+    rest = Snapshot(fn, arguments.others)  # whatever else the kernel can change
+    try:
         trial = _Trial(fn, arguments)
         if wrong := [_describe(moved) for moved in cases.values() if not trial.agrees(moved)]:
             message = f"{name_of(fn)} gives other results in {len(wrong)} of {len(cases)} cases, first with {wrong[0]}"
@@ -56,6 +57,8 @@ def offsets(
         controls: dict[Any, dict[str, int]] = {k: {} for k in range(CONTROLS)}
         calls = {key: functools.partial(trial.sample, moved) for key, moved in (cases | controls).items()}
         timings = interleave(calls, trial.device, budget, SAMPLES, self_timed=True, shuffled=True)
+    finally:
+        rest.restore()
     aligned = [timings[key].median for key in controls]
     baseline = statistics.median(aligned)
     rows = [(name, offset, timings[name, offset].median if offset else baseline) for name in moves for offset in wanted]
@@ -89,10 +92,6 @@ def _names(fn: Callable[..., Any], count: int) -> list[str]:
         return [str(k) for k in range(count)]
     named = [one.name for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
     return [named[k] if k < len(named) else str(k) for k in range(count)]
-
-
-def _nothing(*reached: Any) -> None:
-    pass
 
 
 def _describe(moved: Mapping[str, int]) -> str:
@@ -150,7 +149,7 @@ def _close(found: Any, true: Any) -> bool:
         return True
     if true.dtype.kind not in "fc":
         return False
-    xp = find("gpu" if on_gpu(true) else "cpu").xp
+    xp = library_of(true)
     with np.errstate(all="ignore"):
         tolerance = math.sqrt(np.finfo(true.dtype).eps) * xp.where(xp.isfinite(true), abs(true), 0).max()
         return bool((same | (abs(found - true) <= tolerance) | ((found != found) & (true != true))).all())

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from roofline.counting.ledger import is_array, on_gpu
+from roofline.counting.arrays import is_array, on_gpu
 from roofline.hardware.discovery import find
 from roofline.hardware.memory import Footprint, address
 
@@ -33,7 +33,9 @@ def _replaced(value: Any, copies: Mapping[int, Any], depth: int = DEPTH) -> Any:
     if not (items := _items(value, depth)):
         return copies.get(id(value), value)
     new = [_replaced(item, copies, depth - 1) for _, item in items]
-    return dict(zip(value, new, strict=True)) if type(value) is dict else getattr(type(value), "_make", type(value))(new)
+    return (
+        dict(zip(value, new, strict=True)) if type(value) is dict else getattr(type(value), "_make", type(value))(new)
+    )
 
 
 def _span(array: Any) -> tuple[int, int]:
@@ -108,7 +110,9 @@ class Arguments:
         copies: dict[int, Any] = {}
         for name, block in self.blocks.items():
             copies |= block.place(offsets.get(name, 0))
-        return [_replaced(arg, copies) for arg in self._args], {k: _replaced(v, copies) for k, v in self._kwargs.items()}
+        return [_replaced(arg, copies) for arg in self._args], {
+            k: _replaced(v, copies) for k, v in self._kwargs.items()
+        }
 
     def note_writes(self) -> None:
         """After a call, find the blocks that it changes. Only those are filled again while they stay in place."""
@@ -122,7 +126,7 @@ class Arguments:
 def _movable(name: str, value: Any) -> bool:
     """Whether it is an array with something in it. Arrays that a plain copy cannot stand in for are refused."""
     kind = type(value)
-    plain = is_array(value) and (kind in (np.ndarray, np.memmap) or on_gpu(value))
+    plain = is_array(value)
     if not plain and any(hasattr(kind, mark) for mark in ("__dlpack__", "__cuda_array_interface__")):
         raise ValueError(
             f"the argument {name} is a {kind.__name__}, and only plain NumPy and CuPy arrays can be offset; "

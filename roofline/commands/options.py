@@ -14,9 +14,12 @@ RoofFile = Annotated[
     Path | None,
     typer.Option("--roof", metavar="FILE", help="Use this roof, from `roofline probe`, ERT, STREAM or BabelStream."),
 ]
+MorePoints = Annotated[
+    list[Path] | None, typer.Argument(help="More CSV files of points. Arrows lead from each to the next.")
+]
 PointsFile = Annotated[
-    Path | None,
-    typer.Option("--points", metavar="FILE", help="Add the points of a CSV file of name, flops, bytes and seconds."),
+    list[Path] | None,
+    typer.Option("--points", metavar="FILE", help="Add a CSV file of name, flops, bytes and seconds. May be repeated."),
 ]
 OnlyDevice = Annotated[str | None, typer.Option("--device", metavar="cpu|gpu", help="Only this device.")]
 Commit = Annotated[str, typer.Option(metavar="HASH", help="Show this commit, not each machine's newest.")]

@@ -3,11 +3,12 @@ from typing import Annotated
 
 import typer
 
-from roofline.commands.options import Commit, OnlyDevice, PointsFile, RoofFile, Source, beside, check_folder
+from roofline.commands.options import Commit, MorePoints, OnlyDevice, PointsFile, RoofFile, Source, beside, check_folder
 
 
 def command(
     source: Source = None,
+    more: MorePoints = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="By default, figures in the results.")
     ] = None,
@@ -25,7 +26,7 @@ def command(
     from roofline.report.sheets import gather
 
     check_folder(output)
-    sheets, found = gather(source, roof, points, device, commit)
+    sheets, found = gather(source, roof, [*(more or ()), *(points or ())], device, commit)
     output = output or beside(source, roof, "figures")
     written = save_sheets(sheets, output, formats or ())
     summary.warn(sheets, found.notes)

@@ -3,11 +3,12 @@ from typing import Annotated
 
 import typer
 
-from roofline.commands.options import Commit, OnlyDevice, PointsFile, RoofFile, Source, beside
+from roofline.commands.options import Commit, MorePoints, OnlyDevice, PointsFile, RoofFile, Source, beside
 
 
 def command(
     source: Source = None,
+    more: MorePoints = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -26,12 +27,13 @@ def command(
     from roofline.report import export, summary
     from roofline.report.sheets import gather
 
+    points = [*(more or ()), *(points or ())]
     output = output or beside(source, roof, "report.html")
     if output.is_dir() or not output.suffix:
         output /= "report.html"
     if output.suffix.lower() not in (".html", ".htm", *export.WRITERS):
         raise ValueError(f"the output must be a folder, or end in .html, .csv or .json, not {output.suffix}")
-    if output.exists() and any(file and file.exists() and output.samefile(file) for file in (source, roof, points)):
+    if output.exists() and any(file and file.exists() and output.samefile(file) for file in (source, roof, *points)):
         raise ValueError(f"{output} is also an input, and would be overwritten")
     if output.suffix.lower() == ".json" and output.exists() and not export.is_export(output):
         raise ValueError(f"{output} is not an earlier export, and would be overwritten")

@@ -57,6 +57,7 @@ def panel(title: str, rows: pd.DataFrame, series: Sequence[Series], ylabel: str 
 
 
 def _boundaries(rows: pd.DataFrame) -> dict[str, range]:
+    rows = rows.dropna(axis=1, how="all")
     steps = {name: int(rows[key].max() // rows["word"].max()) for key, name in BOUNDARIES.items() if key in rows}
     unique = {step: name for name, step in reversed(steps.items()) if step}
     return {name: range(0, int(rows["offset"].max()) + 1, step) for step, name in reversed(unique.items())}

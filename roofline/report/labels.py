@@ -25,13 +25,17 @@ class Labels:
         self.scale = 72 / ax.figure.dpi
         self.corners = ax.bbox.get_points() * self.scale
         self.discs = np.empty((0, 4))  # x, y, radius, cost
-        self.notes = 0
+        self.notes: list[str] = []
 
     def _points(self, xy: ArrayLike) -> Array:
         return self.ax.transData.transform(np.asarray(xy, float)) * self.scale
 
     def _occupy(self, centres: Array, radius: float, cost: float) -> None:
         self.discs = np.vstack([self.discs, np.c_[centres, np.tile([radius, cost], (len(centres), 1))]])
+
+    def apart(self, one: ArrayLike, other: ArrayLike) -> bool:
+        """Whether an arrow has room between two markers. In less, matplotlib would draw it backwards."""
+        return bool(np.linalg.norm(self._points(one) - self._points(other)) > 11)
 
     def avoid_markers(self, xy: ArrayLike) -> None:
         self._occupy(self._points(xy), 3.5, MARKER)
@@ -47,8 +51,11 @@ class Labels:
         return OUTSIDE * outside + near[distance < near[:, 2] + HALF, 3].sum()
 
     def note(self, text: str) -> None:
-        """Add a line to the lower right corner."""
-        shift, self.notes = np.array([-3, 7 + 10 * self.notes]), self.notes + 1
+        """Add a line to the lower right corner, unless it is there."""
+        if text in self.notes:
+            return
+        shift = np.array([-3, 7 + 10 * len(self.notes)])
+        self.notes.append(text)
         end = np.array([self.corners[1, 0], self.corners[0, 1]]) + shift
         self._occupy(_chain(end - (width(text, SMALL - 1), 0), end), HALF, TEXT)
         place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "right"}

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from roofline.model import MEMORY, Point, Roof, quantity
+from roofline.model.printing import printable
+from roofline.report import own_points
 from roofline.report.panels import Chart, Lines, Series
 from roofline.report.rooflines import Roofline
 from roofline.report.series import GIGA
@@ -36,8 +38,11 @@ def rooflines(sheet: Sheet, overlays: Sequence[Overlay]) -> Iterator[Chart]:
     marked = (pair for overlay in overlays for pair in overlay.landmarks.items())
     landmarks = dict(sorted(marked, key=lambda pair: pair[0].intensity))
     groups |= {"Other workloads": list(landmarks)} if landmarks else {}
-    groups |= {"Your kernels" if groups else "": sheet.points} if sheet.points else {}
+    own = sheet.series or {"": sheet.points}
+    groups |= {printable(name) or ("Your kernels" if groups else ""): points for name, points in own.items() if points}
+    joined, marked_points = own_points.arrows(own), [point for points in own.values() for point in points]
     captions = [overlay.caption for overlay in overlays if overlay.caption]
+    captions += ["Arrows lead from each file's points to the next one's."] * bool(joined)
     for name, heading, caption, cache_aware in (
         (
             "roofline",
@@ -47,10 +52,21 @@ def rooflines(sheet: Sheet, overlays: Sequence[Overlay]) -> Iterator[Chart]:
         ),
         ("roofline-cache-aware", "Cache-aware roofline", "A point is judged by the level that holds its data.", True),
     ):
-        named = {point: point.name for point in sheet.points} | ({} if cache_aware else labels) | landmarks
-        ladders = [overlay.ladder for overlay in overlays]
-        panel = Roofline(sheet.roof, groups, named, cache_aware, ladders=ladders, marked=sheet.points)
+        named = own_points.labels(own.values(), joined) | ({} if cache_aware else labels) | landmarks
+        ladders = [*(overlay.ladder for overlay in overlays), *joined]
+        panel = Roofline(sheet.roof, groups, named, cache_aware, ladders=ladders, marked=marked_points)
         yield Chart(name, heading, " ".join([caption, *captions]), [panel])
+    curves = {
+        own_points.qualified(name, kernel): same
+        for name, points in own.items()
+        for kernel, same in own_points.sweeps(points).items()
+        if own_points.is_sweep(same)
+    }
+    if curves:
+        caption = (
+            "Your kernels, under the best bandwidth of each level. Error bars span the middle half of the samples."
+        )
+        yield Chart("sweep", "Bandwidth against size", caption, [own_points.sweep_panel(curves, [sheet.roof])])
     if sheet.roof.sweep:
         yield _sweep(sheet.roof)
 

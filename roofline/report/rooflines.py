@@ -1,11 +1,11 @@
 """The roofline itself: the original one, against memory alone, and the cache-aware one."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -14,11 +14,12 @@ from roofline.model.printing import plural, printable
 from roofline.report.labels import Labels, in_margin, make_margin
 from roofline.report.panels import Series, add_tips
 from roofline.report.sheets import judge, tip
-from roofline.report.style import GREY, INK, RC, Style, log_ticks, styles
+from roofline.report.style import GREY, INK, Style, log_ticks
 
 GIGA = 1e9
 GEMM = {"float32": "SGEMM", "float64": "DGEMM"}
 MOST_LABELS = 60
+Place = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Roofline:
     @property
     def drawn(self) -> Roof:
         """The roof of as many threads as the points ran on, if they agree."""
-        counts = {point.threads for points in self.groups.values() for point in points}
+        counts = {point.threads for point in self.points}
         return self.roof.on(counts.pop()) if len(counts) == 1 else self.roof
 
     @property
@@ -65,7 +66,7 @@ class Roofline:
     def limits(self) -> list[Limit]:
         roof, found = self.drawn, []
         outermost = list(roof.bandwidth)[-1]
-        used = {point.dtype for points in self.groups.values() for point in points}
+        used = {point.dtype for point in self.points}
         used |= {*PRECISIONS} if None in used or self.cache_aware or not used & roof.peak.keys() else set()
         precisions = [name for name in roof.peak if name in used]
         rates = {level: rate for level, rate in roof.bandwidth.items() if self.cache_aware or level == outermost}
@@ -87,15 +88,20 @@ class Roofline:
         return found + [Limit(name, rate, False, False) for name, rate in self.ceilings.items()]
 
     def draw(self, ax: Axes, style_of: Mapping[str, Style], hover: bool) -> None:
-        points = [point for group in self.groups.values() for point in group]
-        limits = self.limits()
-        verdicts = [
-            verdict for point in filter(_drawable, self.marked[:MOST_LABELS]) if (verdict := judge(self.roof, point))
-        ]
-        bars = [(_place(v.point), (v.point.intensity, v.point.performance * v.gain / GIGA)) for v in verdicts]
-        self._frame(ax, limits, [_place(point) for point in points if _drawable(point)] + [bar for _, bar in bars])
-        make_margin(ax, [limit.label for limit in limits if not limit.sloped])
-        labels, (left, right), (bottom, top) = Labels(ax), ax.get_xlim(), ax.get_ylim()
+        draw_together([self], ax, style_of, hover)
+
+    @property
+    def points(self) -> list[Point]:
+        return [point for group in self.groups.values() for point in group]
+
+    @functools.cached_property
+    def bars(self) -> list[tuple[Place, Place]]:
+        """From each marked point up to its roof."""
+        verdicts = filter(None, (judge(self.roof, point) for point in filter(_drawable, self.marked[:MOST_LABELS])))
+        return [(_place(v.point), (v.point.intensity, v.point.performance * v.gain / GIGA)) for v in verdicts]
+
+    def _paint(self, ax: Axes, labels: Labels, style_of: Mapping[str, Style], hover: bool) -> None:
+        limits, bars, (left, right), (bottom, top) = self.limits(), self.bars, ax.get_xlim(), ax.get_ylim()
         steepest = max(limit.rate for limit in limits if limit.sloped) / GIGA
         highest = max((limit.rate / GIGA for limit in limits if not limit.sloped), default=top)
         ends = {}
@@ -125,17 +131,16 @@ class Roofline:
             labels.note(f"The roofs are those of {plural(drawn.threads or 1, 'thread')}")
         for name, group in self.groups.items():
             self._mark(ax, [point for point in group if _drawable(point)], style_of[name], labels, hover)
-        for low, high in (pair for ladder in self.ladders for pair in itertools.pairwise(ladder)):
+        steps = (pair for ladder in self.ladders for pair in itertools.pairwise(ladder))
+        for low, high in (pair for pair in steps if all(map(_drawable, pair)) and labels.apart(*map(_place, pair))):
             arrow = {"arrowstyle": "-|>", "color": INK, "linewidth": 0.8, "shrinkA": 5, "shrinkB": 5}
             ax.annotate("", _place(high), _place(low), arrowprops=arrow)
             labels.avoid_line(_place(low), _place(high))
         for limit in sorted(limits, key=lambda limit: not limit.main):
             if limit.sloped:
                 labels.along(limit.label, *ends[limit], above=limit.main, colour=limit.colour)
-        in_margin(ax, [(limit.rate / GIGA, limit.label, limit.colour) for limit in limits if not limit.sloped])
-        self._name_points(ax, labels, points)
 
-    def _frame(self, ax: Axes, limits: list[Limit], places: list[tuple[float, float]]) -> None:
+    def _frame(self, ax: Axes, limits: list[Limit], places: list[Place]) -> None:
         slopes = [limit.rate / GIGA for limit in limits if limit.sloped]
         peaks = [limit.rate / GIGA for limit in limits if not limit.sloped]
         xs, ys = [x for x, _ in places], [y for _, y in places]
@@ -184,32 +189,29 @@ class Roofline:
             labels.note(f"No room for {len(wanted) - placed} of the labels")
 
 
+def draw_together(panels: Sequence[Roofline], ax: Axes, style_of: Mapping[str, Style], hover: bool = False) -> None:
+    """Several rooflines in one frame that holds them all."""
+    limits = [limit for panel in panels for limit in panel.limits()]
+    places = [_place(point) for panel in panels for point in panel.points if _drawable(point)]
+    panels[0]._frame(ax, limits, places + [top for panel in panels for _, top in panel.bars])
+    peaks = [(limit.rate / GIGA, limit.label, limit.colour) for limit in limits if not limit.sloped]
+    make_margin(ax, [label for _, label, _ in peaks])
+    labels = Labels(ax)
+    for panel in panels:
+        panel._paint(ax, labels, style_of, hover)
+    in_margin(ax, peaks)
+    for panel in panels:
+        panel._name_points(ax, labels, panel.points)
+
+
 def _drawable(point: Point) -> bool:
     return bool(point.flops and point.bytes)
 
 
-def _place(point: Point) -> tuple[float, float]:
+def _place(point: Point) -> Place:
     return point.intensity, point.performance / GIGA
 
 
 def _short(text: str) -> str:
     text = printable(text)
     return text if len(text) <= 40 else text[:39] + "…"
-
-
-def plot(points: Iterable[Point] | Point, roof: Roof, ax: Axes | None = None, cache_aware: bool = False) -> Axes:
-    """Draw `points` under `roof`, on `ax` or in a new figure. `cache_aware` adds the slope of each cache level."""
-    points = list(points) if isinstance(points, Iterable) else [points]
-    if not isinstance(roof, Roof) or not all(isinstance(point, Point) for point in points):
-        raise ValueError("plot takes points from `measure`, and then a roof from `probe` or `read_roof`")
-    for point in points:
-        judge(roof, point)  # refuses a point of another device
-    with matplotlib.rc_context(RC):
-        panel = Roofline(roof, {"": points}, {point: point.name for point in points}, cache_aware, marked=points)
-        if ax is None:
-            from matplotlib import pyplot
-
-            ax = pyplot.subplots(figsize=(7.2, 4.8), gridspec_kw={"left": 0.12, "right": 0.97, "top": 0.93})[1]
-            panel.title = roof.name
-        panel.draw(ax, styles([""]), False)
-    return ax

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ SAVED_ROOF = "roof*.json"
 class Sheet(Selection):
     points: Sequence[Point] = ()  # the user's own
     studies: Sequence[Study] | None = None  # by default, those that are registered
+    series: Mapping[str, Sequence[Point]] = field(default_factory=dict)  # `points` by file, if there are several
 
     @property
     def title(self) -> str:
@@ -118,20 +119,21 @@ def reasons(verdict: Verdict) -> str:
 def gather(
     source: Path | None,
     roof: Path | None = None,
-    points: Path | None = None,
+    points: Path | Sequence[Path] | None = None,
     device: str | None = None,
     commit: str = "",
 ) -> tuple[list[Sheet], Results]:
-    """The sheets for results, a roof file and a table of points, in any combination that leaves something to draw."""
+    """The sheets for results, a roof file and tables of points, in any combination that leaves something to draw."""
     if device not in (None, "cpu", "gpu"):
         raise ValueError(f"device must be 'cpu' or 'gpu', not {device!r}")
-    if source and source.suffix.lower() in (".csv", ".tsv", ".txt") and not points:
-        source, points = None, source
-    other, own = read_roof(roof) if roof else None, read_points(points) if points else []
+    files = [points] if isinstance(points, Path) else list(points or ())
+    if source and source.suffix.lower() in (".csv", ".tsv", ".txt"):
+        source, files = None, [source, *files]
+    other, (own, series) = read_roof(roof) if roof else None, _own_points(files)
     if source is None and other:
-        return [Sheet("", other.device or "", other, points=own)], Results()
-    if source is None and points:
-        raise ValueError(f"{points} needs a roof to be drawn on: pass --roof FILE, which `roofline probe` can make")
+        return [Sheet("", other.device or "", other, points=own, series=series)], Results()
+    if source is None and files:
+        raise ValueError(f"{files[0]} needs a roof to be drawn on: pass --roof FILE, which `roofline probe` can make")
     sheets, found = _sheets_in(source or Path("results"), commit)
     device = device or (other.device if other else None)
     if not (sheets := [sheet for sheet in sheets if device in (None, sheet.device)]):
@@ -140,11 +142,22 @@ def gather(
         usable = [sheet for sheet in sheets if sheet.roof or (sheet.cases.status == "ok").any()] or sheets[:1]
         if len(usable) > 1:
             choices = ", ".join(f"{sheet.machine} {sheet.device}" for sheet in usable)
-            raise ValueError(f"{roof or points} fits one of {choices}: name a machine's folder, and --device")
-        usable[0].points = own
+            raise ValueError(f"{roof or files[0]} fits one of {choices}: name a machine's folder, and --device")
+        usable[0].points, usable[0].series = own, series
         if other:
             usable[0].roof, usable[0].roofs = other, {}
     return sheets, found
+
+
+def _own_points(files: Sequence[Path]) -> tuple[list[Point], dict[str, list[Point]]]:
+    """All points, and if there are several files a series for each. Then a point's name starts with its file's."""
+    if len(files) < 2:
+        return [point for file in files for point in read_points(file)], {}
+    if len({file.resolve() for file in files}) < len(files):
+        raise ValueError("a file of points is given twice")
+    alike = len({file.stem for file in files}) < len(files)
+    series = {str(file) if alike else file.stem: read_points(file) for file in files}
+    return [replace(point, name=f"{name}: {point.name}") for name, own in series.items() for point in own], series
 
 
 def _sheets_in(source: Path, commit: str) -> tuple[list[Sheet], Results]:

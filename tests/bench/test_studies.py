@@ -61,6 +61,7 @@ SMALL = {
     "solver_cases": ({"backend": "numpy", "problem": "a", "side": "problem"}, {"PROBLEMS": {"a": ((8, 8, 8), {})}}),
     "operators": ({"backend": "numpy", "operator": "hooke"}, {}),
     "offsets": ({"device": "cpu", "memory": "cache", "access": "store", "variant": "plain", "offset": 1}, {}),
+    "solver_offsets": ({"backend": "numpy", "memory": "cache", "access": "both", "form": "unaligned", "offset": 1}, {}),
     "aliasing": ({"memory": "cache", "kernel": "copy", "distance": 0}, {}),
     "expression": ({"device": "cpu", "size": 1024, "method": "eager"}, {}),
     "mandelbrot": ({"method": "simd", "size": 128, "scope": "kernel"}, {}),
@@ -103,7 +104,7 @@ def test_any_part_of_a_run_can_be_shown(stored, device, share, seed):
     sheet = dataclasses.replace(whole, cases=whole.cases.sample(frac=share, random_state=seed).sort_index())
     for chart in charts(sections(sheet)):
         assert all(panel.room()[1] > 0 for panel in chart.panels), chart.name
-    assert len(summary.highlights(sheet).rows) >= len(sheet.measured.keys() - {"offsets", "aliasing"})
+    assert len(summary.highlights(sheet).rows) >= len(sheet.measured.keys() - {"offsets", "solver_offsets", "aliasing"})
 
 
 def test_rows_that_lack_a_column_are_named_and_keep_their_verdicts(tmp_path):

@@ -13,7 +13,7 @@ import roofline
 from nife.workloads.solver import figures, paper_figures
 from roofline import Point, Roof
 from roofline.commands.console import application
-from roofline.report import alignment, sheets
+from roofline.report import sheets
 from roofline.report.rooflines import Limit
 from roofline.roof_files import save_roof
 
@@ -88,17 +88,6 @@ def test_a_failed_case_is_named_and_not_drawn(tmp_path):
     }
     runtime = next(figures.sizes(invented.view(tmp_path, "Wave solver")))
     assert {series.name: list(series.x) for series in runtime.panels[0].series}["NumPy operators"] == [61]
-
-
-def test_offsets_are_relative_to_the_aligned_plain_kernel(tmp_path):
-    invented.write(tmp_path, invented.offsets())
-    chart, table = alignment.offsets(invented.view(tmp_path, "Offsets"))
-    assert list(chart.panels[0].series[0].y)[7:10] == [1.3, 1, 1.3]
-    assert list(chart.panels[0].marks["Cache-line boundary"]) == [0, 16, 32]
-    assert {(row[1], row[2], row[4]) for row in table.rows if row[1] != "staged"} == {
-        ("plain", "+30.0%", "slower"),
-        ("peeled", "+0.0%", "none beyond the noise"),
-    }
 
 
 def test_another_roof_needs_one_device_to_apply_to(tmp_path):

@@ -86,33 +86,34 @@ def test_a_product_in_a_lower_precision_fails_validation(monkeypatch):
         gemm.check()
 
 
-def copies_exactly(device, variant, store, load, n, threads=1):
-    before = np.arange(2 * n + 2048, dtype=np.float32)
-    data, to, at = device.empty(before.size, np.float32), 64 + store, (n // 64 + 4) * 64 + load
+def copies_exactly(device, variant, store, load, n, dtype, threads=1):
+    before = np.arange(2 * n + 2048, dtype=dtype) / 3
+    data, to, at = device.empty(before.size, dtype), 64 + store, (n // 64 + 4) * 64 + load
     data[:] = device.xp.asarray(before)
     offsets.copier(device, variant, data, to, at, n, threads=threads)(0)
     before[to : to + n] = before[at : at + n]
     return np.array_equal(device.to_host(data), before)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_each_remedy_copies_at_every_offset_and_length(device, variant):
+def test_each_remedy_copies_at_every_offset_and_length(device, variant, dtype):
     """Every length up to two lines, and those around a tile."""
     for n in *range(67), 511, 512, 513, 1023, 1024, 1025, 2079:
         for offset in range(33):
             for store, load in (offset, 0), (0, offset), (offset, offset):
-                assert copies_exactly(device, variant, store, load, n), (store, load, n)
+                assert copies_exactly(device, variant, store, load, n, dtype), (store, load, n)
 
 
 @given(st.sampled_from(VARIANTS), st.integers(0, 32), st.integers(0, 32), st.integers(0, 9000), st.integers(1, 3))
 def test_copies_with_unequal_offsets_on_any_threads(device, variant, store, load, n, threads):
-    assert copies_exactly(device, variant, store, load, n, threads)
+    assert copies_exactly(device, variant, store, load, n, "float64" if n % 2 else "float32", threads)
 
 
 @pytest.mark.parametrize("memory", ["cache", "DRAM"])
 def test_rival_offsets_do_equal_work(device, memory):
     cases = ("store", "plain", 0), ("load", "staged", 7), ("both", "peeled", 32)
-    jobs = [OFFSETS.prepare(device=device.kind, memory=memory, access=a, variant=v, offset=k) for a, v, k in cases]
+    jobs = [OFFSETS.prepare(device.kind, memory, *case, dtype) for dtype in ("float32", "float64") for case in cases]
     for job in jobs:
         job.check()
     assert len({job.bytes for job in jobs}) == 1
@@ -253,13 +254,19 @@ def test_the_command_refuses_bad_input_and_keeps_other_files(tmp_path, monkeypat
 
 
 def test_the_offsets_command_draws_and_says_what_it_found(tmp_path, monkeypatch, capsys):
-    few = {"memory": ("cache",), "access": ("store",), "variant": ("plain",), "offset": (0, 1, 8)}
+    few = {
+        "dtype": ("float64",),
+        "memory": ("cache",),
+        "access": ("store",),
+        "variant": ("plain",),
+        "offset": (0, 1, 8),
+    }
     monkeypatch.setattr("roofline.probes.workloads.OFFSETS", dataclasses.replace(OFFSETS, quick=few))
     monkeypatch.setattr("roofline.probes.workloads.ALIASING", dataclasses.replace(ALIASING, quick=None))
     assert command(monkeypatch, "offsets", "--quick", "--device", "cpu", "-o", tmp_path) == 0
     assert "The cost of misalignment" in capsys.readouterr().out
     assert list(roofline.load(tmp_path).query("status == 'ok'").offset) == [0, 1, 8]
-    assert list(tmp_path.glob("figures/*/cpu-offsets.png"))
+    assert list(tmp_path.glob("figures/*/cpu-offsets-float64.png"))
 
 
 def test_fmas_with_adds_and_the_functions_are_right(monkeypatch):
