@@ -14,7 +14,7 @@ import pandas as pd
 
 from roofline.counting import check_kernel, name_of
 from roofline.counting.arrays import is_array, library_of
-from roofline.counting.snapshot import Snapshot
+from roofline.counting.snapshot import Snapshot, data_in
 from roofline.hardware.discovery import find
 from roofline.probes.offsets import LARGEST_OFFSET
 from roofline.relocating import Arguments, leaves
@@ -48,7 +48,7 @@ def offsets(
         (name, offset): dict.fromkeys(moved, offset) for name, moved in moves.items() for offset in wanted if offset
     }
     arguments.allocate(max(wanted))
-    rest = Snapshot(fn, arguments.others)  # whatever else the kernel can change
+    rest = Snapshot(*data_in(fn, *arguments.others))  # arrays that are no arguments
     try:
         trial = _Trial(fn, arguments)
         if wrong := [_describe(moved) for moved in cases.values() if not trial.agrees(moved)]:

@@ -71,13 +71,23 @@ def _foreign(value: Any) -> Any:
     return as_array(value) if mutable and not issubclass(type(value), type) and not callable(value) else None
 
 
-def _users(found: dict[int, tuple[Any, list[int]]], roots: Iterable[Any]) -> list[Any]:
-    """The objects of the graph, without those of installed libraries that lead to no array, such as a connection."""
+def data_in(*roots: Any) -> list[Any]:
+    """The arrays that `roots` reach, and the containers and objects that hold them, but no code or variables."""
+    found, code = graph(*roots), (types.FunctionType, types.MethodType, types.CellType, functools.partial, Variables)
+    return [found[key][0] for key in _with_data(found) if not issubclass(type(found[key][0]), code)]
+
+
+def _with_data(found: dict[int, tuple[Any, list[int]]]) -> set[int]:
     holders = defaultdict(list)
     for key, (_, held) in found.items():
         for one in held:
             holders[one].append(key)
-    with_data = _closure([key for key, (value, _) in found.items() if _is_data(value)], holders.__getitem__)
+    return _closure([key for key, (value, _) in found.items() if _is_data(value)], holders.__getitem__)
+
+
+def _users(found: dict[int, tuple[Any, list[int]]], roots: Iterable[Any]) -> list[Any]:
+    """The objects of the graph, without those of installed libraries that lead to no array, such as a connection."""
+    with_data = _with_data(found)
 
     def kept(key: int) -> list[int]:
         return [one for one in found[key][1] if one in with_data or not is_installed(module_of(found[one][0]))]

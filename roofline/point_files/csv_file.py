@@ -70,6 +70,7 @@ OPTIONAL: dict[str, Reader] = {
     "spread": _at_least(0),
     "device_seconds": _at_least(0),
     "concurrency": _at_least(0),
+    "paging": _at_least(0),
     "cold": _one_of(True, False),
     "remarks_json": _json(_list_of(str)),
     "samples_json": _json(_list_of(float, int)),

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import matplotlib
 from matplotlib.artist import Artist
@@ -167,7 +167,7 @@ def _merged(series: list[_Series], added: list[_Series]) -> list[_Series]:
     return series
 
 
-def _legend(ax: Axes, entries: Iterable[tuple[str, Style]], place: str) -> None:
+def _legend(ax: Axes, entries: Iterable[tuple[str, Style]], place: Literal["upper left", "best"]) -> None:
     if named := [(printable(name), Line2D([], [], markersize=5, **style)) for name, style in entries if name]:
         legend = ax.legend([line for _, line in named], ["name"] * len(named), loc=place, frameon=False)
         for text, (name, _) in zip(legend.get_texts(), named, strict=True):

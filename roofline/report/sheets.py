@@ -128,7 +128,7 @@ def gather(
         raise ValueError(f"device must be 'cpu' or 'gpu', not {device!r}")
     files = [points] if isinstance(points, Path) else list(points or ())
     if source and source.suffix.lower() in (".csv", ".tsv", ".txt"):
-        source, files = None, [source, *files]
+        files, source = [source, *files], None
     other, (own, series) = read_roof(roof) if roof else None, _own_points(files)
     if source is None and other:
         return [Sheet("", other.device or "", other, points=own, series=series)], Results()

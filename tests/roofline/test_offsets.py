@@ -73,6 +73,21 @@ def test_arrays_that_are_no_arguments_are_put_back_and_an_error_changes_nothing(
     assert (x == 1).all() and not total.any()
 
 
+def test_an_object_with_arrays_is_put_back_whole():
+    class Model:
+        def __init__(self):
+            self.fields, self.steps = [np.zeros(3), np.ones(3)], 0
+
+        def step(self, x):
+            self.fields.reverse()
+            self.fields[0] += x
+            self.steps += 1
+
+    model = Model()
+    roofline.offsets(model.step, np.ones(3), **QUICK)
+    assert (model.steps, *map(sum, model.fields)) == (0, 0, 3)
+
+
 def test_library_functions_and_containers(xp):
     a, pair = xp.ones(99, "f4"), collections.namedtuple("pair", "u v")
     assert [*roofline.offsets(lambda *a: xp.add(*a), a, a.copy(), **QUICK).argument.unique()] == ["0", "1", "all"]

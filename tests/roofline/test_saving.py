@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import roofline
 from roofline import Point
 from roofline.point_files import csv_file
-from roofline.profile import Operation, Profile, Traffic
+from roofline.profile import Grid, Operation, Profile, Traffic
 
 PROFILE = Profile(
     (Operation("fma", "float32", 2e9, 8), Operation("sin", "float32", 1e6, serial=True)),
@@ -19,11 +19,13 @@ PROFILE = Profile(
     unfused=Traffic(9e9, 4e9),
     accessed=Traffic(1, 2),
     launches=3,
+    grids=(Grid(**dict.fromkeys(Grid.__annotations__, 2)),),
     revisits=((4096, Traffic(64, 0)),),
 )
 FULL = Point(
     "größe, in µm", 2e9, 4e9, 1.234, 1e9, "float32", "cpu", 2, 0.03, PROFILE,
-    device_seconds=0.5, concurrency=1.875, cold=True, remarks=('a, "b"', "c"), samples=(1.2, 1.234, 1.3),
+    device_seconds=0.5, concurrency=1.875, paging=0.25,
+    cold=True, remarks=('a, "b"', "c"), samples=(1.2, 1.234, 1.3),
 )  # fmt: skip
 POSITIVE = st.floats(1e-12, 1e18) | st.integers(1, 999_999).map(lambda n: n / 1000)
 NAMES = st.text("ab1,.;\"'=+-@# \n\té|", min_size=1).map(str.strip).filter(bool)

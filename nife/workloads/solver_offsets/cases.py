@@ -67,7 +67,6 @@ def solver_offsets(backend: str, memory: str, access: str, form: str, offset: in
         check(backend, sim.variant)
         step.check(run, stores, loads)
 
-    details = {"mesh": "×".join(map(str, shape)), "steps": steps, "word": sim.dtype.itemsize, **BOUNDARIES[kind]}
     return Job(
         run,
         flops * steps,
@@ -78,7 +77,7 @@ def solver_offsets(backend: str, memory: str, access: str, form: str, offset: in
         items=math.prod(shape) * steps,
         unit="node updates",
         check=verify,
-        details=details,
+        details={"mesh": "×".join(map(str, shape)), "steps": steps, "word": sim.dtype.itemsize, **BOUNDARIES[kind]},
     )
 
 
