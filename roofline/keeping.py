@@ -8,17 +8,14 @@ from roofline.counting.snapshot import Snapshot
 
 
 @contextlib.contextmanager
-def as_one_call(call: Callable[[], Any], restore: bool = True) -> Iterator[Callable[[], None]]:
-    """However often the block makes the call, all that it reaches ends as after one; after an error, as it was.
-
-    The block gets a function that puts the data back as it was.
-    """
+def as_one_call(call: Callable[[], Any], restore: bool = True) -> Iterator[None]:
+    """However often the block makes the call, all that it reaches ends as after one; after an error, as it was."""
     if not restore:
-        yield lambda: None
+        yield
         return
     snapshot = Snapshot(call)
     try:
-        yield snapshot.restore
+        yield
         snapshot.restore()
         call()  # also if nothing differed: an even number of calls may have cancelled out
     except BaseException:

@@ -9,7 +9,7 @@ from typing import Any
 from roofline.counting.counters import framework_counter, watching
 from roofline.counting.following import Follower
 from roofline.counting.ledger import Ledger, Work
-from roofline.counting.libraries import is_own
+from roofline.counting.libraries import place
 from roofline.counting.reaching import reachable
 from roofline.counting.refusal import Uncountable, refusals
 from roofline.counting.snapshot import Snapshot, uninterrupted
@@ -72,13 +72,8 @@ def _explained(error: Exception, fn: Callable[..., Any], args: tuple[Any, ...], 
         return Uncountable(f"{name_of(fn)}, which raised {type(own).__name__} ({own})")
     finally:
         snapshot.restore()
-    frames = [
-        traceback.FrameSummary(frame.f_code.co_filename, line, frame.f_code.co_name)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if is_own(str(frame.f_globals.get("__name__")))
-    ]
-    place = f"`{frames[-1].line}` in {frames[-1].name}" if frames and frames[-1].line else name_of(fn)
-    return Uncountable(f"{place}, which runs as it is but not while its arrays are watched")
+    where = place(reversed(list(traceback.walk_tb(error.__traceback__))))
+    return Uncountable(f"{where}, which runs as it is but not while its arrays are watched")
 
 
 def check_kernel(fn: Any) -> None:

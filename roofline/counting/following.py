@@ -31,7 +31,7 @@ from roofline.counting.libraries import Routine, is_own, is_standard, module_of,
 from roofline.counting.observing import UFUNC_METHODS, Observer
 from roofline.counting.reaching import ATOMS, RECORDS, attributes, reachable, slots
 from roofline.counting.refusal import Uncountable, deferred
-from roofline.counting.standins import Claimed, Function, Module, StandIn, Type, cached
+from roofline.counting.standins import Claimed, Converter, Function, Module, StandIn, Type, cached
 from roofline.counting.traced import FEW, TRACED, Compound, Scalar, Traced
 
 PLAIN = (numbers.Number, str, bytes, slice, range, np.generic, np.dtype, np.finfo, np.iinfo, enum.Enum, BaseException)
@@ -63,7 +63,7 @@ class Scope(dict[str, Any]):
 class Follower:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self.observer = Observer(ledger, lambda fn, args, options: self.stand_in(fn)(*args, **options), self.real)
+        self.observer = Observer(ledger, self.stand_in, self.real)
         self.builtins = vars(builtins) | {"type": Type(type, self), "__import__": self._import}
         self._twins: dict[int, Any] = {}  # by the id of the original
         self._originals: dict[int, Any] = {}  # by the id of the twin
@@ -274,6 +274,8 @@ class Follower:
         module = module_of(kind)
         if issubclass(kind, enum.Enum | BaseException | np.generic) or kind.__name__ == "ndarray":
             return kind
+        if kind.__name__ == "_array_converter":
+            return Converter
         if kind is np.broadcast:  # only for its shape
             return lambda *arrays: kind(*(phantom(*np.shape(one)) for one in self.real(arrays)))
         if is_standard(module) or package_of(kind) == "numpy":

@@ -224,6 +224,19 @@ def sections(result: Any, sos: Any, x: Any, *args: Any, **options: Any) -> Steps
     return {"scale": 5 * size(x) * len(sos), "add": 4 * size(x) * len(sos)}
 
 
+def twice(formula: Formula) -> Formula:
+    """There and back."""
+    return lambda *args, **options: {name: 2 * count for name, count in formula(*args, **options).items()}
+
+
+def distances(result: Any, points: Any, *args: Any, metric: Any = "euclidean", **options: Any) -> Steps:
+    metric = next((arg for arg in args if not hasattr(arg, "shape")), metric)
+    if metric not in ("euclidean", "sqeuclidean"):
+        raise NotImplementedError(f"by the metric {metric!r}")
+    terms = size(result) * np.shape(points)[1]
+    return {"add": terms, "fma": terms, "sqrt": size(result) * (metric == "euclidean")}
+
+
 def transform(name: str) -> Formula:
     """5 N log2 N for complex data, and half of it for real: the usual measure, whatever the algorithm."""
     stem, rank = (name[:-1], name[-1]) if name[-1] in "2n" else (name, "1")

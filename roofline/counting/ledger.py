@@ -140,7 +140,7 @@ class Ledger:
         self._unfused_bytes += size
         self._unfused[access] += size
         if region := self._regions.find(array):
-            region.unplaced[access] += size
+            region.unplaced[access, address(array), array.nbytes] += size
 
     def mark(self, array: Any, first: int, unit: int, read: Any = None, written: Any = None) -> None:
         """Enter reads and writes of `array` by address: item i of a mask stands for `unit` bytes at `first + i * unit`.

@@ -1,14 +1,16 @@
 """Which library a function or an object belongs to, and what the table of rules calls a function."""
 
 import functools
+import linecache
 import sys
 import sysconfig
-from types import FunctionType, ModuleType
+from collections.abc import Iterable
+from types import FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from roofline.counting.rules import rule_of
+from roofline.counting.rules import FUNCTIONS, rule_of
 
 # Libraries whose functions have rules. Their own code is not followed, except for some of NumPy's.
 ARRAY_LIBRARIES = ("numpy", "cupy", "scipy", "cupyx", "pandas", "xarray")
@@ -41,6 +43,7 @@ NAMESPACES = {
         ("scipy", "cupyx.scipy"): {
             f".{part}": f"{part}." for part in ("linalg", "fft", "special", "signal", "ndimage", "integrate", "sparse")
         },
+        ("scipy",): {".spatial.distance": "distance."},
         ("pandas", "xarray"): {"": ""},
     }.items()
     for library in libraries
@@ -92,6 +95,15 @@ def is_own(module: str) -> bool:
     return not (is_standard(module) or is_machinery(module) or module.partition(".")[0] in (*ARRAY_LIBRARIES, "torch"))
 
 
+def place(frames: Iterable[tuple[FrameType, int]]) -> str:
+    """The first line of the user's own among `frames`, for a message."""
+    for frame, number in frames:
+        if is_own(str(frame.f_globals.get("__name__"))):
+            line = linecache.getline(frame.f_code.co_filename, number).strip()
+            return f"`{line}` in {frame.f_code.co_name}" if line else f"line {number} of {frame.f_code.co_name}"
+    return "the kernel"
+
+
 def routine(value: Any) -> Routine | None:
     """What an array library calls one of its public functions."""
     return _routines(tuple(name for name in NAMESPACES if name in sys.modules)).get(id(value))
@@ -105,8 +117,12 @@ def _routines(modules: tuple[str, ...]) -> dict[int, Routine]:
             is_function = (callable(value) and not isinstance(value, type)) or name in ("r_", "c_", "mgrid", "ogrid")
             if not is_function or name.startswith("__") or (id(value) in found and rule_of(found[id(value)].name)):
                 continue
-            if NAMESPACES[module] == "special." and type(value).__name__ != "ufunc":
-                continue  # only those are known to work element by element
+            if (
+                NAMESPACES[module] == "special."
+                and type(value).__name__ != "ufunc"
+                and f"special.{name}" not in FUNCTIONS
+            ):
+                continue  # it may not work element by element
             if type(alias := vars(np).get(name)) is np.ufunc and not NAMESPACES[module]:
                 name = alias.__name__  # "absolute" for "abs"
             found[id(value)] = Routine(NAMESPACES[module] + name, module.partition(".")[0])

@@ -30,8 +30,8 @@ UFUNC_METHODS = ("reduce", "reduceat", "accumulate", "outer", "at")
 
 
 class Observer:
-    def __init__(self, ledger: Ledger, library_call: Callable[..., Any], real: Callable[[Any], Any]) -> None:
-        self.ledger, self.library_call, self._real = ledger, library_call, real
+    def __init__(self, ledger: Ledger, stand_in: Callable[[Any], Any], real: Callable[[Any], Any]) -> None:
+        self.ledger, self.stand_in, self._real = ledger, stand_in, real
         self.escaped = 0  # values that became Python numbers, on which work goes unseen
         self.muted = 0  # above 0 within a function whose rule has the flops of its parts
         self.lock = threading.RLock()
@@ -201,12 +201,11 @@ class Observer:
         made = self._new(found, inputs)
         works = made or (sources and rule.reads and (not found or rule.updates))
         if works and rule.reads:
-            if name == "copy" and sources and type(inputs[0]) is Compound:
-                self._read_selection(sources, sum(array.nbytes for array in found) or 8)
-            else:
-                for array in sources:
-                    if name in ("searchsorted", "interp") and self._search(name, array, args):
-                        continue
+            if name == "copy" and inputs and family(type(inputs[0].value)) in ("pandas", "xarray"):
+                self._read_selection(_parts(inputs[:1]), sum(array.nbytes for array in found) or 8)
+                sources = _parts(inputs[1:])
+            for array in sources:
+                if name not in ("searchsorted", "interp") or not self._search(name, array, args):
                     enter(ledger.read, array)
         if works:
             ledger.launch()

@@ -33,7 +33,9 @@ class Region:
         self.arrays = [array]  # that cover it, and keep it alive
         self.saved = 0  # bytes that were copied for undoing
         self.kept: list[tuple[int, int]] = []  # ranges of which there is a whole copy
-        self.unplaced: Counter[int] = Counter()  # bytes that were used somewhere in it, by access
+        self.unplaced: Counter[tuple[int, int, int]] = (
+            Counter()
+        )  # bytes used somewhere in a view: access, address, size
         self._ranges: list[tuple[int, int, int]] = []
         self._flags: Any = None  # one for each `_unit` bytes, from the start of the first line
         self._unit = LINE
@@ -94,8 +96,13 @@ class Region:
         """For what was read, written and touched: its bytes, and those of its lines."""
         found = {access: self._total(access) for access in (READ, WRITTEN, TOUCHED)}
         for access, (size, lines) in found.items():
-            if more := max((n for kind, n in self.unplaced.items() if kind & access), default=0):
-                size = min(size + more, self.high - self.low)
+            views: dict[tuple[int, int], int] = {}
+            for (kind, start, most), used in self.unplaced.items():
+                if kind & access:
+                    views[start, most] = max(used, views.get((start, most), 0))
+            if views:  # they may be the bytes that are marked already
+                room = min(sum(most for _, most in views), self.high - self.low)
+                size = max(size, min(size + sum(views.values()), room))
                 found[access] = size, max(size, lines)
         return found
 

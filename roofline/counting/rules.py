@@ -107,6 +107,15 @@ _SCIPY = {
     "signal.fftconvolve": Rule(f.fft_convolution),
     "signal.lfilter": Rule(f.recurrence, serial=True),
     "signal.sosfilt": Rule(f.sections, serial=True),
+    "signal.filtfilt": Rule(f.twice(f.recurrence), serial=True),
+    "signal.sosfiltfilt": Rule(f.twice(f.sections), serial=True),
+    "signal.hilbert": Rule(f.twice(f.transform("fft"))),
+    "special.softmax": Rule(f.per_input(add=3, exp=1, divide=1)),
+    "special.logsumexp special.log_softmax": Rule(f.per_input(add=3, exp=1)),
+    "distance.cdist distance.pdist": Rule(f.distances),
+    "ndimage.gaussian_filter1d": Rule(
+        lambda result, a, *args, **options: f.gaussian(result, f.phantom(f.size(a)), *args, **options)
+    ),
     "ndimage.convolve ndimage.correlate ndimage.convolve1d ndimage.correlate1d": Rule(f.stencil),
     "ndimage.gaussian_filter": Rule(f.gaussian),
     "ndimage.laplace": Rule(lambda result, a, *args, **options: {"fma": 3 * np.ndim(a) * f.size(a)}),

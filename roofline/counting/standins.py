@@ -19,10 +19,11 @@ from roofline.counting.refusal import Uncountable
 from roofline.counting.rules import rule_of
 from roofline.counting.traced import ARITHMETIC, FEW, TRACED, UNARY, Compound, Traced
 
-# Functions of runtimes that touch no array.
+# Functions of `RUNTIMES` that do no work on arrays.
 HARMLESS = {"synchronize", "deviceSynchronize", "get_current_stream", "get_default_memory_pool", "free_all_blocks"}
 HARMLESS |= {"cdiv", "next_power_of_2", "prange", "get_num_threads", "set_num_threads", "Device", "Stream", "Event"}
 HARMLESS |= {"record", "use", "wait_event", "get_elapsed_time", "next_fast_len", "issparse", "get_function"}
+HARMLESS |= {"butter", "bessel", "cheby1", "cheby2", "ellip"}
 RUNTIMES = ("cupy", "cupy_backends", "numba", "triton", "scipy", "cupyx")
 LIBRARY_NAMES = {"_ctypes": "ctypes", "_cffi_backend": "cffi"}
 
@@ -64,6 +65,8 @@ class StandIn:
         real, source = self._real, self._source
         if isinstance(real, type) and compound.family(real):
             return source.observer.call("asarray", real, args, options, "method")
+        if type(real).__module__.startswith("numpy.polynomial") or type(real) is np.poly1d:
+            return source.twin(type(real).__call__)(self, *args, **options)
         kernel = isinstance(real, type) and module_of(real).startswith("cupy") and "Kernel" in real.__name__
         if kernel or (getattr(real, "__name__", None) in HARMLESS and _origin(real) in RUNTIMES):
             return source.stand_in(real(*source.real(args), **source.real(options)))
@@ -246,6 +249,16 @@ class Type(StandIn):
             return type(*args, **options)
         proxy = type(args[0]) in TRACED or issubclass(type(args[0]), StandIn)
         return self._source.stand_in(args[0].__class__) if proxy else type(args[0])
+
+
+class Converter(tuple[Any, ...]):
+    """For `_array_converter`, with which NumPy's functions keep the subclass of their argument."""
+
+    def __new__(cls, *arrays: Any) -> "Converter":
+        return super().__new__(cls, (one if type(one) in TRACED else np.asarray(one) for one in arrays))
+
+    def wrap(self, array: Any, **options: Any) -> Any:
+        return array
 
 
 def cached(wrapper: Any, source: Source) -> Callable[..., Any]:

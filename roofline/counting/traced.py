@@ -4,14 +4,15 @@ import functools
 import inspect
 import operator
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol
 
 import numpy as np
 
 from roofline.counting import compound
-from roofline.counting.arrays import is_array, on_gpu
-from roofline.counting.libraries import routine
+from roofline.counting.arrays import is_array, library_of, on_gpu
+from roofline.counting.libraries import place, routine
 from roofline.counting.refusal import Uncountable
 from roofline.counting.regions import READ, WRITTEN
 from roofline.counting.rules import rule_of
@@ -54,6 +55,7 @@ class Watcher(Protocol):
 
     ledger: Any
     escaped: int
+    stand_in: Callable[[Any], Any]
 
     def call(
         self, name: str, function: Any, args: Any, options: Any, library: str = "", out: int | None = None
@@ -64,7 +66,6 @@ class Watcher(Protocol):
     def get_item(self, source: "Traced", index: Any, indexer: str = "") -> Any: ...
     def set_item(self, target: "Traced", index: Any, values: Any, indexer: str = "") -> None: ...
     def derived(self, source: "Traced", result: Any) -> Any: ...
-    def library_call(self, function: Any, args: Any, options: Any) -> Any: ...
 
 
 def _conversion(convert: Callable[[Any], Any], escapes: bool = False) -> Callable[["Traced"], Any]:
@@ -123,8 +124,7 @@ class Traced:
     def __array__(self, *args: Any, **options: Any) -> Any:
         """A few numbers may leave, as in `np.float32(x)`."""
         if getattr(self.value, "size", FEW + 1) > FEW:
-            caller = sys._getframe(1)
-            raise Uncountable(f"{caller.f_code.co_qualname}, which hands an array to compiled code")
+            raise Uncountable(f"{place(traceback.walk_stack(sys._getframe(1)))}, which hands an array to compiled code")
         return np.array(_conversion(lambda value: value, True)(self), *args[:1])
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
@@ -136,10 +136,13 @@ class Traced:
         return self.observer.call(name, getattr(ufunc, method), args, options, known.library)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return self.observer.library_call(function, args, options)
+        return self.observer.stand_in(function)(*args, **options)
 
     def __array_namespace__(self, **options: Any) -> Any:
-        return self.observer.library_call(self.value.__array_namespace__, (), options)
+        return self.observer.stand_in(library_of(self.value))
+
+    def __array_wrap__(self, array: Any, *args: Any) -> Any:
+        return array
 
     def __getattr__(self, name: str) -> Any:
         value, observer = self.value, self.observer

@@ -11,6 +11,7 @@ import scipy.linalg
 import scipy.ndimage
 import scipy.signal
 import scipy.sparse
+import scipy.spatial
 import scipy.special
 import xarray as xr
 from hypothesis import given
@@ -129,6 +130,13 @@ HOST = [
     ("scipy.signal.convolve2d(A, B[:3, :3], 'valid')", 18 * 30**2, N + 9 + 30**2),
     ("scipy.signal.fftconvolve(a[:513], b[:512])", 1.5 * FFT + 3 * N, 2 * N + 1),
     ("scipy.signal.lfilter([1, 2, 1], [1, 0.5, 0.1], a)", 9 * N, 2 * N),
+    ("scipy.signal.sosfiltfilt(scipy.signal.butter(4, 0.1, output='sos'), a)", 36 * N, 2 * N),
+    ("scipy.signal.hilbert(a)", 2 * FFT, 3 * N),
+    ("scipy.special.softmax(a)", 5 * N, 2 * N),
+    ("scipy.spatial.distance.cdist(A, B)", 3 * M**3 + N, 3 * N),
+    ("np.apply_along_axis(np.sum, 0, A)", N - M, N + M),
+    ("np.poly1d([1.0, 2.0, 3.0])(a)", 4 * N, 2 * N),
+    ("a.__array_namespace__().sin(a)", N, 2 * N),
     ("scipy.integrate.trapezoid(a)", 4 * N - 5, N + 1),
 ]
 
@@ -193,6 +201,7 @@ def compounds():
         ("da.diff('x')", N - M, 2 * N - M),
         ("da.differentiate('y')", 2 * N, 2 * N),
         ("xr.where(da > 1.5, da, 0)", 0, 2 * N),
+        ("da.where(da > 1.5)", 0, 2 * N),
         ("xr.dot(da, da.rename(x='z'), dim='y')", 2 * M**3, 2 * N),
         ("da[1:] *= 2; None", N - M, 2 * (N - M)),
         ("da.values[0] = 0; None", 0, M),
