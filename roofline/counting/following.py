@@ -161,7 +161,9 @@ class Follower:
         return self.stand_in(__import__(*args, **options))
 
     def _make(self, value: Any) -> Any:
-        kind, module = type(value), module_of(value)
+        if (kind := type(value)) in (list, tuple, dict):
+            return self._object(value)
+        module = module_of(value)
         if is_array(value) or compound.family(kind):
             return self._array(value)
         if issubclass(kind, ModuleType):
@@ -328,6 +330,8 @@ class Follower:
                 base.__setitem__(twin, self.stand_in(key), self.stand_in(item))
         for name, item in list((attributes(value) or {}).items()):
             attributes(twin)[name] = self.stand_in(item)  # type: ignore[index]
+        if kind is base:
+            return twin
         mine = {(one.__objclass__.__name__, one.__name__): one for one in slots(twin_kind)}
         for slot in slots(kind):
             with contextlib.suppress(AttributeError):  # not assigned yet

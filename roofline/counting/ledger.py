@@ -1,6 +1,5 @@
 """The account of one observed call: its operations, and which elements of which arrays it read and wrote."""
 
-import copy
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,10 +18,10 @@ from roofline.counting.arrays import (
     owner,
     span,
 )
-from roofline.counting.lines import LINE, gathered_lines, masked_lines, pattern
+from roofline.counting.lines import LEAST_GATHER, LINE, gathered_lines, masked_lines, pattern
 from roofline.counting.refusal import Uncountable
 from roofline.counting.regions import READ, TOUCHED, WRITTEN, Region, Regions
-from roofline.counting.temporaries import Temporaries
+from roofline.counting.temporaries import LEAST, Temporaries
 from roofline.hardware.memory import address
 from roofline.profile import Operation, Profile, Traffic
 
@@ -76,6 +75,7 @@ class Ledger:
         self._unfused_bytes = 0
         self._scattered = 0.0
         self._unfused = {READ: 0, WRITTEN: 0}  # in whole lines
+        self._elements = {READ: 0, WRITTEN: 0}  # the bytes of single elements, which are part of both
         self._revisits: defaultdict[float, dict[int, float]] = defaultdict(lambda: {READ: 0, WRITTEN: 0})
         self._saved: list[tuple[Any, Any, Any]] = []
 
@@ -109,7 +109,8 @@ class Ledger:
 
     def made(self, array: Any, written: bool = True, operands: Iterable[Any] = ()) -> None:
         """A new array: a temporary, unless it outlives the call. An operator made it from `operands`."""
-        self._temporaries.add(array, operands)
+        if array.nbytes >= LEAST:
+            self._temporaries.add(array, operands)
         if written:
             self._stream(array, WRITTEN)
 
@@ -130,9 +131,9 @@ class Ledger:
 
     def element(self, array: Any, index: Any, access: int) -> None:
         """Read or write one element of a NumPy array."""
-        self._unfused_bytes += array.itemsize
-        self._unfused[access] += array.itemsize
-        if (region := self._regions.find(array)) and region.enter_element(array, index, access) and access == WRITTEN:
+        self._elements[access] += array.itemsize
+        region = self._regions.find(array)
+        if region and region.enter_element(array, index, access) and access == WRITTEN and not region.is_kept:
             self._save(region, array, index, array.itemsize)
 
     def somewhere(self, array: Any, size: int, access: int) -> None:
@@ -195,7 +196,9 @@ class Ledger:
             compulsory=_traffic(size),
             lines=_traffic(lines),
             footprint=lines[TOUCHED],
-            unfused=_traffic({access: max(n, lines[access]) for access, n in self._unfused.items()}),
+            unfused=_traffic(
+                {access: max(n + self._elements[access], lines[access]) for access, n in self._unfused.items()}
+            ),
             temporaries=temporaries,
             revisits=tuple((distance, _traffic(visits)) for distance, visits in sorted(self._revisits.items())),
         )
@@ -222,7 +225,9 @@ class Ledger:
             flops=self.flops.total(),
             bytes=round(profile.compulsory.total),
             working_set=round(size[TOUCHED] + sum(part.footprint for part in self._moved)),
-            unfused_bytes=round(self._unfused_bytes + sum(part.unfused.total for part in self._moved)),
+            unfused_bytes=round(
+                self._unfused_bytes + sum(self._elements.values()) + sum(part.unfused.total for part in self._moved)
+            ),
             dtype=next(iter(_totals((dtype, flops) for (_, dtype), flops in self.flops.items())), None),
             device=self.device,
             operations=_totals((name, flops) for (name, _), flops in self.flops.items()),
@@ -231,7 +236,7 @@ class Ledger:
 
     def _stream(self, array: Any, access: int) -> int:
         """Enter the unfused traffic of a whole view, and return its bytes."""
-        if type(array) is not np.ndarray and on_gpu(array):
+        if on_gpu(array):
             self.device = "gpu"
         if not array.size:
             return 0
@@ -242,14 +247,14 @@ class Ledger:
 
     def _part(self, array: Any, index: Any, access: int) -> None:
         xp = library_of(array)
+        if type(index) is type(array) and index.size < LEAST_GATHER and index.dtype.kind in "iu" and array.ndim == 1:
+            size = index.size * array.itemsize  # the short way, for the commonest gather
+            lines = min(pattern(array.shape, array.strides, array.itemsize).lines, max(size, LINE * index.size))
+            return self._enter_part(array, index, access, size, lines)
         index = tuple(_index_part(part, xp) for part in (index if isinstance(index, tuple) else (index,)))
-        if index and type(index[0]) is str:  # a field
-            return self._part(array[index[0]], ..., access)
         if not any(map(is_array, index)):
             view = array[index if any(part is ... for part in index) else (*index, ...)]
             return self.read(view) if access == READ else self.write(view)
-        if xp is not np:
-            self.device = "gpu"
         if len(index) == 1 and index[0].dtype == bool:
             index = index[0]
             size = count_set(index) * array.nbytes // max(index.size, 1)
@@ -260,6 +265,11 @@ class Ledger:
             self._scattered += scattered
             for distance, visits in returns.items():
                 self._revisits[max(LINE, distance)][access] += visits
+        self._enter_part(array, index, access, size, lines)
+
+    def _enter_part(self, array: Any, index: Any, access: int, size: int, lines: int) -> None:
+        if on_gpu(array):
+            self.device = "gpu"
         self._unfused_bytes += size
         self._unfused[access] += lines
         if size and (region := self._regions.find(array)):
@@ -269,7 +279,7 @@ class Ledger:
 
     def _save(self, region: Region, array: Any, index: Any, size: int) -> None:
         """Copy what is about to be written. Once the parts outweigh the region, copy that and nothing more."""
-        if region.kept == [(region.low, region.high)] or not is_writable(array):
+        if region.is_kept or not is_writable(array):
             return
         if region.kept or index is ...:
             start, shape = address(array), pattern(array.shape, array.strides, array.itemsize)
@@ -279,13 +289,20 @@ class Ledger:
         if region.saved + size > region.high - region.low or len(region.kept) > MOST_KEPT:
             self._saved += [(flat, ..., flat.copy()) for flat in map(span, filter(is_writable, region.arrays))]
             if all(map(is_writable, region.arrays)):
-                region.kept = [(region.low, region.high)]
+                region.is_kept = True
                 return
             region.saved, region.kept = 0, []
         region.saved += size + ENTRY
-        self._saved.append((array, index if type(index) is int else copy.deepcopy(index), array[index].copy()))
+        self._saved.append((array, _copied(index), array[index].copy()))
         if index is ... and size == high - low and 2 * MOST_KEPT * size > region.high - region.low:
             region.kept.append((low, high))
+
+
+def _copied(index: Any) -> Any:
+    """An index that the kernel cannot change."""
+    if type(index) is tuple:
+        return tuple([part.copy() if is_array(part) else part for part in index])
+    return index.copy() if is_array(index) else index
 
 
 def _index_part(part: Any, xp: Any) -> Any:

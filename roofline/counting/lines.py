@@ -10,7 +10,7 @@ import numpy as np
 from roofline.counting.arrays import count_set, is_array, library_of, on_host
 
 LINE = 64  # bytes of a cache line, and of a pair of sectors on a GPU
-LEAST_GATHER = 4096  # accesses; a shorter gather is taken to touch a new line with each
+LEAST_GATHER = 1 << 14  # accesses; a shorter gather is taken to touch a new line with each
 MOST_GATHER = 1 << 24  # accesses that are looked at; the rest are taken to be like them
 SAMPLE = 1 << 17  # accesses whose distances are worked out
 JUMP = 1024  # bytes; a prefetcher follows shorter steps

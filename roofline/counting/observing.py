@@ -5,8 +5,8 @@ import inspect
 import math
 import operator
 import threading
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +25,10 @@ from roofline.profile import Operation
 
 MOST_OPERATIONS = 500_000  # a slice, or an operation on one element, is a tenth of one
 BASIC = INTEGERS | {slice, type(None), type(...)}  # the parts of an index that give a view
+SETTINGS = frozenset({int, float, bool, str, type, type(None)})
+# Functions that loops often call on small arrays. Each returns a new array or a scalar.
+BY_SHAPE = frozenset({"sum", "prod", "max", "min", "mean", "any", "all", "argmax", "argmin", "cumsum", "linalg.norm"})
+BY_SHAPE |= {"dot", "matmul", "vdot", "outer", "where", "copy", "zeros", "ones", "empty", "zeros_like", "empty_like"}
 OUTPUTS = ("out", "dst", "output")
 UFUNC_METHODS = ("reduce", "reduceat", "accumulate", "outer", "at")
 
@@ -37,11 +41,14 @@ class Observer:
         self.lock = threading.RLock()
         self._tenths = 0
         self._scalar_steps = 0
-        self._elements: Counter[tuple[Any, ...]] = Counter()  # of element-wise operations, by name and types
+        self._calls: dict[tuple[Any, ...], list[Any]] = {}  # by name and shapes: how many, and the operations of one
+        self._elements: defaultdict[tuple[Any, ...], int] = defaultdict(int)  # of element-wise operations, by name and types
 
     def finish(self) -> None:
         """Enter the element-wise operations, which were only tallied."""
         self.ledger.launch(self._scalar_steps)
+        for (name, *_), (count, found) in self._calls.items():
+            self.ledger.add(*(replace(one, flops=count * one.flops) for one in found), name=_key(name))
         for (name, exponent, result, *kinds), count in self._elements.items():
             args = [kind() if kind is float or kind is complex else phantom(dtype=kind) for kind in kinds]
             args[1:] = args[1:] if exponent is None else [exponent]
@@ -52,29 +59,31 @@ class Observer:
     @property
     def is_idle(self) -> bool:
         """Whether it has seen no array operation."""
-        return not self._tenths
+        return not self._tenths + self._scalar_steps
 
     def step(self, tenths: int = 10) -> None:
         self._tenths += tenths
-        if self._tenths > 10 * MOST_OPERATIONS:
+        if self._tenths + self._scalar_steps > 10 * MOST_OPERATIONS:
             raise Uncountable(
                 f"a loop of more than {MOST_OPERATIONS:,} array operations, or ten times as many elements"
             )
 
     def scalars(self, name: str, function: Any, x: Any, y: Any) -> Any:
         result = function(x, y)
-        with self.lock:
-            self.step(1)
-            self._scalar_steps += 1
-            if type(result) is np.bool_:
-                return result
-            self._elements[name, None, type(result), type(x), type(y)] += not self.muted
+        self._scalar_steps += 1
+        if self._scalar_steps > 10 * MOST_OPERATIONS:
+            self.step()
+        if type(result) is np.bool_:
+            return result
+        if not self.muted:
+            self._elements[name, None, type(result), type(x), type(y)] += 1
         return Scalar(result, self)
 
     def element(self, array: Any, index: Any, access: int) -> None:
         with self.lock:
-            self.step(1)
             self._scalar_steps += 1
+            if self._scalar_steps > 10 * MOST_OPERATIONS:
+                self.step()
             self.ledger.element(array, index, access)
 
     def operator(self, name: str, function: Any, args: tuple[Any, ...], in_place: bool = False) -> Any:
@@ -128,6 +137,8 @@ class Observer:
         """
         if not (rule := rules.rule_of(name)):
             raise Uncountable(name)
+        if out is None and (known := self._repeated(name, rule, function, args, options, library)):
+            return known[0]
         rule = rule if out is None else replace(rule, out=out, updates=True)
         names = _parameters(function) if library in ("scipy", "cupyx") or name in rules.OVERWRITING else ()
         given = {**dict(zip(names, args, strict=False)), **options}
@@ -150,6 +161,47 @@ class Observer:
                 target = outputs[0].value if outputs and result is None else result
                 self.ledger.add(*self.operations(name, target, bare, named, library), name=_key(name))
         return self.wrap(result, inputs + outputs) if inputs or outputs or _arrays_in(result) else result
+
+    def _repeated(self, name: str, rule: rules.Rule, function: Any, args: Any, options: Any, library: str) -> list[Any]:
+        """The short way for a function that reads whole arrays, and whose flops follow from their shapes.
+
+        Returns its result in a list, or else an empty list.
+        """
+        if (
+            name not in BY_SHAPE
+            or (name == "where" and len(args) < 3)
+            or (rule.out is not None and len(args) > rule.out)
+            or self.muted
+        ):
+            return []
+        bare, arrays, key = [], [], [name, library]
+        for arg in args:
+            if type(arg) is Traced:
+                arrays.append(arg := arg.value)
+                key += type(arg), arg.shape, arg.dtype
+            elif type(arg) in SETTINGS or (type(arg) is tuple and INTEGERS.issuperset(map(type, arg))):
+                key.append(arg)
+            else:
+                return []
+            bare.append(arg)
+        if options and not SETTINGS.issuperset(map(type, options.values())):
+            return []
+        if len(arrays) == 2 and arrays[0].ndim == 2 and _are_transposes(*arrays):
+            return []
+        ledger = self.ledger
+        with self.lock:
+            self.step()
+            result = function(*bare, **options)
+            if (call := self._calls.get(signature := (*key, *options.items()))) is None:
+                call = self._calls[signature] = [0, self.operations(name, result, bare, options, library)]
+            call[0] += bool(arrays)
+            for array in arrays if rule.reads else ():
+                ledger.read(array)
+            ledger.launch()
+            if is_array(result):
+                ledger.made(result, not name.startswith("empty"))
+                return [Traced(result, self)]
+        return [traced(result, self) if arrays or family(type(result)) else result]
 
     def operations(self, name: str, result: Any, args: Sequence[Any], options: Any, library: str) -> list[Operation]:
         if any(family(type(value)) not in (None, "numpy") for value in (rules.first(result), *args)):
@@ -258,6 +310,15 @@ class Observer:
         if type(source) is Traced and _is_basic(index) and type(part := value[index]) not in NUMBERS:
             self.step(1)
             return Traced(value[_view(index)] if isinstance(part, np.generic) else part, self)
+        if type(source) is type(index) is Traced and index.value.ndim:  # the short way for one array of indices
+            with self.lock:
+                self.step()
+                part = value[index.value]
+                self.ledger.read(index.value)
+                self.ledger.read(value, index.value)
+                self.ledger.launch()
+                self.ledger.made(part)
+            return Traced(part, self)
         indices: list[Traced] = []
         index = self._bare(index, indices)
         if type(source) is Traced and all(type(one) is Scalar for one in indices) and indices:
@@ -433,8 +494,3 @@ def _selected(place: Any, index: Any) -> int:
         return sum(array.nbytes for array in _arrays_in(place[index])) or 8
     except KeyError:  # a new row or column
         return 8
-
-
-def is_elementwise(name: str, options: Mapping[str, Any]) -> bool:
-    ufunc = vars(np).get(name)
-    return type(ufunc) is np.ufunc and not ufunc.signature and ufunc.nout == 1 and options.keys() <= {"out"}

@@ -46,6 +46,11 @@ def graph(*roots: Any) -> dict[int, tuple[Any, list[int]]]:
     return found
 
 
+def is_namespace(value: Any) -> bool:
+    """Whether it is all the globals of a module, or the table of modules. Only what code names in those is followed."""
+    return type(value) is dict and (value is sys.modules or "__builtins__" in value)
+
+
 def attributes(value: Any) -> dict[str, Any] | None:
     """The `__dict__` of an instance, without running any of its code."""
     try:
@@ -62,6 +67,8 @@ def slots(kind: type) -> list[Any]:
 
 def _held(value: Any) -> Iterable[Any]:
     kind = type(value)  # a stand-in's `__class__` is not its own
+    if kind in (list, tuple, dict):
+        return () if is_namespace(value) else gc.get_referents(value)
     if kind is Variables:
         return _named(value)
     if kind is types.FunctionType:
@@ -101,8 +108,6 @@ def _held(value: Any) -> Iterable[Any]:
         return list(items) if len(value) and type(next(iter(items))) not in ATOMS else ()
     if module.startswith(("ctypes", "numpy.ctypeslib")):
         return [(attributes(value) or {}).get("_arr")]  # the array behind a pointer from NumPy
-    if kind is dict and (value is sys.modules or "__builtins__" in value):
-        return ()
     if is_machinery(module) or (is_standard(module) and module not in RECORDS and not issubclass(kind, HOLDERS)):
         return ()
     return [attributes(value), *gc.get_referents(value)]

@@ -18,6 +18,7 @@ READ, WRITTEN = 1, 2
 TOUCHED = READ | WRITTEN
 MOST_RANGES = 64
 MOST_VIEWS = 100_000  # that are remembered, to skip them when they come again
+MOST_OBJECTS = 256
 CHUNK = 1 << 24
 
 
@@ -33,6 +34,7 @@ class Region:
         self.arrays = [array]  # that cover it, and keep it alive
         self.saved = 0  # bytes that were copied for undoing
         self.kept: list[tuple[int, int]] = []  # ranges of which there is a whole copy
+        self.is_kept = False  # whether there is a copy of all of it
         self.unplaced: Counter[tuple[int, int, int]] = (
             Counter()
         )  # bytes used somewhere in a view: access, address, size
@@ -42,11 +44,16 @@ class Region:
         self._used = self.high, self.low
         self._written = False
         self._seen: set[tuple[Any, ...]] = set()
+        self._met: dict[tuple[int, int], Any] = {}  # the latest of them, by identity, which is quicker
         self._views: dict[int, tuple[Any, Any]] = {}
 
     def enter(self, array: Any, access: int) -> bool:
         """All of a view. Returns whether it may be new."""
-        start = address(array)
+        if (id(array), access) in self._met:
+            return False
+        if len(self._met) > MOST_OBJECTS:
+            self._met.clear()
+        start, self._met[id(array), access] = address(array), array
         if (key := (start, array.shape, array.strides, array.itemsize, access)) in self._seen:
             return False
         if len(self._seen) > MOST_VIEWS:
@@ -71,12 +78,12 @@ class Region:
         self._written |= access == WRITTEN
 
     def enter_element(self, array: Any, index: Any, access: int) -> bool:
-        """Returns whether it is the first write to that element."""
+        """Returns whether it changed the flags, as the first write to an element does."""
         new = False
-        for flags in self._shaped(array):
-            if not (old := flags.item(index)) or access > old:
+        for flags in known[1] if (known := self._views.get(id(array))) else self._shaped(array):
+            if access > (old := flags.item(index)):
                 flags[index], new = old | access, True
-        self._written |= access == WRITTEN
+                self._written |= access == WRITTEN
         return new
 
     def absorb(self, other: "Region") -> None:
@@ -164,7 +171,7 @@ class Region:
             start, (low, high, *_) = address(array), pattern(array.shape, array.strides, array.itemsize)
             strides = [stride * (extent > 1) for extent, stride in zip(array.shape, array.strides, strict=True)]
             self._prepare(start + low, start + high, array.itemsize, *strides)
-            if len(self._views) > 1000:
+            if len(self._views) > MOST_OBJECTS:
                 self._views.clear()
             parts = range(start, start + array.itemsize, self._unit)
             self._views[id(array)] = array, [self._strided(part, array.shape, strides) for part in parts]
@@ -189,7 +196,9 @@ class Regions:
 
     def find(self, array: Any) -> Region | None:
         """None for a temporary."""
-        base = array if array.base is None else owner(array)
+        if known := self._owners.get(id(array if (base := array.base) is None else base)):
+            return known[1]
+        base = owner(array)
         if known := self._owners.get(id(base)):
             return known[1]
         if (type(base) is np.ndarray and base.base is None) or not array.size:

@@ -17,7 +17,7 @@ import numpy as np
 from roofline.counting.arrays import as_array, is_array, is_tensor, is_writable, on_gpu, owner
 from roofline.counting.compound import family
 from roofline.counting.libraries import is_installed, is_machinery, is_own, is_standard, module_of
-from roofline.counting.reaching import Variables, graph, slots
+from roofline.counting.reaching import Variables, graph, is_namespace, slots
 from roofline.hardware.discovery import find
 
 Undo = Callable[[], object]
@@ -56,6 +56,8 @@ def uninterrupted() -> Iterator[None]:
 
 
 def _is_data(value: Any) -> bool:
+    if type(value) in (list, tuple, dict):
+        return False
     arrays = is_array(value) or family(type(value)) or is_tensor(value) or _foreign(value) is not None
     return bool(arrays) or _is_generator(value)
 
@@ -125,7 +127,7 @@ def _structure(value: Any) -> Iterator[Undo]:
         yield functools.partial(setattr, value.bit_generator, "state", value.bit_generator.state)
     elif not is_machinery(module_of(value)):
         base = next((one for one in (OrderedDict, dict, list, set, deque) if issubclass(kind, one)), None)
-        if base and not (kind is dict and (value is sys.modules or "__builtins__" in value)):
+        if base and not is_namespace(value):
             yield _items(value, base)
         if not is_standard(module_of(value)) and (descriptors := slots(kind)):
             yield _fields(value, descriptors)

@@ -13,7 +13,7 @@ from roofline.counting import compound
 from roofline.counting.arrays import as_array, is_array, on_gpu
 from roofline.counting.counters import Configured
 from roofline.counting.libraries import Routine, is_own, module_of
-from roofline.counting.observing import UFUNC_METHODS, Observer, is_elementwise
+from roofline.counting.observing import UFUNC_METHODS, Observer
 from roofline.counting.reaching import reachable
 from roofline.counting.refusal import Uncountable
 from roofline.counting.rules import rule_of
@@ -147,7 +147,10 @@ class Module(StandIn):
     """It shares its variables with the twins of its functions."""
 
     def _attribute(self, name: str) -> Any:
-        return self._source.scope(vars(self._real))[name] if name in vars(self._real) else super()._attribute(name)
+        found = self._source.scope(vars(self._real))[name] if name in vars(self._real) else super()._attribute(name)
+        if type(found) in (Function, Module):
+            vars(self)[name] = found  # for speed; nobody assigns to these
+        return found
 
     def __setattr__(self, name: str, value: Any) -> None:
         self._source.scope(vars(self._real))[name] = value
@@ -158,7 +161,9 @@ class Function(StandIn):
 
     def __init__(self, real: Any, source: Source, routine: Routine) -> None:
         super().__init__(real, source, f"{routine.name} ({routine.library})")
-        vars(self).update(_name=routine.name, _library=routine.library)
+        ufunc = vars(np).get(routine.name) if type(real).__name__ == "ufunc" else None
+        elementwise = type(ufunc) is np.ufunc and not ufunc.signature and ufunc.nout == 1
+        vars(self).update(_name=routine.name, _library=routine.library, _operands=elementwise and real.nin)
 
     def __getattr__(self, name: str) -> Any:
         if name in UFUNC_METHODS:
@@ -172,11 +177,10 @@ class Function(StandIn):
     def __call__(self, /, *args: Any, **options: Any) -> Any:
         real, source, name, library = self._real, self._source, self._name, self._library
         observer, rule = source.observer, rule_of(name)
-        if is_elementwise(name, options) and len(args) == vars(np)[name].nin and TRACED.intersection(map(type, args)):
-            out = options.get("out")
-            function = functools.partial(real, out=out.value) if type(out) is Traced else real
-            plain = type(real).__name__ == "ufunc" and (out is None or type(out) is Traced)
-            if plain and (result := observer.elementwise(name, function, args, out)):
+        if self._operands and len(args) == self._operands and TRACED.intersection(map(type, args)):
+            out = options["out"] if len(options) == 1 and type(options.get("out")) is Traced else None
+            function = real if out is None else functools.partial(real, out=out.value)
+            if (out is not None or not options) and (result := observer.elementwise(name, function, args, out)):
                 return result[0]
         written = _python_code(real) if not rule or rule.composite else None
         given = [one for one in reachable(args, options) if type(one) in TRACED] if written else []

@@ -32,7 +32,7 @@ class Temporaries:
     def add(self, array: Any, operands: Iterable[Any] = ()) -> None:
         """A new array, which an operator made from `operands`."""
         base = owner(array)
-        if base.nbytes < LEAST or id(base) in self._alive:
+        if id(base) in self._alive:
             return
         life = Life(base, self._end)
         life.born, life.bytes, life.died, life.heir, life.key = self.time, base.nbytes, None, None, id(base)

@@ -18,7 +18,7 @@ from roofline.counting.regions import READ, WRITTEN
 from roofline.counting.rules import rule_of
 
 FEW = 64  # numbers that may go unwatched, such as coefficients
-FACTS = frozenset({"shape", "ndim", "size", "dtype", "itemsize", "nbytes", "strides", "flags", "device"})
+FACTS = frozenset({"ndim", "size", "dtype", "itemsize", "nbytes", "strides", "flags", "device"})
 VIEWS = frozenset({"T", "mT", "real", "imag"})
 INDEXERS = frozenset({"iloc", "loc", "at", "iat"})
 NUMBERS: frozenset[Any] = frozenset({int, float, complex, bool, *np.sctypeDict.values()} - {np.void, np.object_})
@@ -169,6 +169,13 @@ class Traced:
         method = getattr(type(value), name)
         return lambda *args, **options: observer.call(rule, method, (self, *args), options)
 
+    def _reshape(self, shape: Any) -> None:
+        view = self.value.view()
+        view.shape = shape
+        self.value = view
+
+    shape = property(lambda self: self.value.shape, _reshape)
+
     def _assign(self, name: str, values: Any) -> None:
         getattr(self, name)[...] = values
 
@@ -205,11 +212,11 @@ class Traced:
 
 
 def _is_element(array: Any, index: Any) -> bool:
-    if type(array) is not np.ndarray or array.dtype.kind == "V":
-        return False
     if type(index) is tuple:
-        return len(index) == array.ndim > 0 and INTEGERS.issuperset(map(type, index))
-    return type(index) in INTEGERS and array.ndim == 1
+        fits = len(index) == array.ndim > 0 and INTEGERS.issuperset(map(type, index))
+    else:
+        fits = type(index) in INTEGERS and array.ndim == 1
+    return fits and type(array) is np.ndarray and array.dtype.kind in "fciub"
 
 
 class Scalar(Traced):
