@@ -47,7 +47,7 @@ def measure(
 
     `flops`, `bytes` and `dtype` are those of one call, and are counted unless given. `written` is the part
     of the given `bytes` that is written. The threads at work are found;
-    `threads` stands in where they cannot be. Array arguments end as after a single call, unless `restore` is off.
+    `threads` stands in where they cannot be. Its data ends as after a single call, unless `restore` is off.
     With `cold`, the caches are emptied before each call.
     """
     check_kernel(fn)

@@ -12,6 +12,7 @@ import copy
 import ctypes
 import enum
 import functools
+import inspect
 import numbers
 import types
 import weakref
@@ -135,7 +136,7 @@ class Follower:
         new = [cell for cell in cells if id(cell) not in self._twins]
         for cell in new:
             self._enter(cell, CellType())
-        scope = fn.__globals__ if is_standard(module_of(fn)) else self.scope(fn.__globals__)
+        scope = fn.__globals__ if is_standard(module_of(fn)) or _decorates(fn) else self.scope(fn.__globals__)
         twin = FunctionType(fn.__code__, scope, fn.__name__, None, tuple(self._twins[id(cell)] for cell in cells))
         twin.__qualname__ = fn.__qualname__
         if id(fn) not in self._twins:
@@ -193,7 +194,7 @@ class Follower:
             hides = iterator or (module in OPAQUE_MODULES and kind.__name__ != "count") or kind.__name__ == "_local"
             if not hides and (module != "builtins" or not callable(value)):
                 return value
-        elif kind is type(np.s_) or kind.__name__ in ("MaskedConstant", "_NoValueType"):
+        elif kind in (type(np.s_), np.errstate) or kind.__name__ in ("MaskedConstant", "_NoValueType"):
             return value
         return StandIn(value, self)
 
@@ -222,7 +223,7 @@ class Follower:
                 return self.twin(value) if hasattr(value, "__wrapped__") else value
             if hasattr(value, "launches_only"):
                 return self._counted_whole(value)
-            if is_own(module):
+            if is_own(module) or _decorates(value):
                 return self.twin(value)
         if package_of(value) in ("numpy", "cupy") and (kind is FunctionType or hasattr(kind, "_implementation")):
             return Function(value, self, Routine(value.__name__, package_of(value)))
@@ -337,3 +338,8 @@ class Follower:
             with contextlib.suppress(AttributeError):  # not assigned yet
                 mine[slot.__objclass__.__name__, slot.__name__].__set__(twin, self.stand_in(slot.__get__(value)))
         return twin
+
+
+def _decorates(fn: FunctionType) -> bool:
+    """Whether it is NumPy's wrapper around a function of the user's, as `@np.errstate(...)` makes."""
+    return package_of(fn) == "numpy" and is_own(module_of(inspect.unwrap(fn)))

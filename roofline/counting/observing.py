@@ -42,7 +42,9 @@ class Observer:
         self._tenths = 0
         self._scalar_steps = 0
         self._calls: dict[tuple[Any, ...], list[Any]] = {}  # by name and shapes: how many, and the operations of one
-        self._elements: defaultdict[tuple[Any, ...], int] = defaultdict(int)  # of element-wise operations, by name and types
+        self._elements: defaultdict[tuple[Any, ...], int] = defaultdict(
+            int
+        )  # of element-wise operations, by name and types
 
     def finish(self) -> None:
         """Enter the element-wise operations, which were only tallied."""

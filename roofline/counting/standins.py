@@ -24,7 +24,7 @@ HARMLESS = {"synchronize", "deviceSynchronize", "get_current_stream", "get_defau
 HARMLESS |= {"cdiv", "next_power_of_2", "prange", "get_num_threads", "set_num_threads", "Device", "Stream", "Event"}
 HARMLESS |= {"record", "use", "wait_event", "get_elapsed_time", "next_fast_len", "issparse", "get_function"}
 HARMLESS |= {"butter", "bessel", "cheby1", "cheby2", "ellip"}
-RUNTIMES = ("cupy", "cupy_backends", "numba", "triton", "scipy", "cupyx")
+RUNTIMES = ("cupy", "cupy_backends", "numba", "triton", "scipy", "cupyx", "roofline")
 LIBRARY_NAMES = {"_ctypes": "ctypes", "_cffi_backend": "cffi"}
 
 
@@ -138,7 +138,7 @@ def _origin(value: Any) -> str:
     bound = getattr(value, "__self__", None) if inspect.isroutine(value) else None
     module = getattr(value, "__module__", None) or module_of(value if bound is None else bound)
     package = str(module).partition(".")[0]
-    if not is_own(package):
+    if not is_own(str(module)):
         return LIBRARY_NAMES.get(package, package)
     return f"{package}, {'Cython' if 'cython' in kind.__name__ else 'a compiled extension'}"
 

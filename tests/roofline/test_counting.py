@@ -287,6 +287,7 @@ PROGRAMS = {
     "cache": (lambda: A * weights(N), 1, 3),
     "context manager": (lambda: in_context(A), 1, 3),
     "threads": (lambda: in_threads(A), 1, 2),
+    "errstate": (np.errstate(all="ignore")(lambda: A / GLOBAL), 1, 3),
     "exact type": (lambda: A + 1 if type(A) is np.ndarray else None, 1, 2),
 }
 

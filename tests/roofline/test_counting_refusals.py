@@ -7,6 +7,7 @@ import itertools
 import math
 import queue
 
+import markupsafe._speedups
 import numexpr
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ import scipy.interpolate
 import scipy.linalg.blas
 import scipy.sparse.linalg
 import scipy.spatial
+import yaml._yaml
 
 import roofline
 
@@ -46,6 +48,8 @@ def with_fallback(a):
         (lambda a: ctypes.memset(a.ctypes.data, 0, 8), r"memset \(ctypes\)"),
         (lambda a: a.ctypes.data, "ctypes"),
         (lambda a: scipy.linalg.blas.dscal(2.0, a), r"dscal \(f2py\)"),
+        (lambda a: yaml._yaml.get_version(), r"get_version \(yaml, Cython\)"),
+        (lambda a: markupsafe._speedups._escape_inner("a"), r"_escape_inner \(markupsafe, a compiled extension\)"),
         (lambda a: TREE.query([0, 0, 0]), r"query \(scipy\)"),
         (lambda a: SPLINE(a), r"CubicSpline \(scipy\)"),
         (lambda a: scipy.linalg.expm(a.reshape(10, -1)[:, :10]), r"expm \(scipy\)"),

@@ -15,7 +15,9 @@ import pytest
 import scipy.sparse
 import xarray as xr
 
+import nife
 import roofline
+from nife.experiments import random_problem, with_random_state
 from roofline.counting.snapshot import Snapshot, uninterrupted
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
@@ -194,3 +196,14 @@ def test_arrays_on_a_gpu():
     assert not held["u"].any() and (matrix.data == 1).all()
     roofline.measure(function("a['u'] += 1"), held, budget=0.01)
     assert (held["u"] == 1).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+def test_a_simulation_advances_once(backend):
+    measured, plain = (with_random_state(nife.Simulation(random_problem((12, 12, 12)), backend)) for _ in range(2))
+    measure(measured.advance, 2, flops=1, bytes=1)
+    measured.advance(1)
+    plain.advance(2)
+    plain.advance(1)
+    assert all(map(np.array_equal, measured.state(), plain.state()))
