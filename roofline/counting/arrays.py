@@ -3,6 +3,7 @@
 import functools
 import importlib
 import sys
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
@@ -90,3 +91,9 @@ def _counting_kernel() -> Any:
 
 def on_host(array: Any) -> Any:
     return array.get() if on_gpu(array) else array
+
+
+def await_gpu(arrays: Iterable[Any]) -> None:
+    """If any is on a GPU, wait for all streams, since a kernel may have used its own."""
+    if any(map(on_gpu, arrays)):
+        sys.modules["cupy"].cuda.runtime.deviceSynchronize()

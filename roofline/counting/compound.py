@@ -126,6 +126,11 @@ def shallow_copy(value: Any) -> Any:
     return value.view() if kind == "numpy" else copy.copy(value) if kind == "sparse" else value.copy(deep=False)
 
 
+def may_tidy(value: Any) -> bool:
+    """Whether it is a sparse matrix that SciPy may sort and merge in place, even to read it."""
+    return family(type(value)) == "sparse" and hasattr(value, "indptr") and not value.has_canonical_format
+
+
 def gathered(a: Any, b: Any) -> tuple[Any, Any]:
     """In the product of a sparse matrix and an array: the array, and the rows of it that the entries ask for."""
     rows = {"csr": "indices", "coo": "col"}.get(a.format) if family(type(a)) == "sparse" and is_array(b) else None

@@ -208,6 +208,8 @@ class Follower:
             twin = compound.shallow_copy(value)
             for part in (*compound.parts(twin), *compound.labels(twin)):
                 self.ledger.adopt(part)
+                if compound.may_tidy(twin):
+                    self.ledger.protect(part)
             return Compound(twin, self.observer)
         return StandIn(value, self, reasons[0])
 

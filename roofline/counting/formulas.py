@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from roofline.counting.arrays import on_gpu
+
 Steps = Mapping[str, float]
 Formula = Callable[..., Steps]
 
@@ -195,6 +197,11 @@ def fft_convolution(result: Any, a: Any, v: Any, mode: str = "full", axes: Any =
     shape = [n + m - 1 if axis in axes else max(n, m) for axis, (n, m) in pairs]
     depth = math.log2(math.prod(shape[axis] for axis in axes))
     return {"fft": math.prod(shape) * (7.5 * depth + 3) * (1 + (result.dtype.kind == "c"))}
+
+
+def array_convolution(result: Any, a: Any, v: Any, *args: Any, **options: Any) -> Steps:
+    """NumPy sums the terms, and CuPy goes by transforms."""
+    return (fft_convolution if on_gpu(result) else convolution)(result, a, v)
 
 
 def chosen_convolution(result: Any, a: Any, v: Any, mode: str = "full", method: str = "auto") -> Steps:

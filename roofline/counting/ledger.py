@@ -9,6 +9,7 @@ import numpy as np
 
 from roofline.counting.arrays import (
     as_array,
+    await_gpu,
     count_set,
     is_array,
     is_writable,
@@ -171,6 +172,7 @@ class Ledger:
             self._save(region, flat := span(array), ..., flat.nbytes)
 
     def undo(self) -> None:
+        await_gpu(array for array, _, _ in self._saved)
         while self._saved:
             array, index, values = self._saved[-1]
             array[index] = values
@@ -178,6 +180,7 @@ class Ledger:
 
     def close(self, outputs: Sequence[Any] = ()) -> Work:
         """`outputs` are the arrays and scalars that are still alive. Those that the call made count as written."""
+        await_gpu(region.arrays[0] for region in self._regions)
         scalars = sum(value.itemsize for value in outputs if isinstance(value, np.generic))
         made = [value for value in outputs if is_array(value) and value.size and not self.lasts(value)]
         temporaries = self._temporaries.peak(made)

@@ -49,6 +49,7 @@ NAMESPACES = {
     for library in libraries
     for module, prefix in modules.items()
 }
+IMMUTABLE = 1 << 8  # the flag of Python's own types
 _INSTALLED = tuple({sysconfig.get_path("purelib"), sysconfig.get_path("platlib")})
 
 
@@ -64,7 +65,9 @@ def module_of(value: Any) -> str:
         return str(value.__name__)
     if kind is FunctionType:  # a decorator copies `__module__` from what it wraps
         return str(value.__globals__.get("__name__", value.__module__))
-    return str((value if issubclass(kind, type) else kind).__module__)
+    kind = value if issubclass(kind, type) else kind
+    homeless = kind.__module__ == "builtins" and not kind.__flags__ & IMMUTABLE  # as `exec` makes them
+    return "__main__" if homeless else str(kind.__module__)
 
 
 def package_of(value: Any) -> str:

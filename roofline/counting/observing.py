@@ -176,7 +176,8 @@ class Observer:
             or self.muted
         ):
             return []
-        bare, arrays, key = [], [], [name, library]
+        bare, arrays = [], []
+        key: list[Any] = [name, library]
         for arg in args:
             if type(arg) is Traced:
                 arrays.append(arg := arg.value)

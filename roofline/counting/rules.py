@@ -150,7 +150,7 @@ _NUMPY = {
     "cross": Rule(f.cross, composite=True),
     "polyval": Rule(f.horner, composite=True),
     "polynomial.polyval": Rule(lambda result, x, c, *args: f.horner(result, c), composite=True),
-    "convolve correlate": Rule(f.convolution),
+    "convolve correlate": Rule(f.array_convolution),
     "interp": Rule(f.per_result(add=2, scale=1)),
     "histogram": Rule(f.histogram),
     "bincount": Rule(f.bincount),

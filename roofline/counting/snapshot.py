@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from roofline.counting.arrays import as_array, is_array, is_tensor, is_writable, on_gpu, owner
+from roofline.counting.arrays import as_array, await_gpu, is_array, is_tensor, is_writable, on_gpu, owner
 from roofline.counting.compound import family
 from roofline.counting.libraries import is_installed, is_machinery, is_own, is_standard, module_of
 from roofline.counting.reaching import Variables, graph, is_namespace, slots
@@ -184,7 +184,8 @@ def _tensor(tensor: Any) -> Undo:
 
 def _values(reached: list[Any]) -> list[Undo]:
     views = defaultdict(list)
-    storages, undos = {}, []
+    storages = {}
+    undos: list[Undo] = []
     for value in reached:
         if is_tensor(value):
             dense = value._values() if value.is_sparse else value.values() if value.is_sparse_csr else value
@@ -201,7 +202,11 @@ def _values(reached: list[Any]) -> list[Undo]:
         if (size := sum(size for where, size in sizes if where == gpu)) and (not gpu or any(map(on_gpu, arrays))):
             find(kind).require(size, "a copy of the kernel's arrays, which restore=False does without,")
     undos += [functools.partial(storage.copy_, storage.clone()) for storage in storages.values()]
-    return [*undos, *(functools.partial(_put_back, one, one.copy(order="K")) for one in arrays)]
+    wait = functools.partial(await_gpu, arrays)
+    wait()
+    undos += [wait, *(functools.partial(_put_back, one, one.copy(order="K")) for one in arrays), wait]
+    wait()
+    return undos
 
 
 def _view(value: Any) -> Any:

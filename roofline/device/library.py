@@ -16,7 +16,6 @@ from roofline.device.record import Entry
 from roofline.device.storage import Stored, bytes_under
 from roofline.hardware.memory import address
 
-
 # Those that may give a view, or a 0-d array where the rest give a scalar. CuPy gives arrays throughout.
 _KEEP_ARRAYS = frozenset(
     {"reshape", "ravel", "squeeze", "expand_dims", "broadcast_to", "atleast_1d", "atleast_2d", "atleast_3d"}

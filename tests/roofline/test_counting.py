@@ -299,6 +299,12 @@ def test_python_is_followed_wherever_it_leads(case):
     assert (work.flops, work.bytes) == (flops * N, 4 * words * N)
 
 
+def test_a_class_without_a_module_is_followed():
+    exec("class Holder:\n def step(self): return self.u + 1", scope := {})
+    (holder := scope["Holder"]()).u = A
+    assert roofline.count(holder.step).flops == N
+
+
 def test_counting_imports_no_library_that_the_kernel_does_not_use():
     script = "import sys, numpy, roofline; roofline.count(numpy.fft.fft, numpy.ones(8)); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()

@@ -47,8 +47,6 @@ def count(code, scope):
 ARRAYS = [
     ("xp.gradient(a)", 2 * N, 2 * N),
     ("xp.gradient(A, 0.1, 0.2)", 4 * N, 3 * N),
-    ("xp.convolve(a, b[:5], 'valid')", 10 * (N - 4), 2 * N + 1),
-    ("xp.correlate(a, b[:5], 'same')", 10 * N - 12, 2 * N + 5),
     ("xp.cross(a[:300].reshape(-1, 3), b[:300].reshape(-1, 3))", 900, 900),
     ("xp.polyval(b[:4], a)", 6 * N, 2 * N + 4),
     ("xp.einsum('ij,jk,k->i', A, B, a[:M], optimize=True)", 4 * N, 2 * N + 2 * M),
@@ -95,6 +93,8 @@ ARRAYS = [
     ("xp.linalg.norm(A, axis=1)", 2 * N, N + M),
 ]
 HOST = [
+    ("np.convolve(a, b[:5], 'valid')", 10 * (N - 4), 2 * N + 1),
+    ("np.correlate(a, b[:5], 'same')", 10 * N - 12, 2 * N + 5),
     ("np.add(a, b, out=a, where=half)", N // 2, 1.5 * N + N / 8),
     ("np.sum(a, where=half)", N // 2, N / 2 + 1 + N / 8),
     ("np.einsum('ij,jk,k->i', A, B, a[:M])", 3 * M**3, 2 * N + 2 * M),
@@ -243,6 +243,12 @@ def test_sparse_matrices(library, code, flops, words):
     assert (work.flops, work.bytes) == (flops, 8 * words)
 
 
+def test_a_sparse_matrix_is_not_tidied():
+    T = scipy.sparse.csr_array(([1.0, 2.0, 3.0], [1, 0, 1], [0, 3, 3]), shape=(2, 2))
+    roofline.count(abs, T)
+    assert (T.data.tolist(), T.indices.tolist(), T.indptr.tolist()) == ([1, 2, 3], [1, 0, 1], [0, 3, 3])
+
+
 def test_a_sparse_array_multiplies_element_by_element():
     T = scipy.sparse.eye_array(N, format="csr")
     assert roofline.count(lambda: T * T).operations == {"multiply": N}
@@ -282,6 +288,13 @@ def test_products_on_a_gpu_have_the_precision_of_their_tensor_instructions():
             assert count("f = A.astype('float32'); f @ f", scope).dtype == dtype
     finally:
         cupy._core.set_compute_type(np.dtype("float32"), before)
+
+
+@pytest.mark.gpu
+def test_cupy_convolves_by_transforms():
+    import cupy
+
+    assert count("xp.convolve(a[:513], b[:512])", names(cupy)).flops == 1.5 * FFT + 3 * N
 
 
 @given(st.integers(1, 12), st.integers(1, 12), st.sampled_from(["full", "same", "valid"]))

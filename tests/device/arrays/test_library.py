@@ -72,7 +72,7 @@ def test_bad_calls(dev):
         ("np.sort(a)", 0, 8 * N),
         ("np.median(a)", 0, 4 * N + 4),
         ("np.linalg.inv(a[:8])", 2 * 8**3, 8 * 64),
-        ("np.convolve(a[0], a[1])", 2 * 8 * 8, 4 * (16 + 15)),
+        ("np.kron(a[0], a[1])", 64, 4 * (16 + 64)),
         ("np.nansum(a)", None, None),
         ("np.cumsum(a, 0, out=a)", N - X.shape[1], 8 * N),
     ],
