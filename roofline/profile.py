@@ -1,7 +1,9 @@
 """What one call of a kernel really did, beyond its flops and compulsory bytes. A verdict finds its causes in this."""
 
 import json
-from dataclasses import asdict, dataclass, fields
+import math
+from dataclasses import asdict, dataclass, fields, is_dataclass
+from typing import Any
 
 WARP = 32  # GPU threads
 
@@ -59,6 +61,9 @@ class Profile:
     launches: int = 0  # array operations, calls of compiled functions and launches of kernels
     instructions: float | None = None  # of compiled code, of any kind; on a GPU, counted for each warp
     accessed: Traffic | None = None  # what the loads and stores of compiled code moved, to and from any level
+    # Lines that gathers and scatters come back to, which `lines` and `unfused` count once. Each entry has the bytes of
+    # other lines that were touched in between, and the traffic of the visits at that distance.
+    revisits: tuple[tuple[float, Traffic], ...] = ()
     scattered: float = 0  # bytes of `lines` that gathers and scatters jump to, so that they cannot be prefetched
     allocated: float = 0  # bytes of the results that it makes anew
     grids: tuple[Grid, ...] = ()  # from a trace of the GPU, longest first
@@ -75,13 +80,23 @@ class Profile:
         known["operations"] = tuple(Operation(**operation) for operation in stored["operations"])
         known["revisits"] = tuple((distance, Traffic(**traffic)) for distance, traffic in stored.get("revisits", ()))
         known["grids"] = tuple(Grid(**grid) for grid in stored.get("grids", ()))
-        return cls(**known)
-
-    # Lines that gathers and scatters come back to, which `lines` and `unfused` count once. Each entry has the bytes of
-    # other lines that were touched in between, and the traffic of the visits at that distance.
-    revisits: tuple[tuple[float, Traffic], ...] = ()
+        _check(profile := cls(**known))
+        return profile
 
     def misses(self, cache: float) -> Traffic:
         """What gathers and scatters move besides `lines`, from beyond a cache of `cache` bytes."""
         far = [traffic for distance, traffic in self.revisits if distance > cache]
         return Traffic(sum(one.read for one in far), sum(one.written for one in far))
+
+
+def _check(value: Any, name: str = "") -> None:
+    """Refuse a stored profile that holds anything but names where they belong and amounts elsewhere."""
+    if is_dataclass(value):
+        for field in fields(value):
+            if (part := getattr(value, field.name)) is not None or field.default is not None:
+                _check(part, "" if field.type is str and isinstance(part, str) else field.name)
+    elif isinstance(value, tuple):
+        for part in value:
+            _check(part, name)
+    elif name and not (isinstance(value, int | float) and 0 <= value < math.inf):
+        raise ValueError(f"{name} must be finite and not negative, but is {value!r}")

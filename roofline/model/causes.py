@@ -1,27 +1,19 @@
-"""Why a kernel is slow, and what mending each reason would gain.
-
-Probed rates are best cases. The costs that follow from them are stretched to fit the measured time, but only so far,
-and a mend is credited with its part of that alone. Time that is left over stays, whatever is mended.
-"""
+"""Why a kernel is slow, and what mending each reason would gain."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from roofline.model import bounds, grids
-from roofline.model.costs import costs, function_rate, function_time
+from roofline.model import bounds
+from roofline.model.costs import costs, function_rate
 from roofline.model.curves import Mix
-from roofline.model.demand import PRODUCTS, UNKNOWN, Demand, is_function, without_refinements
+from roofline.model.demand import UNKNOWN, Demand, is_function
+from roofline.model.fit import WORTH, Fit
 from roofline.model.mends import MENDS
 from roofline.model.point import Point
 from roofline.model.printing import duration, listed, percent, plural, quantity, times
 from roofline.model.rates import Rates
 from roofline.profile import Profile
-
-WORTH = 1.1  # a smaller gain is not listed
-STRETCH = 2  # ordinary loops take up to this many times as long as a probe's
-LAUNCH_POWER = 3  # launches stretch by that to this power: the probe times NumPy's, and other libraries' cost far more
-DISPROVED = 1.5  # a cost that is this many times the measured time cannot be that of this code
 
 
 @dataclass(frozen=True)
@@ -33,59 +25,6 @@ class Cause:
 
     def __str__(self) -> str:
         return " ".join(f"{part}." for part in (f"{self.kind}, {times(self.gain)}: {self.evidence}", self.mend) if part)
-
-
-class Fit:
-    """The costs of a call, fitted to its measured time."""
-
-    def __init__(self, point: Point, demand: Demand, rates: Rates) -> None:
-        self.point, self.rates = point, rates
-        self.seconds = min(point.device_seconds or point.seconds, point.seconds)
-        if not rates.cpu and point.profile and point.profile.executed:
-            demand = replace(demand, operations=without_refinements(demand.operations))
-        self.counted, self.demand = demand, self._credible(demand)
-        self.shortfalls = _shortfalls(point.profile or Profile(), demand)
-        overheads = rates.roof.overheads
-        self.launching = demand.launches * overheads.get("kernel" if point.device_seconds else "launch", 0)
-        self.work, left = costs(self.demand, rates).total, self.seconds - demand.paging
-        low, high = 0.0, float(STRETCH)
-        for _ in range(30):
-            self.stretch = (low + high) / 2
-            low, high = (self.stretch, high) if self.stretch * self.work + self.overhead < left else (low, self.stretch)
-        self.rest = max(left - self.stretch * self.work - self.overhead, 0)
-        # A GPU's host launches beside the work, so a call takes the longer of the two.
-        waits = point.seconds > WORTH * self.seconds
-        self.host = point.seconds if waits else min(demand.launches * overheads.get("launch", 0), point.seconds)
-
-    @property
-    def overhead(self) -> float:
-        return self.launching * self.stretch**LAUNCH_POWER
-
-    def _credible(self, demand: Demand) -> Demand:
-        """Without the costs that were probed on NumPy or the C library, if this code is evidently faster."""
-        limit = DISPROVED * self.seconds
-        if costs(demand, self.rates).sums > limit:
-            demand = replace(demand, sums=0)
-        operations = (
-            replace(one, name="multiply") if is_function(one) and function_time(one, self.rates) > limit else one
-            for one in demand.operations
-        )
-        return replace(demand, operations=tuple(operations))
-
-    def kernel(self, demand: Demand) -> float:
-        """The seconds of another demand, launches aside. It is not expected to beat the probes."""
-        return max(self.stretch, 1) * costs(demand, self.rates).total + demand.paging + self.rest
-
-    def gain(self, seconds: float) -> float:
-        return self.point.seconds / max(seconds, self.host if self.point.device_seconds else 0)
-
-
-def _shortfalls(profile: Profile, demand: Demand) -> dict[str, grids.Shortfall]:
-    """A library's routines and kernels on tensor cores hide their waits in other ways than by occupancy."""
-    found = {"threads": grids.threads(profile.grids)}
-    if profile.executed and not any(one.name in (*PRODUCTS, "fft") for one in demand.operations):
-        found["occupancy"] = grids.occupancy(profile.grids)
-    return {kind: shortfall for kind, shortfall in found.items() if shortfall}
 
 
 def find(point: Point, demand: Demand, rates: Rates) -> tuple[Cause, ...]:
@@ -171,10 +110,8 @@ def _unexplained(fit: Fit, demand: Demand, rates: Rates) -> Cause:
     elif any(one.name == UNKNOWN for one in demand.operations) and rates.ceiling(demand.dtype, "FMA and add"):
         evidence.append(f"FMAs alone reach {quantity(rates.ceiling(demand.dtype, 'FMA') or 0, 'FLOP/s', 2)}")
     if rates.cpu and (accessed := demand.accessed).total > 2 * demand.moved and demand.size:
-        seconds, level = (
-            accessed.total / rates.bandwidth(demand.size, bounds.mix_of(accessed)),
-            rates.roof.level(demand.size),
-        )
+        seconds = accessed.total / rates.bandwidth(demand.size, bounds.mix_of(accessed))
+        level = rates.roof.level(demand.size)
         if fit.work * WORTH < seconds < WORTH * fit.seconds:
             evidence.append(f"if every load and store went to {level}, as in repeated passes, {duration(seconds, 2)}")
     advice = "" if profile and profile.launches else "Leave out flops= or bytes=, so that it is counted, to learn more"

@@ -40,6 +40,8 @@ class Point:
             raise ValueError(f"seconds of {self.name!r} must be above zero")
         if not all(0 < sample < math.inf for sample in self.samples):
             raise ValueError(f"the samples of {self.name!r} must be finite and above zero")
+        if not 0 <= self.paging <= 1:
+            raise ValueError(f"paging of {self.name!r} is a share of its time, but is {self.paging}")
         if not self.flops and not self.bytes:
             raise ValueError(f"{self.name!r} has neither flops nor bytes")
 

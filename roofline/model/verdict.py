@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from roofline.model import bounds, causes
 from roofline.model.bounds import Bound
-from roofline.model.causes import DISPROVED, WORTH, Cause
+from roofline.model.causes import Cause
 from roofline.model.demand import Demand, demand_of
+from roofline.model.fit import DISPROVED, WORTH
 from roofline.model.limits import ALL_PRECISIONS, MEMORY, Limits
 from roofline.model.point import NOISY, Point
 from roofline.model.printing import as_html, as_text, percent, plural, printable, quantity, times

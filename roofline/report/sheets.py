@@ -91,11 +91,15 @@ class View:
 
 
 def _point(row: Any) -> Point:
+    """A case whose profile is damaged keeps its figures, and loses its causes."""
     names = "working_set", "dtype", "threads", "spread", "profile", *FOUND
     known: dict[str, Any] = {name: value for name in names if pd.notna(value := getattr(row, name, None))}
-    known |= {
-        name: read(known[name]) for name, read in (("threads", int), ("profile", Profile.from_json)) if name in known
-    }
+    stored = known.pop("profile", None)
+    try:
+        known["profile"] = None if stored is None else Profile.from_json(stored)
+    except (ValueError, TypeError, KeyError):
+        known["remarks"] = ("its stored profile is damaged",)
+    known |= {"threads": int(known["threads"])} if "threads" in known else {}
     return Point(f"{row.workload} ({row.parameters})", row.flops, row.bytes, row.seconds, **known)
 
 

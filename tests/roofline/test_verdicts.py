@@ -271,6 +271,13 @@ def test_any_profile_gives_causes_in_order_and_survives_the_journal(profile, flo
     assert "nan" not in str(verdict) and Profile.from_json(profile.to_json()) == profile
 
 
+@pytest.mark.parametrize("damage", ["-1", "NaN", '"7"', "null", "[7]"])
+def test_a_damaged_profile_is_refused(damage):
+    stored = Profile((Operation("add", "float32", 7),)).to_json()
+    with pytest.raises(ValueError, match="flops"):
+        Profile.from_json(stored.replace(":7", f":{damage}"))
+
+
 @pytest.mark.parametrize(("spread", "shown"), [(0.01, "1.23 ms"), (0.1, "1.2 ms"), (0.8, "1 ms")])
 def test_a_time_has_no_more_digits_than_are_known(spread, shown):
     assert f"\n  {shown} a call" in str(ROOF.verdict(Point("k", 1, 1e6, 1.23456e-3, spread=spread)))
