@@ -21,6 +21,7 @@ class Cpu(Device):
     def __init__(self) -> None:
         self.name = topology.cpu_name()
         self.cores = topology.cores()
+        self.efficiency_cores = topology.efficiency_cores(self.cores)
         self.threads = topology.default_threads()
 
     @functools.cached_property
@@ -39,6 +40,10 @@ class Cpu(Device):
         if threads > topology.MAX_THREADS:
             raise ValueError(f"threads must be at most {topology.MAX_THREADS}, not {threads}")
         return int(threads)
+
+    def unequal(self, threads: int | None = None) -> bool:
+        """Whether this many threads need efficiency cores beside the performance cores."""
+        return not self.efficiency_cores.isdisjoint(self.cores[: self.thread_count(threads)])
 
     def pinned(self, threads: int | None = None) -> contextlib.AbstractContextManager[None]:
         """Within the block, each of the first `threads` threads keeps to a physical core of its own."""

@@ -1,5 +1,6 @@
 """What Linux says of the processor, and how much of it this process may use."""
 
+import contextlib
 import functools
 import math
 import os
@@ -12,6 +13,7 @@ import psutil
 
 ROOT = Path("/")
 MAX_THREADS = 1024
+ALIKE = 0.85  # of the highest clock or capacity; favoured cores of one kind differ by less
 
 
 def _cpu_list(text: str) -> set[int]:
@@ -44,9 +46,28 @@ def _siblings(cpu: int, root: Path) -> set[int]:
 
 
 def cores(root: Path = ROOT) -> list[int]:
-    """One allowed logical CPU of each physical core."""
+    """One allowed logical CPU of each physical core, with performance cores before efficiency cores."""
     allowed = os.sched_getaffinity(0)
-    return sorted({min(_siblings(cpu, root) & allowed) for cpu in allowed})
+    found = sorted({min(_siblings(cpu, root) & allowed) for cpu in allowed})
+    slow = efficiency_cores(found, root)
+    return sorted(found, key=lambda cpu: cpu in slow)
+
+
+def efficiency_cores(cpus: list[int], root: Path = ROOT) -> set[int]:
+    """Those of `cpus` that are of a slower kind than the fastest.
+
+    Intel's are listed. Arm's have a lower capacity, and AMD's compact cores a lower clock.
+    """
+    if (atoms := root / "sys/devices/cpu_atom/cpus").exists():
+        slow = _cpu_list(atoms.read_text()) & set(cpus)
+        return slow if len(slow) < len(cpus) else set()
+    for name in "cpu_capacity", "cpufreq/cpuinfo_max_freq":
+        with contextlib.suppress(OSError, ValueError):  # not listed
+            speeds = {cpu: int((root / f"sys/devices/system/cpu/cpu{cpu}" / name).read_text()) for cpu in cpus}
+            fastest = max(speeds.values())
+            if slow := {cpu for cpu in cpus if speeds[cpu] < ALIKE * fastest}:
+                return slow
+    return set()
 
 
 def default_threads(root: Path = ROOT) -> int:

@@ -39,6 +39,7 @@ def hardware(device: Device) -> dict[str, Any]:
         "vector_bits": cpu().vector_bits,
         "logical_cpus": os.cpu_count(),
         "usable_cores": len(cpu().cores),
+        "efficiency_cores": len(cpu().efficiency_cores),
         "cpu_quota": quota if quota < math.inf else None,
         "numa_nodes": len(topology.numa_nodes()),
         "listed_caches": device.caches(),
@@ -74,6 +75,9 @@ def remarks(roof: Roof, running: float = 1.0, inferred: Sequence[str] = ()) -> I
         yield f"The system does not list {' or '.join(inferred)}; the size given is where the sweep shows it to end."
     if (quota := roof.hardware.get("cpu_quota")) and quota < roof.hardware["usable_cores"]:
         yield f"A quota allows {quota:g} of {roof.hardware['usable_cores']} cores; the roof is that of the quota."
+    slow = roof.hardware.get("efficiency_cores", 0)
+    if slow := slow and max(0, (roof.threads or 0) - roof.hardware["usable_cores"] + slow):
+        yield f"{slow} of {roof.threads} threads ran on efficiency cores. Equal shares of work cannot reach this roof."
     if roof.device == "cpu":
         yield from _narrow_blas(roof)
     if noisy or not top or not roof.threads or roof.threads == 1:
@@ -82,7 +86,7 @@ def remarks(roof: Roof, running: float = 1.0, inferred: Sequence[str] = ()) -> I
     if top.rate > 1.03 * full:
         yield f"DRAM is fastest on {top.threads} of {roof.threads} threads; all reach {full / top.rate:.0%} of that."
     fma = {c.threads: c.rate for c in roof.ceilings if (c.name, c.level) == ("FMA", "float32")}
-    if (speedup := fma[roof.threads] / fma[1]) < 0.65 * roof.threads:
+    if (speedup := fma[roof.threads] / fma[1]) < 0.65 * (roof.threads - slow):
         yield (
             f"{roof.threads} threads compute only {speedup:.1f} times as fast as one: they probably share physical "
             "cores, which a virtual machine can hide."

@@ -14,6 +14,7 @@ from roofline.hardware.gpu import Gpu
 from roofline.probes.arena import fill
 from roofline.probes.cublas import cublas_job
 from roofline.probes.kernels import BLOCK, CPU_CHAINS, WIDE, cpu_chains, gpu_chains
+from roofline.probes.rounds import bind_rounds, cut
 from roofline.probes.streams import launcher
 from roofline.profile import Operation, Profile
 from roofline.workload import Job, WrongResult
@@ -23,7 +24,7 @@ ITERATIONS = {"cpu": 1 << 17, "gpu": 1 << 13}  # a few tenths of a millisecond, 
 
 def chain_job(device: Device, name: str, dtype: str, threads: int | None = None) -> Job:
     """The peak of one of the `CPU_CHAINS`: enough independent chains to keep every pipeline full."""
-    iterations, formula = ITERATIONS[device.kind], CPU_CHAINS[name]
+    iterations, rounds, formula = ITERATIONS[device.kind], 1, CPU_CHAINS[name]
     if isinstance(device, Gpu):
         chains, blocks = 8, 2 * device.resident_blocks(BLOCK)
         width = blocks * BLOCK
@@ -36,21 +37,21 @@ def chain_job(device: Device, name: str, dtype: str, threads: int | None = None)
     values = np.random.default_rng(0).integers(1, 1000, width * chains).astype(dtype)
     start, end, one = device.xp.asarray(values), device.xp.zeros(values.size, dtype), np.ones(1, dtype)
     if isinstance(device, Gpu):
-        run = launcher(
+        run = once = launcher(
             device, gpu_chains(name, dtype, chains), "iterate", blocks, start, end, one[0], np.int32(iterations)
         )
     else:
-        run = cpu().bind(
-            cpu_chains(name, dtype, lanes, chains), "iterate", start, end, one, iterations, threads=threads
-        )
+        source, threads = cpu_chains(name, dtype, lanes, chains), cpu().thread_count(threads)
+        iterations, rounds = cut(iterations, threads)
+        run, once = bind_rounds(source, "iterate", start, end, one, iterations, threads=threads, rounds=rounds)
 
     def check() -> None:
-        run()
+        once()
         if not np.array_equal(device.to_host(end), values + iterations * formula.expression([0], 1)):
             raise WrongResult(f"the {dtype} {name} probe failed validation")
 
-    flops, moved = start.size * iterations * formula.flops, 2 * start.nbytes
-    profile = Profile(formula.operations(start.size * iterations, dtype))
+    flops, moved = start.size * iterations * rounds * formula.flops, 2 * start.nbytes
+    profile = Profile(formula.operations(start.size * iterations * rounds, dtype))
     return Job(run, flops, moved, moved, device.kind, dtype, threads, check=check, profile=profile)
 
 

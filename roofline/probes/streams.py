@@ -12,6 +12,7 @@ from roofline.hardware.device import Device
 from roofline.hardware.gpu import Gpu
 from roofline.probes.arena import PAGE, PERIOD, WORD, arena, fill, patterns, repeats
 from roofline.probes.kernels import BLOCK, KERNELS, WIDE, S, cpu_stream, gpu_stream
+from roofline.probes.rounds import bind_rounds, cut
 from roofline.profile import Profile, Traffic
 from roofline.workload import Job, WrongResult
 
@@ -48,18 +49,21 @@ def stream_job(
     slab = memory.size // slabs // PAGE * PAGE
     if slab < kernel.arrays * pitch:
         raise ValueError(f"{memory.nbytes} bytes do not hold the arrays of the {name} probe")
-    passes = max(1, TRAFFIC[device.kind] // (WORD * n * kernel.words))
+    passes, rounds = max(1, TRAFFIC[device.kind] // (WORD * n * kernel.words)), 1
     if isinstance(device, Gpu):
         # Repeated passes need all blocks to run at once, or each would find its own part in the cache.
         blocks = device.resident_blocks(BLOCK) if passes > 1 or kernel.reduces else n // (4 * BLOCK)
         sums = device.xp.zeros(blocks * BLOCK * 4 if kernel.reduces else 4, np.float32)
         arguments = memory, sums, np.float32(S), np.int64(pitch // 4), np.int64(n // 4), np.int32(passes)
-        run = launcher(device, gpu_stream(name, streaming), "sweep", blocks, *arguments)
+        run = once = launcher(device, gpu_stream(name, streaming), "sweep", blocks, *arguments)
     else:
         lanes = cpu().lanes(np.float32)
         sums = device.zeros(slabs * WIDE * lanes, np.float32)
         source, number = cpu_stream(name, streaming, lanes, sectioned), np.full(1, S, np.float32)
-        run = cpu().bind(source, "sweep", memory, sums, number, slab, pitch, n, passes, threads=slabs)
+        passes, rounds = cut(passes, slabs)
+        run, once = bind_rounds(
+            source, "sweep", memory, sums, number, slab, pitch, n, passes, threads=slabs, rounds=rounds
+        )
 
     def array(thread: int, k: int) -> Any:
         return memory[thread * slab + k * pitch :][:n]
@@ -72,7 +76,7 @@ def stream_job(
                 fill(device, array(thread, k), periods[k])
 
         _on_each_slab(device, prepare, slabs)
-        run()
+        once()
         if kernel.reduces:
             total = passes * slabs * kernel.expression(periods, S)[: n % PERIOD].sum(dtype=np.float64)
             right = device.to_host(sums).sum(dtype=np.float64) == total
@@ -83,12 +87,12 @@ def stream_job(
         if not right:
             raise WrongResult(f"the {name} probe failed validation")
 
-    elements = slabs * n * passes
+    elements = slabs * n * passes * rounds
     flops, moved, touched = elements * kernel.flops, elements * kernel.words * WORD, slabs * n * kernel.arrays * WORD
     written = 0 if kernel.reduces else elements * WORD
     traffic, threads = Traffic(moved - written, written), slabs if device.kind == "cpu" else None
     # Each pass counts as a call of its own, so that only "update" works in place.
-    profile = Profile(kernel.operations(elements, "float32"), False, traffic, traffic, touched * passes)
+    profile = Profile(kernel.operations(elements, "float32"), False, traffic, traffic, touched * passes * rounds)
     return Job(run, flops, moved, touched, device.kind, threads=threads, check=check, profile=profile)
 
 

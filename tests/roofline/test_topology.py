@@ -96,3 +96,27 @@ def test_shared_memory_is_not_free(host, limit, stat):
     assert (
         topology.free_memory(host(1, files={f"sys/fs/cgroup/{limit}": 1000, "sys/fs/cgroup/memory.stat": stat})) == 600
     )
+
+
+def each_cpu(name, *values):
+    return {f"sys/devices/system/cpu/cpu{cpu}/{name}": value for cpu, value in enumerate(values)}
+
+
+@pytest.mark.parametrize(
+    ("files", "order", "slow"),
+    [
+        ({"sys/devices/cpu_atom/cpus": "2-7"}, [0, 1, 2, 3], {2, 3}),
+        ({"sys/devices/cpu_atom/cpus": "0-7"}, [0, 1, 2, 3], set()),
+        (each_cpu("cpu_capacity", 414, 414, 1024, 1024), [2, 3, 0, 1], {0, 1}),
+        (
+            each_cpu("cpu_capacity", *[1024] * 4) | each_cpu("cpufreq/cpuinfo_max_freq", 5157, 3289, 5157, 3289),
+            [0, 2, 1, 3],
+            {1, 3},
+        ),
+        (each_cpu("cpufreq/cpuinfo_max_freq", 5000, 5300, 5000, 5300), [0, 1, 2, 3], set()),
+        ({}, [0, 1, 2, 3], set()),
+    ],
+)
+def test_performance_cores_come_first(host, files, order, slow):
+    root = host(4, files=files)
+    assert (topology.cores(root), topology.efficiency_cores(order, root)) == (order, slow)
