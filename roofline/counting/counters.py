@@ -30,9 +30,10 @@ from typing import Any
 # A module of this package, and the libraries of which one must have been imported. The first to claim wins.
 KERNELS: dict[str, tuple[str, ...]] = {
     "cuda": ("cupy", "numba.cuda", "triton"),
+    "numba_code": ("numba",),
 }
 FRAMEWORKS: dict[str, tuple[str, ...]] = {
-    "cuda.device_kernels": ("cupy",),
+    "cuda.device_kernels": ("roofline.device.kernels",),
 }
 
 

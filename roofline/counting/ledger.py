@@ -1,7 +1,7 @@
 """The account of one observed call: its operations, and which elements of which arrays it read and wrote."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -78,6 +78,7 @@ class Ledger:
         self._unfused = {READ: 0, WRITTEN: 0}  # in whole lines
         self._elements = {READ: 0, WRITTEN: 0}  # the bytes of single elements, which are part of both
         self._revisits: defaultdict[float, dict[int, float]] = defaultdict(lambda: {READ: 0, WRITTEN: 0})
+        self._restorers: dict[int, Callable[[], None]] = {}
         self._saved: list[tuple[Any, Any, Any]] = []
 
     def launch(self, count: int = 1) -> None:
@@ -171,8 +172,15 @@ class Ledger:
         if array.size and (region := self._regions.find(array)) and is_writable(array):
             self._save(region, flat := span(array), ..., flat.nbytes)
 
+    def on_undo(self, value: Any, save: Callable[[], Callable[[], None]]) -> None:
+        """For an object that is no array. `save` is called the first time, and returns what restores it."""
+        if id(value) not in self._restorers:
+            self._restorers[id(value)] = save()
+
     def undo(self) -> None:
         await_gpu(array for array, _, _ in self._saved)
+        while self._restorers:
+            self._restorers.popitem()[1]()
         while self._saved:
             array, index, values = self._saved[-1]
             array[index] = values

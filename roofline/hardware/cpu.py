@@ -3,7 +3,8 @@
 import contextlib
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,25 @@ from numpy.typing import DTypeLike, NDArray
 from roofline.codegen import host
 from roofline.hardware import topology
 from roofline.hardware.device import Device
+
+
+class Launch:
+    """A kernel bound to its arrays, which must outlive their addresses in the job."""
+
+    observer: ContextVar[Callable[["Launch"], None] | None] = ContextVar("observer", default=None)  # runs it instead
+
+    def __init__(self, name: str, job: Any, arrays: list[NDArray[Any]], start: Callable[[Any], None]) -> None:
+        self.name, self.job, self.arrays, self._start = name, job, arrays, start
+
+    def __call__(self) -> None:
+        if observer := self.observer.get():
+            observer(self)
+        else:
+            self._start(self.job)
+
+    def run(self, address: int) -> None:
+        """Run another function on the same arguments."""
+        self._start(type(self.job)(address, *self.job[1:]))
 
 
 class Cpu(Device):
@@ -52,13 +72,19 @@ class Cpu(Device):
         return thread_pool().pinned(self.cores[: self.thread_count(threads)])
 
     def bind(
-        self, source: str, name: str, *args: Any, threads: int | None = None, independent: bool = False
+        self,
+        source: str,
+        name: str,
+        *args: Any,
+        threads: int | None = None,
+        independent: bool = False,
+        by_address: Iterable[NDArray[Any]] = (),
     ) -> Callable[[], None]:
         """A call that runs `name(thread, threads, *args)` of the Python module `source` on each thread, and waits.
 
         NumPy arrays arrive as pointers and integers as themselves; pass floats in an array. The function is compiled
         by Numba on first use and cached on disk. If no thread waits for another they are `independent`, which keeps
-        launches quick on a busy machine.
+        launches quick on a busy machine. `by_address` lists the arrays that it reaches through tables of addresses.
         """
         from roofline.hardware.kernel_cache import compiled
         from roofline.hardware.thread_pool import Job, thread_pool
@@ -66,8 +92,8 @@ class Cpu(Device):
         parameters = tuple(arg.dtype if isinstance(arg, np.ndarray) else None for arg in args)
         words = (arg.ctypes.data if isinstance(arg, np.ndarray) else operator.index(arg) for arg in args)
         job = Job(compiled(source, name, (None, None, *parameters)).address, self.thread_count(threads), *words)
-        job.arrays = args  # type: ignore[attr-defined]  # they must outlive their addresses
-        return lambda: thread_pool().run(job, independent)
+        arrays = [arg for arg in (*args, *by_address) if isinstance(arg, np.ndarray)]
+        return Launch(name, job, arrays, lambda job: thread_pool().run(job, independent))
 
     def to_host(self, array: Any) -> NDArray[Any]:
         return array

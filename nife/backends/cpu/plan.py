@@ -79,9 +79,12 @@ class Plan:
             row[: len(words)] = words
         tables = len(self._tiles), self._tiles, self._pieces, self._pieces.ctypes.data, kernels, queue
         buffers = scratch.ctypes.data, scratch.nbytes // threads
-        launch = cpu().bind(SOURCE, "run", *tables, *buffers, clock, ticks, threads=threads, independent=True)
+        reached = scratch, *(array for arrays in arguments for array in arrays)
+        launch = cpu().bind(
+            SOURCE, "run", *tables, *buffers, clock, ticks, threads=threads, independent=True, by_address=reached
+        )
 
-        def call(alive: object = (arguments, scratch)) -> None:  # arrays must outlive their addresses
+        def call() -> None:
             queue.fill(0)
             launch()
 

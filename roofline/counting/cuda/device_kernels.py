@@ -1,4 +1,4 @@
-"""Calls that run the user's own CUDA kernels on device arrays, whose library keeps the account of everything else."""
+"""Calls that run the user's own kernels on device arrays, whose library keeps the account of everything else."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -16,11 +16,11 @@ def _device(module: str) -> Any:
 
 
 def _kernels(reached: Sequence[Any]) -> list[Any]:
-    return [value for value in reached if type(value) is _device("kernels").CudaFunction]
+    return [value for value in reached if issubclass(type(value), _device("kernels").Kernel)]
 
 
 def claims_call(fn: Any, reached: Sequence[Any]) -> bool:
-    return "roofline.device.kernels" in sys.modules and bool(_kernels(reached))
+    return bool(_kernels(reached))
 
 
 def run_call(ledger: Ledger, fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

@@ -1,0 +1,1 @@
+"""What code that Numba compiled executes, found by running a copy of its optimised LLVM code with counters in it."""
