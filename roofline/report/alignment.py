@@ -21,20 +21,22 @@ PANEL = "{access}, in {memory}"
 ALIGNED = 64  # bytes: a CPU's cache line, or a pair of a GPU's sectors
 PARTLY_ALIGNED = 32  # bytes: a sector or a 256-bit vector, which is enough on some devices
 LEAST_EFFECT = 0.01
+COPY_CURVE = ("dtype", "memory", "access", "variant")
 BASELINE = (
-    "Each curve is relative to its own median over the offsets that are multiples of 64 bytes. "
+    "Each kernel's time is relative to its own median over the offsets that are multiples of 64 bytes. "
     "Error bars span the middle half of the samples."
 )
 
 
-def with_baselines(rows: pd.DataFrame, curve: Sequence[str]) -> pd.DataFrame:
-    """`rows` with a `baseline` in seconds and the time `relative` to it. Curves with no aligned offset are left out.
+def with_baselines(rows: pd.DataFrame, shared: Sequence[str]) -> pd.DataFrame:
+    """`rows` with a `baseline` in seconds, the number of its `controls`, and the time `relative` to it.
 
-    The rows of a curve have the same memory and access, and the same values in the columns `curve`.
+    Rows that agree in the columns `shared` have one baseline, so they must be one kernel, timed in turn. Those with no
+    aligned offset are left out.
     """
-    aligned = rows["seconds"].where(rows["offset"] * rows["word"] % ALIGNED == 0)
-    baseline = aligned.groupby([rows[column] for column in ("memory", "access", *curve)]).transform("median")
-    return rows.assign(baseline=baseline, relative=rows["seconds"] / baseline)[baseline.notna()]
+    aligned = rows["seconds"].where(rows["offset"] * rows["word"] % ALIGNED == 0).groupby([rows[key] for key in shared])
+    rows = rows.assign(baseline=aligned.transform("median"), controls=aligned.transform("count"))
+    return rows.assign(relative=rows["seconds"] / rows["baseline"])[rows["controls"] > 0]
 
 
 def in_panels(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -69,7 +71,7 @@ def _misaligned(curve: pd.DataFrame) -> pd.DataFrame:
 
 def _noise(curve: pd.DataFrame) -> float:
     """The most that chance moves the misaligned median from the baseline, 99 times in 100."""
-    misaligned, aligned = _misaligned(curve), (curve["offset"] * curve["word"] % ALIGNED == 0).sum()
+    misaligned, aligned = _misaligned(curve), curve["controls"].iloc[0]
     quartile, of_median = ndtri(0.75), math.sqrt(math.pi / 2)  # in standard deviations, and over the error of a mean
     # The error of one case: from its samples, or from the scatter between offsets if that is more.
     within = ((curve["q75"] - curve["q25"]) / curve["seconds"] / 2 * of_median / curve["samples"] ** 0.5).median()
@@ -110,7 +112,7 @@ def _direction(cost: float) -> str:
 
 def offsets(view: View) -> Iterator[Chart | Table]:
     """Runs from before the copy had the axis `dtype` were in float32, and say so in the column of that name."""
-    measured = with_baselines(view.measured["offsets"], ["dtype", "variant"])
+    measured = with_baselines(view.measured["offsets"], COPY_CURVE)
     for dtype, rows in split(measured, "{dtype}"):
         panels = [
             panel(title, part, lines(part, "{variant}", "offset", part["relative"], is_time=True))

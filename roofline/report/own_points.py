@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from roofline.model import Point, Roof, quantity
-from roofline.model.printing import printable
+from roofline.model.printing import plural, printable
 from roofline.report.panels import Lines, Series
 from roofline.report.series import GIGA
 from roofline.report.sheets import duration
@@ -70,14 +70,20 @@ def is_sweep(points: Sequence[Point]) -> bool:
 def sweep_panel(curves: Named, roofs: Iterable[Roof] = ()) -> Lines:
     """Bandwidth against working set, under that of each level for as many threads as the points ran on."""
     threads = {point.threads for points in curves.values() for point in points}
-    drawn = [roof.on(*threads) if len(threads) == 1 else roof for roof in roofs]
-    levels = {
-        f"{level} {quantity(rate, 'B/s')}": rate / GIGA for roof in drawn for level, rate in roof.bandwidth.items()
-    }
-    ends = [capacity / 2**20 for roof in drawn for level, capacity in roof.capacity.items() if level in roof.bandwidth]
-    series = [_curve(printable(name), points) for name, points in curves.items()]
-    marks = {"End of a cache level": ends} if ends else {}
-    return Lines(series, "Working set (MiB)", "Bandwidth (GB/s)", log="xy", levels=levels, marks=marks, height=3.8)
+    sizes, series = [size(point) for points in curves.values() for point in points], []
+    for roof in roofs:
+        drawn = roof.on(*threads) if len(threads) == 1 else roof
+        name = ", ".join(filter(None, (roof.name, drawn is not roof and plural(drawn.threads or 1, "thread"))))
+        series.append(_steps(qualified("Roof", name), drawn, min(sizes) / 1.5, max(sizes) * 1.5))
+    series += [_curve(printable(name), points) for name, points in curves.items()]
+    return Lines(series, "Working set (MiB)", "Bandwidth (GB/s)", log="xy", height=3.8)
+
+
+def _steps(name: str, roof: Roof, least: float, most: float) -> Series:
+    """The bandwidth of the level that holds each working set."""
+    ends = [least, *sorted(end for end in roof.capacity.values() if least < end < most), most]
+    rates = [roof.bandwidth[roof.level(end)] / GIGA for end in ends[1:]]
+    return Series(name, np.repeat(ends, 2)[1:-1] / 2**20, np.repeat(rates, 2), guide=True, like="")
 
 
 def _curve(name: str, points: Sequence[Point]) -> Series:

@@ -16,7 +16,7 @@ from roofline.model.printing import printable
 from roofline.report import own_points
 from roofline.report.rooflines import Roofline, draw_together
 from roofline.report.sheets import judge
-from roofline.report.style import RC, Style, styles
+from roofline.report.style import GREY, RC, Style, styles
 
 Points = Iterable[Point] | Point
 
@@ -102,7 +102,8 @@ def plot_sweep(points: Points | Mapping[str, Points], roof: Roof | None = None, 
                 name = own_points.qualified(one.name, kernel)
                 curves[f"{name} ({len(curves) + 1})" if name in curves else name] = same
         panel = own_points.sweep_panel(curves, drawing.roofs)
-        panel.title, style_of = ax.get_title(), styles(one.name for one in panel.series)
+        panel.title, style_of = ax.get_title(), styles(one.name for one in panel.series if not one.guide)
+        style_of |= {one.name: {"color": GREY, "linestyle": "--"} for one in panel.series if one.guide}
         ax.relim()
         ax.set_autoscale_on(True)
         panel.draw(ax, style_of, False)

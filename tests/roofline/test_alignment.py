@@ -65,7 +65,7 @@ def test_noise_is_seldom_called_an_effect_and_hides_no_large_one(cost, effect):
     )
     rows = pd.DataFrame({"offset": offset, "seconds": seconds, "q25": low, "q75": high})
     rows = rows.assign(access=rows.index // 33, memory="DRAM", variant="plain", word=4, samples=9)
-    table = alignment.costs("", alignment.with_baselines(rows, []), "{access}", "variant", "plain")
+    table = alignment.costs("", alignment.with_baselines(rows, ["access"]), "{access}", "variant", "plain")
     assert len(table.rows) == 100 and sum(row[4] == effect for row in table.rows) >= 95
 
 

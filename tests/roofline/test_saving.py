@@ -103,4 +103,5 @@ def test_a_damaged_cell_is_named(tmp_path, column, cell):
 
 def test_users_own_columns_of_like_names_are_passed_over(tmp_path):
     (tmp_path / "a.csv").write_text("name,flops,bytes,seconds,samples,remarks,profile\nk,1,2,3,20,slow,release\n")
-    assert roofline.read_points(tmp_path / "a.csv") == [Point("k", 1, 2, 3)]
+    with pytest.warns(UserWarning, match="not used: samples, remarks, profile"):
+        assert roofline.read_points(tmp_path / "a.csv") == [Point("k", 1, 2, 3)]

@@ -90,8 +90,9 @@ def test_a_sweep_is_bandwidth_against_size():
     roofline.plot_sweep({"after": sweep("triad n={}", 0.5e-9)}, ROOF, ax)
     curves = [line.get_xydata() for line in ax.lines if line.get_marker() in ("o", "s")]
     assert np.allclose(curves, [[(size, rate) for size in (1 / 256, 1, 64)] for rate in (8, 16)])
-    assert legend(ax) == ["before: triad", "after: triad n=N"]
-    assert texts(ax).count("DRAM 50 GB/s") == 1
+    assert legend(ax) == ["before: triad", "after: triad n=N", "Roof: Test Chip"]
+    [roof] = [line.get_xydata() for line in ax.lines if line.get_linestyle() == "--"]
+    assert roof[1:-1].tolist() == [[1 / 16, 400], [1 / 16, 200], [1, 200], [1, 120], [32, 120], [32, 50]]
 
 
 @pytest.mark.parametrize(

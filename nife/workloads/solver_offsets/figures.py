@@ -17,7 +17,8 @@ CASE = "{backend} in {memory}"
 
 
 def curves(view: View) -> Iterator[Chart | Table]:
-    rows = alignment.with_baselines(view.measured["solver_offsets"], ["backend", "form"])
+    # Stores, loads and both are timed in turn, so the aligned cases of all three make up a baseline.
+    rows = alignment.with_baselines(view.measured["solver_offsets"], ["backend", "memory", "form"])
     if rows.empty:
         return
     copies = dict(alignment.in_panels(_plain_copy(view))) if "offsets" in view.measured else {}
@@ -45,7 +46,7 @@ def curves(view: View) -> Iterator[Chart | Table]:
 
 def _plain_copy(view: View) -> pd.DataFrame:
     rows = view.measured["offsets"]
-    return alignment.with_baselines(rows[(rows["variant"] == "plain") & (rows["dtype"] == "float32")], [])
+    return alignment.with_baselines(rows[(rows["variant"] == "plain") & (rows["dtype"] == "float32")], alignment.COPY_CURVE)
 
 
 def extremes(rows: pd.DataFrame) -> pd.DataFrame:
@@ -60,13 +61,21 @@ def extremes(rows: pd.DataFrame) -> pd.DataFrame:
 def roofline(view: View) -> Iterator[Chart]:
     rows = extremes(view.measured["solver_offsets"])
     if view.roof and len(rows):
-        groups = {name: list(part["point"]) for name, part in split(rows, CASE)}
-        panel = Roofline(view.roof, groups, dict(zip(rows["point"], rows["label"], strict=True)), cache_aware=True)
+        panels = [
+            Roofline(
+                view.roof,
+                {name: list(own["point"]) for name, own in split(part, "{backend}")},
+                dict(zip(part["point"], part["label"], strict=True)),
+                cache_aware=title == "In cache",
+                title=title,
+            )
+            for title, part in split(rows, "In {memory}")
+        ]
         caption = (
             "An offset changes neither flops nor bytes, so it moves a point straight down. Where offsets cost nothing, "
             "the gap between the best and the worst is the noise."
         )
-        yield Chart("solver-offsets-roofline", "The best and worst offsets", caption, [panel])
+        yield Chart("solver-offsets-roofline", "The best and worst offsets", caption, panels)
 
 
 def overlay(view: View) -> Overlay:
