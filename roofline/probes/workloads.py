@@ -53,7 +53,7 @@ OFFSETS = Workload(
         "offset": tuple(range(LARGEST_OFFSET + 1)),
     },
     quick={"dtype": ("float32",), "variant": ("plain",)},
-    rivals=("variant", "offset"),
+    rivals=("access", "variant", "offset"),
     budget=0.01,
     samples=9,
     figures=("seconds",),

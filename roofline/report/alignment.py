@@ -7,6 +7,7 @@ does not move it, and what a variant costs even when aligned is not taken for a 
 import math
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
@@ -21,7 +22,7 @@ PANEL = "{access}, in {memory}"
 ALIGNED = 64  # bytes: a CPU's cache line, or a pair of a GPU's sectors
 PARTLY_ALIGNED = 32  # bytes: a sector or a 256-bit vector, which is enough on some devices
 LEAST_EFFECT = 0.01
-COPY_CURVE = ("dtype", "memory", "access", "variant")
+FEW_CONTROLS = 3  # two of so few may be disturbed, which only adds time, so a gain must hold against the quickest
 BASELINE = (
     "Each kernel's time is relative to its own median over the offsets that are multiples of 64 bytes. "
     "Error bars span the middle half of the samples."
@@ -37,6 +38,15 @@ def with_baselines(rows: pd.DataFrame, shared: Sequence[str]) -> pd.DataFrame:
     aligned = rows["seconds"].where(rows["offset"] * rows["word"] % ALIGNED == 0).groupby([rows[key] for key in shared])
     rows = rows.assign(baseline=aligned.transform("median"), controls=aligned.transform("count"))
     return rows.assign(relative=rows["seconds"] / rows["baseline"])[rows["controls"] > 0]
+
+
+def copies(rows: pd.DataFrame) -> pd.DataFrame:
+    """The copy's rows with their baselines, which stores, loads and both share.
+
+    Runs without the axis `dtype` were in float32. They timed those three one after another, so there each has its own.
+    """
+    turn = rows["access"].mask(rows["parameters"].str.contains("dtype="), "")
+    return with_baselines(rows.assign(turn=turn), ["dtype", "memory", "variant", "turn"])
 
 
 def in_panels(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -73,10 +83,10 @@ def _noise(curve: pd.DataFrame) -> float:
     """The most that chance moves the misaligned median from the baseline, 99 times in 100."""
     misaligned, aligned = _misaligned(curve), curve["controls"].iloc[0]
     quartile, of_median = ndtri(0.75), math.sqrt(math.pi / 2)  # in standard deviations, and over the error of a mean
-    # The error of one case: from its samples, or from the scatter between offsets if that is more.
+    # The error of one case: from its samples, or from the scatter between neighbouring offsets if that is more.
     within = ((curve["q75"] - curve["q25"]) / curve["seconds"] / 2 * of_median / curve["samples"] ** 0.5).median()
-    between = (misaligned["relative"] / misaligned["relative"].median() - 1).abs().median()
-    error = max(within, between) / quartile * of_median * math.sqrt(1 / aligned + 1 / len(misaligned))
+    between = misaligned.sort_values("offset")["relative"].pct_change().abs().median() / math.sqrt(2)
+    error = np.fmax(within, between) / quartile * of_median * math.sqrt(1 / aligned + 1 / len(misaligned))
     return float(ndtri(0.995) * error * misaligned["relative"].median())
 
 
@@ -89,6 +99,8 @@ def costs(heading: str, rows: pd.DataFrame, case: str, variant: str, usual: str)
             if (misaligned := _misaligned(curve)).empty:
                 continue
             cost, noise = misaligned["relative"].median() - 1, _noise(curve)
+            if cost < 0 and curve["controls"].iloc[0] <= FEW_CONTROLS:
+                noise += 1 - curve["relative"][curve["offset"] * curve["word"] % ALIGNED == 0].min()
             effect = "none beyond the noise" if abs(cost) <= max(noise, LEAST_EFFECT) else _direction(cost)
             others = _misaligned(reference[reference["offset"].isin(misaligned["offset"])])
             pairs = (curve["baseline"], reference["baseline"]), (misaligned["seconds"], others["seconds"])
@@ -111,9 +123,7 @@ def _direction(cost: float) -> str:
 
 
 def offsets(view: View) -> Iterator[Chart | Table]:
-    """Runs from before the copy had the axis `dtype` were in float32, and say so in the column of that name."""
-    measured = with_baselines(view.measured["offsets"], COPY_CURVE)
-    for dtype, rows in split(measured, "{dtype}"):
+    for dtype, rows in split(copies(view.measured["offsets"]), "{dtype}"):
         panels = [
             panel(title, part, lines(part, "{variant}", "offset", part["relative"], is_time=True))
             for title, part in in_panels(rows)

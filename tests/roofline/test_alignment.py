@@ -49,6 +49,19 @@ def test_one_noisy_case_at_offset_0_moves_nothing(tmp_path, outlier):
     assert {(row[1], row[2]) for row in table.rows} == {("plain", "+30.0%"), ("peeled", "+0.0%"), ("staged", "+0.0%")}
 
 
+@pytest.mark.parametrize("axes", [{}, {"dtype": "float32"}])
+def test_two_slow_aligned_cases_do_not_make_misalignment_a_gain(tmp_path, axes):
+    cases = scaled(invented.offsets(), lambda offset, access, **_: 1.12 if access == "both" and offset % 32 == 0 else 1)
+    _, table = drawn(tmp_path, [case | {"axes": case["axes"] | axes} for case in cases])
+    assert {row[4] for row in table.rows if row[1] != "plain"} == {NONE}
+    assert not axes or {row[2] for row in table.rows if row[1] != "plain"} == {"+0.0%"}
+
+
+def test_drift_between_the_accesses_of_an_old_run_is_no_effect(tmp_path):
+    _, table = drawn(tmp_path, scaled(invented.offsets(), lambda access, **_: 1.2 if access == "load" else 1))
+    assert {row[2] for row in table.rows if row[1] != "plain"} == {"+0.0%"}
+
+
 def test_what_staging_costs_is_no_cost_of_misalignment(tmp_path):
     chart, table = drawn(tmp_path, scaled(invented.offsets(), lambda variant, **_: 2.08 if variant == "staged" else 1))
     assert {*chart.panels[0].series[2].y} == {1}

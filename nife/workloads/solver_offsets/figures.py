@@ -46,7 +46,7 @@ def curves(view: View) -> Iterator[Chart | Table]:
 
 def _plain_copy(view: View) -> pd.DataFrame:
     rows = view.measured["offsets"]
-    return alignment.with_baselines(rows[(rows["variant"] == "plain") & (rows["dtype"] == "float32")], alignment.COPY_CURVE)
+    return alignment.copies(rows[(rows["variant"] == "plain") & (rows["dtype"] == "float32")])
 
 
 def extremes(rows: pd.DataFrame) -> pd.DataFrame:
@@ -85,5 +85,4 @@ def overlay(view: View) -> Overlay:
         return Overlay()
     top = rows.sort_values(["memory", "rate"], ascending=[True, False]).iloc[0]
     rows = rows[(rows["backend"] == top["backend"]) & (rows["memory"] == top["memory"])]
-    labels = dict(zip(rows["point"], names(rows, "{end} offset"), strict=True))
-    return Overlay(groups={f"Nife, {top['backend']} across offsets": list(labels)}, labels=labels)
+    return Overlay(groups={f"Nife, {top['backend']} best and worst offset": list(rows["point"])})
