@@ -33,6 +33,8 @@ KERNELS: dict[str, tuple[str, ...]] = {
     "numba_code": ("numba",),
 }
 FRAMEWORKS: dict[str, tuple[str, ...]] = {
+    "torch_code": ("torch",),
+    "jax_code": ("jax",),
     "cuda.device_kernels": ("roofline.device.kernels",),
 }
 

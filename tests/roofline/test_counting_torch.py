@@ -1,0 +1,99 @@
+"""PyTorch code against counts made by hand, and against PyTorch's own counter of products."""
+
+import pytest
+
+from roofline import count
+from roofline.counting import Uncountable
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def rand(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    return lambda *shape, **options: torch.rand(*shape, device=request.param, **options)
+
+
+def products(work):
+    return {one.dtype: one.flops for one in work.profile.operations if one.name == "matmul"}
+
+
+def test_expressions_views_and_updates(rand):
+    a, b = rand(2, 1000)
+    work = count(lambda a, b: a + 3 * b.sin(), a, b)
+    assert (work.flops, work.bytes, work.unfused_bytes) == (3000, 12_000, 28_000)
+    assert (work.device == "gpu", work.profile.launches) == (a.is_cuda, 3)
+    before = a.clone()
+    work = count(lambda a, b: a[1:-1].add_(b[2:], alpha=2), a, b)
+    assert (work.flops, work.bytes) == (2 * 998, 12 * 998)
+    assert torch.equal(a, before)
+    chosen = torch.arange(0, 1000, 10, device=a.device)
+    assert count(lambda: b[chosen].sum()).bytes == 100 * (4 + 8) + 4
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16", "float16"])
+def test_a_product_has_the_precision_of_its_operands(rand, dtype):
+    a, b = rand(64, 32, dtype=getattr(torch, dtype)), rand(32, 16, dtype=getattr(torch, dtype))
+    work = count(torch.mm, a, b)
+    assert (products(work), work.dtype) == ({dtype: 2 * 64 * 32 * 16}, dtype)
+    assert work.bytes == a.element_size() * (64 * 32 + 32 * 16 + 64 * 16)
+
+
+def test_tf32_is_only_on_a_gpu(rand, request):
+    settings = torch.backends.cuda.matmul
+    before, settings.fp32_precision = settings.fp32_precision, "tf32"
+    request.addfinalizer(lambda: setattr(settings, "fp32_precision", before))
+    a = rand(64, 64)
+    able = a.is_cuda and torch.cuda.get_device_capability() >= (8, 0)
+    assert count(torch.mm, a, a).dtype == ("tf32" if able else "float32")
+
+
+def test_training_counts_the_products_that_torch_does_and_changes_nothing(rand):
+    from torch.utils.flop_counter import FlopCounterMode
+
+    nn, x = torch.nn, rand(4, 3, 16, 16)
+    layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Dropout()
+    model = nn.Sequential(*layers, nn.Linear(8 * 49, 10), nn.GELU(), nn.LayerNorm(10)).to(x.device)
+    optimiser = torch.optim.Adam(model.parameters(), foreach=True)
+
+    def train():
+        F.cross_entropy(model(x), torch.arange(4, device=x.device)).backward()
+        optimiser.step()
+
+    before = {name: value.clone() for name, value in model.state_dict().items()}
+    work = count(train)
+    assert all(torch.equal(value, before[name]) for name, value in model.state_dict().items())
+    assert all(one.grad is None for one in model.parameters())
+    with FlopCounterMode(display=False) as theirs:
+        train()
+    assert sum(products(work).values()) == theirs.get_total_flops()
+
+
+def test_attention_transforms_and_factorisations(rand):
+    q, k, v = rand(3, 2, 4, 128, 32)
+    assert sum(products(count(F.scaled_dot_product_attention, q, k, v)).values()) == 4 * 8 * 128 * 128 * 32
+    work = count(torch.fft.fft, rand(8, 1024, dtype=torch.complex128))
+    assert (work.flops, work.dtype) == (5 * 8 * 1024 * 10, "float64")
+    assert count(torch.fft.rfft, rand(1024)).flops == 2.5 * 1024 * 10
+    assert count(torch.linalg.solve, rand(60, 60), rand(60, 2)).flops == 2 * 60**3 // 3 + 2 * 2 * 60**2
+
+
+def test_inference_and_compiled_functions(rand):
+    x = rand(2, 16, 32)
+    layer = torch.nn.TransformerEncoderLayer(32, 4, 64, batch_first=True).to(x.device).eval()
+    with torch.inference_mode():
+        assert sum(products(count(layer, x)).values()) == 2 * 32 * 32 * (4 * 32 + 2 * 64) + 4 * 2 * 16 * 16 * 32
+    compiled = torch.compile(lambda x: x * x + 1, backend="eager")
+    compiled(x)
+    work = count(compiled, x)
+    assert (work.flops, work.bytes) == (2 * x.numel(), 8 * x.numel())
+
+
+def test_what_has_no_rule_is_refused_by_name(rand):
+    with pytest.raises(Uncountable, match="linalg_matrix_exp"):
+        count(torch.linalg.matrix_exp, rand(4, 4))
+    with pytest.raises(Uncountable, match="becomes a NumPy array"):
+        count(lambda x: x.cpu().numpy() * 2, rand(100))
