@@ -27,10 +27,11 @@ EACH: dict[str, dict[str, int]] = {
     "cumprod": {"multiply": 1},
 }
 FREE = frozenset(
-    "broadcast_in_dim reshape squeeze expand_dims transpose rev slice dynamic_slice dynamic_update_slice gather"  # noqa: SIM905
-    " scatter concatenate split stack unstack tile pad iota copy copy_p convert_element_type bitcast_convert_type"
-    " select_n real imag complex conj eq ne lt le gt ge eq_to lt_to le_to is_finite sort top_k argmax argmin"
-    " stop_gradient device_put reduce_precision sharding_constraint optimization_barrier name empty pvary reshard".split()
+    "broadcast_in_dim reshape squeeze expand_dims transpose rev slice dynamic_slice"  # noqa: SIM905
+    " dynamic_update_slice gather scatter concatenate split stack unstack tile pad iota copy copy_p"
+    " convert_element_type bitcast_convert_type select_n real imag complex conj eq ne lt le gt ge"
+    " eq_to lt_to le_to is_finite sort top_k argmax argmin stop_gradient device_put reduce_precision"
+    " sharding_constraint optimization_barrier name empty pvary reshard".split()
 )
 CALLBACKS = ("callback", "ffi_call", "pallas_call", "custom_call", "shard_map", "pmap")
 

@@ -94,7 +94,7 @@ def _ufunc(ledger: Ledger, fn: Any, method: str, args: Sequence[Any], kwargs: Ma
             return _observe(ledger, record, ufunc.__name__, arrays, lambda: call(*args, **kwargs), fn)
         # NumPy may give the loop buffers in place of the arrays, so their traffic is not found by address.
         inputs = args[: 1 if method in ("reduce", "accumulate") else ufunc.nin]
-        outputs = reachable(kwargs.get("out"), *args[ufunc.nin :] * (method == "__call__"))
+        outputs = reachable(kwargs.get("out"), *(args[ufunc.nin :] if method == "__call__" else ()))
         for enter, values in (ledger.read, inputs), (ledger.write, outputs):
             for array in (np.asarray(one) for one in values if isinstance(one, np.ndarray)):
                 enter(array)

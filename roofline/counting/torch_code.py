@@ -138,7 +138,7 @@ def _decomposed(func: Any, args: Any, kwargs: Any) -> Any:
 
 def _tensors(values: Any) -> list[Any]:
     """Those that have elements; for a sparse one, the dense ones that store it."""
-    found = []
+    found: list[Any] = []
     for tensor in filter(is_tensor, tree_leaves(values)):
         if tensor.layout == torch.sparse_coo:
             found += tensor._indices(), tensor._values()
