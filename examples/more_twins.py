@@ -40,7 +40,7 @@ def temporaries():
             u[i] += 0.01 * v[i]
 
     x, small, large = random.random(10**7), random.random((3, 10**4)), random.random((3, 10**6))
-    yield "Horner's rule, 80 MB", partial(horner, x), partial(fast(horner), x)
+    yield "Horner's rule, 80 MB", partial(horner, x), partial(numba.vectorize(horner), x)
     yield "residual, 240 kB", partial(residual, *small), partial(fused_residual, *small)
     yield "leapfrog, 24 MB", partial(leapfrog, *large), partial(fused_leapfrog, *large)
 

@@ -74,7 +74,7 @@ class Ledger:
         self._moved: list[Profile] = []
         self._regions, self._temporaries = Regions(), Temporaries()
         self._unfused_bytes = 0
-        self._scattered = 0.0
+        self._scattered, self._streaming = 0.0, False
         self._unfused = {READ: 0, WRITTEN: 0}  # in whole lines
         self._elements = {READ: 0, WRITTEN: 0}  # the bytes of single elements, which are part of both
         self._revisits: defaultdict[float, dict[int, float]] = defaultdict(lambda: {READ: 0, WRITTEN: 0})
@@ -93,9 +93,10 @@ class Ledger:
             self.flops[name or one.name, one.dtype] += round(one.flops)
             self._operations[one.name, one.dtype, one.lanes, one.serial] += round(one.flops)
 
-    def execute(self, instructions: float, accessed: Traffic) -> None:
+    def execute(self, instructions: float, accessed: Traffic, streaming: bool = False) -> None:
         """What compiled code executed, and what its loads and stores moved."""
         self._executed, self._instructions = True, (self._instructions or 0) + instructions
+        self._streaming |= streaming
         self._accessed = _sum([self._accessed or Traffic(), accessed])
 
     def move(self, traffic: Profile) -> None:
@@ -229,7 +230,8 @@ class Ledger:
             launches=self._launches,
             instructions=self._instructions,
             accessed=self._accessed,
-            scattered=min(self._scattered, own.lines.total),
+            scattered=self._scattered + sum(part.scattered for part in self._moved),
+            streaming=self._streaming,
             revisits=tuple(visits for part in parts for visits in part.revisits),
         )
         return Work(

@@ -143,4 +143,4 @@ def _enter_work(ledger: Ledger, record: Recorder, name: str, fn: Any) -> None:
         raise Uncountable(f"{refusal} in {name}")
     ledger.launch()
     ledger.add(*execution.operations, executed=True)
-    ledger.execute(execution.instructions, execution.accessed)
+    ledger.execute(execution.instructions, execution.accessed, execution.streaming)

@@ -24,7 +24,7 @@ def transfers(demand: Demand, rates: Rates) -> list[Bound]:
     """The lines of the working set, and then those that are fetched again, from the level that still holds them."""
 
     def transfer(moved: float, scattered: float, size: float | None, mix: Mix | None) -> Bound:
-        rate = rates.bandwidth(size, mix)
+        rate = rates.bandwidth(size, mix, demand.streaming)
         slower = min(rates.gather(size), rate) if demand.waits else rate
         return Bound(rates.roof.level(size), moved, (moved - scattered) / rate + scattered / slower)
 

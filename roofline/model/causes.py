@@ -28,11 +28,12 @@ class Cause:
 
 
 def find(point: Point, demand: Demand, rates: Rates) -> tuple[Cause, ...]:
-    fit = Fit(point, demand, Rates(rates.whole, point.threads, plain=True))
-    causes = [*_overhead(fit), *_threads(fit), *_idle_warps(fit), _unexplained(fit, demand, rates)]
+    fit = Fit(point, demand, rates)
+    causes = [*_overhead(fit), *_threads(fit), *_idle_warps(fit), _unexplained(fit, demand)]
     for mend in MENDS:
         if found := mend(fit.demand, fit.rates, point):
-            gain = fit.gain(fit.kernel(found.demand) + fit.overhead)
+            left = found.demand.launches / (fit.demand.launches or 1)
+            gain = fit.gain(fit.kernel(found.demand) + left * fit.overhead, left)
             causes.append(Cause(mend.__name__, gain, found.evidence, found.advice))
     return tuple(sorted((cause for cause in causes if cause.gain >= WORTH), key=lambda cause: -cause.gain))
 
@@ -70,15 +71,18 @@ def _waiting(fit: Fit) -> Cause:
 
 def _threads(fit: Fit) -> Iterator[Cause]:
     """All of the time but that of launches is shared out, as far as the bandwidth of all threads allows."""
-    point, whole = fit.point, Rates(fit.rates.whole, None, plain=True)
+    point, whole = fit.point, Rates(fit.rates.whole, None)
     if not (point.threads and (most := whole.roof.threads)) or (busy := point.concurrency or point.threads) >= most:
         return
     speedup = whole.speedup / fit.rates.speedup * min(point.threads, most) / busy
     together = costs(fit.demand, whole)
-    shared = max((fit.seconds - fit.overhead) / speedup, (together.memory + together.passes) * min(fit.stretch, 1))
+    # The caches of all cores may hold what those of one do not.
+    cached = fit.stretch * together.total + (fit.rest + fit.demand.paging) / speedup
+    even = min((fit.seconds - fit.overhead) / speedup, cached)
+    shared = max(even, (together.memory + together.passes) * min(fit.stretch, 1))
     starting = fit.demand.launches * whole.roof.overheads.get("threads", 0) * (point.threads == 1)
     evidence = f"it keeps {busy:.2g} of {most} threads at work"
-    if shared > WORTH * (fit.seconds - fit.overhead) / speedup:
+    if shared > WORTH * even:
         evidence += ", and on all of them bandwidth would bind"
     advice = (
         "Run it in parallel" if busy > 0.9 * point.threads else "Share the work out evenly, and leave less of it serial"
@@ -92,13 +96,11 @@ def _idle_warps(fit: Fit) -> Iterator[Cause]:
         yield Cause(kind, fit.gain(max(share * fit.seconds, fit.work + fit.overhead)), evidence, advice)
 
 
-def _unexplained(fit: Fit, demand: Demand, rates: Rates) -> Cause:
+def _unexplained(fit: Fit, demand: Demand) -> Cause:
     """It also says what the costs leave out."""
-    best, profile = costs(fit.demand, rates), fit.point.profile
+    rates, profile, best = fit.rates, fit.point.profile, costs(fit.demand, fit.rates)
     expected = best.total / math.prod(one.share for one in fit.shortfalls.values()) + fit.overhead + demand.paging
     evidence = [f"at the probed rates it would take {duration(expected, 2)}"]
-    if fit.work > WORTH * best.total:
-        evidence.append(f"without streaming stores, {duration(expected - best.total + fit.work, 2)}")
     functions = {one for one in fit.counted.operations if is_function(one)}
     if names := sorted({one.name for one in functions if not function_rate(one, rates)}):
         evidence.append(f"this roof has no rate for {listed(names)}")

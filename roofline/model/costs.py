@@ -42,7 +42,7 @@ def costs(demand: Demand, rates: Rates) -> Costs:
         loads=_loads(demand, rates),
         sums=demand.sums / summing if summing else 0,
         calls=sum(seconds for one, seconds in functions if not in_divider(one, rates)),
-        passes=demand.passes.total / rates.bandwidth(demand.reuse, bounds.mix_of(demand.passes)),
+        passes=demand.passes.total / rates.bandwidth(demand.reuse, bounds.mix_of(demand.passes), not rates.cpu),
     )
 
 
@@ -53,6 +53,8 @@ def in_divider(operation: Operation, rates: Rates) -> bool:
 def function_rate(operation: Operation, rates: Rates) -> float | None:
     """In the form in which it ran, or else that of a function like it."""
     lanes, full = operation.lanes, rates.lanes(operation.dtype)
+    if lanes and operation.name not in DIVIDER:
+        lanes = 1  # LLVM calls the C library for each lane
     forms = ("",) if lanes is None else ("scalar", "") if lanes == 1 else ("vector", "")
     for name in operation.name, LIKE.get(operation.name, ""):
         if rate := rates.operation(name, operation.dtype, forms):

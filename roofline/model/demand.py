@@ -31,6 +31,7 @@ class Demand:
     revisits: tuple[tuple[float, Traffic], ...] = ()
     scattered: float = 0  # bytes of `moved` that come in no order
     waits: bool = True  # whether those and the `revisits` come no faster than a gather's lines
+    streaming: bool = True  # whether its stores may bypass the caches
     passes: Traffic = NONE  # what separate array operations move besides
     temporaries: float = 0
     launches: int = 0
@@ -53,7 +54,8 @@ class Demand:
         """The working set of the `passes`: a temporary is written by one operation and read by a later one."""
         if self.size is None:
             return None
-        return self.temporaries + min(self.size, 2 * (self.moved + self.passes.total) / self.batches)
+        between = 2 * self.temporaries if self.launches == 1 else 2 * (self.moved + self.passes.total) / self.batches
+        return self.temporaries + min(self.size, between)
 
     def with_flops(self, flops: float) -> "Demand":
         """Each operation scaled alike."""
@@ -92,7 +94,9 @@ def demand_of(point: Point, roof: Limits) -> Demand:
         mix=Mix(lines.written / lines.total, both / lines.total),
         revisits=tuple((distance, traffic) for distance, traffic in profile.revisits if distance > first),
         scattered=beyond * profile.scattered * point.bytes / used,
-        passes=passes if profile.launches > 1 else NONE,
+        # A library's plain copies may stream.
+        streaming=profile.streaming or roof.device == "gpu" or not (profile.launches and profile.operations),
+        passes=passes if profile.launches > 1 or profile.temporaries else NONE,
         temporaries=profile.temporaries,
         sums=_sums(profile, demand.dtype) if roof.device != "gpu" else 0,
     )

@@ -58,8 +58,9 @@ class Fit:
         """The seconds of another demand, launches aside. It is not expected to beat the probes."""
         return max(self.stretch, 1) * costs(demand, self.rates).total + demand.paging + self.rest
 
-    def gain(self, seconds: float) -> float:
-        return self.point.seconds / max(seconds, self.host if self.point.device_seconds else 0)
+    def gain(self, seconds: float, launches: float = 1) -> float:
+        """If its device took `seconds`, with that share of the launches."""
+        return self.point.seconds / max(seconds, launches * self.host if self.point.device_seconds else 0)
 
 
 def _shortfalls(profile: Profile, demand: Demand) -> dict[str, grids.Shortfall]:

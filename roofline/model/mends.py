@@ -1,5 +1,6 @@
 """For each kind of cause: the evidence for it, and what the call would ask of the machine once it is mended."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,19 +23,34 @@ def temporaries(demand: Demand, rates: Rates, point: Point) -> Mend | None:
     if not demand.passes.total:
         return None
     moved = quantity(demand.moved + demand.passes.total, "B", 2)
-    evidence = f"its {demand.launches:,} operations move {moved}, where {quantity(demand.moved, 'B', 2)} would do"
+    movers = f"its {demand.launches:,} operations move" if demand.launches > 1 else "with its temporary arrays it moves"
+    evidence = f"{movers} {moved}, where {quantity(demand.moved, 'B', 2)} would do"
     # A new result takes the place of a temporary, and its page faults stay.
     result = point.profile.allocated if point.profile else 0
     paging = demand.paging * (min(result / demand.temporaries, 1) if demand.temporaries else 1)
     if paging < 0.9 * demand.paging:
         evidence += f", and page faults take {percent(point.paging)} of the time"
-    fused = replace(demand, passes=Traffic(), temporaries=0, sums=0, paging=paging)
+    share = demand.moved / (demand.moved + demand.passes.total)  # of the launches too, as each makes one pass
+    fused = replace(
+        demand, passes=Traffic(), temporaries=0, sums=0, paging=paging, launches=math.ceil(share * demand.launches)
+    )
+    if demand.accessed.total > demand.passes.total:
+        kept = 1 - demand.passes.total / demand.accessed.total
+        fused = replace(fused, instructions=kept * demand.instructions, accessed=_scaled(demand.accessed, kept))
     return Mend(fused, evidence, "Fuse them into one loop or kernel")
 
 
 def allocation(demand: Demand, rates: Rates, point: Point) -> Mend | None:
     evidence = f"page faults on new arrays take {percent(point.paging)} of the time"
     return Mend(replace(demand, paging=0), evidence, "Write into existing arrays, as with out=")
+
+
+def stores(demand: Demand, rates: Rates, point: Point) -> Mend | None:
+    if demand.streaming or not demand.mix:
+        return None
+    fetched = quantity(demand.moved * (demand.mix.written - demand.mix.in_place), "B", 2)
+    evidence = f"its plain stores first fetch the {fetched} that they overwrite"
+    return Mend(replace(demand, streaming=True), evidence, "Update an input in place, or use streaming stores")
 
 
 def stride(demand: Demand, rates: Rates, point: Point) -> Mend | None:
@@ -85,7 +101,7 @@ def _vectorised(demand: Demand, rates: Rates) -> Demand:
 
 
 def functions(demand: Demand, rates: Rates, point: Point) -> Mend | None:
-    """Each is taken to cost a multiplication. A call keeps its loop from vectorising, so that ends too."""
+    """Each is taken to cost a multiplication. A call makes its loop scalar and spills its registers, which ends too."""
     known = [(one, rate) for one in demand.operations if is_function(one) and (rate := function_rate(one, rates))]
     if not known:
         return None
@@ -93,9 +109,8 @@ def functions(demand: Demand, rates: Rates, point: Point) -> Mend | None:
     named = [f"{amount(one.flops)} {one.dtype} {one.name} at {amount(rate)} a second" for one, rate in known[:2]]
     operations = tuple(replace(one, name="multiply") if is_function(one) else one for one in demand.operations)
     cheap = replace(demand, operations=operations)
-    if any(one.lanes == 1 and one.name not in DIVIDER for one, _ in known):
-        serial = any(one.serial for one in operations)
-        cheap = cheap if serial else _vectorised(cheap, rates)
+    if any(one.lanes and one.name not in DIVIDER for one, _ in known):
+        cheap = _lean(cheap if any(one.serial for one in operations) else _vectorised(cheap, rates), rates)
     slowest, rate = known[0]
     advice = (
         "Multiply by a reciprocal, or divide less often"
@@ -139,20 +154,24 @@ def fma(demand: Demand, rates: Rates, point: Point) -> Mend | None:
 
 
 def instructions(demand: Demand, rates: Rates, point: Point) -> Mend | None:
-    """At best, only the arithmetic is left, with one load or store for each compulsory value."""
     if not demand.instructions:
         return None
-    arithmetic, now = _arithmetic_instructions(demand, rates), costs(demand, rates)
-    width = rates.vector_bytes * vector_use(demand, rates) if rates.cpu else 16 * WARP
-    share = min(demand.used / demand.accessed.total, 1) if demand.accessed.total else 1
-    fewest = arithmetic + share * demand.accessed.total / max(width, 1)
-    lean = replace(demand, instructions=min(fewest, demand.instructions), accessed=_scaled(demand.accessed, share))
+    arithmetic, now, lean = _arithmetic_instructions(demand, rates), costs(demand, rates), _lean(demand, rates)
+    share = lean.accessed.total / demand.accessed.total if demand.accessed.total else 1
     evidence = f"arithmetic is {percent(min(arithmetic / demand.instructions, 1))} of its instructions"
-    if share < 0.9:
+    if 0 < share < 0.9:
         evidence += f", and its loads and stores move {times(1 / share)} the compulsory bytes"
     if now.loads > now.issue:
         return Mend(lean, evidence, "Keep more values in registers")
     return Mend(lean, evidence, "Spend fewer instructions on indices, branches and moving values")
+
+
+def _lean(demand: Demand, rates: Rates) -> Demand:
+    """With only the arithmetic, and one load or store for each compulsory value."""
+    width = rates.vector_bytes * vector_use(demand, rates) if rates.cpu else 16 * WARP
+    accessed = _scaled(demand.accessed, min(demand.used / (demand.accessed.total or 1), 1))
+    fewest = _arithmetic_instructions(demand, rates) + accessed.total / max(width, 1)
+    return replace(demand, instructions=min(fewest, demand.instructions), accessed=accessed)
 
 
 def _arithmetic_instructions(demand: Demand, rates: Rates) -> float:
@@ -167,6 +186,7 @@ def _scaled(traffic: Traffic, factor: float) -> Traffic:
 MENDS: tuple[Callable[[Demand, Rates, Point], Mend | None], ...] = (
     temporaries,
     allocation,
+    stores,
     stride,
     scalar,
     functions,

@@ -32,16 +32,14 @@ class Pipes(NamedTuple):
 
 
 class Rates:
-    def __init__(self, limits: Limits, threads: int | None, plain: bool = False) -> None:
-        """`plain` leaves out the bandwidths that need streaming stores."""
-        self.curves = limits.plain_curves if plain else limits.curves
+    def __init__(self, limits: Limits, threads: int | None) -> None:
         self.whole, self.roof = limits, limits.on(threads)
         self.cpu = limits.device != "gpu"
         self.vector_bytes: int = limits.hardware.get("vector_bits", 0) // 8 if self.cpu else 0
 
-    def bandwidth(self, size: float | None, mix: Mix | None = None) -> float:
+    def bandwidth(self, size: float | None, mix: Mix | None = None, streaming: bool = True) -> float:
         """For a working set of `size` bytes, or if that is unknown, in DRAM."""
-        if not (curves := self.curves):
+        if not (curves := self.whole.curves if streaming else self.whole.plain_curves):
             return self.roof.bandwidth[self.roof.level(size)]
         size, threads = size or math.inf, self.roof.threads or 1
         best = bandwidth(curves.values(), size, mix)

@@ -66,9 +66,9 @@ def judge(limits: Limits, point: Point) -> Verdict:
         raise ValueError(f"{point.name!r} ran on the {point.device}, but this roof is that of a {limits.device}")
     rates = Rates(limits, point.threads)
     demand = demand_of(point, rates.roof)
-    if bounds.memory(demand, rates).seconds > DISPROVED * point.seconds:
+    if bounds.memory(replace(demand, streaming=True), rates).seconds > DISPROVED * point.seconds:
         demand = replace(demand, waits=False)  # its order is one that the processor can follow
-    useful = demand.with_flops(point.flops)
+    useful = replace(demand.with_flops(point.flops), streaming=True)
     memory, peak = bounds.memory(useful, rates), bounds.arithmetic(useful, rates)
     function = bounds.functions(useful, rates)
     if function and function.seconds > DISPROVED * point.seconds:
@@ -77,7 +77,7 @@ def judge(limits: Limits, point: Point) -> Verdict:
     remarks = [
         *point.remarks,
         *_threads(point, rates.roof),
-        *(_lines(point, demand, memory, rates) if binding is memory else ()),
+        *(_lines(point, useful, memory, rates) if binding is memory else ()),
     ]
     if point.flops and not peak:
         if not point.bytes:

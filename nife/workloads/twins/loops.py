@@ -14,22 +14,22 @@ def fused_expression(a: Any, b: Any, c: Any, out: Any) -> Any:
     return out
 
 
-def _laplacian(u: Any, out: Any) -> Any:
-    for i in prange(len(out)):
+@compiled
+def fused_laplacian(u: Any, out: Any) -> Any:
+    for i in range(len(out)):
         above, row, below, result = u[i], u[i + 1], u[i + 2], out[i]
         for j in range(len(result)):
             result[j] = above[j + 1] + below[j + 1] + row[j] + row[j + 2] - 4 * row[j + 1]
     return out
 
 
-fused_laplacian, parallel_laplacian = njit(_laplacian), njit(parallel=True, cache=True)(_laplacian)
-
-
-@compiled
-def drift(x: Any, v: Any, dt: float, out: Any) -> Any:
-    for i in range(len(out)):
+def _drift(x: Any, v: Any, dt: float, out: Any) -> Any:
+    for i in prange(len(out)):
         out[i] = x[i] + dt * v[i]
     return out
+
+
+drift, parallel_drift = njit(_drift), njit(parallel=True, cache=True)(_drift)
 
 
 def _distance(a: Any, b: Any) -> Any:

@@ -48,8 +48,8 @@ def _column() -> Twins:
 
 
 def _records() -> Twins:
-    records, out = values((1 << 21, 16), "float64"), np.zeros(1 << 21)
-    x, v = records[:, 0], records[:, 8]
+    records, out = values((1 << 22, 8), "float64"), np.zeros(1 << 22)
+    x, v = records[:, 0], records[:, 3]
     return Twins(partial(_loops().drift, x, v, 0.1, out), partial(_loops().drift, x.copy(), v.copy(), 0.1, out))
 
 
@@ -85,10 +85,10 @@ def _serial_loop() -> Twins:
     return Twins(partial(_loops().serial_logistic, rates, out), partial(_loops().parallel_logistic, rates, out))
 
 
-def _serial_stencil() -> Twins:
+def _serial_stream() -> Twins:
     _need_threads()
-    u, out = values((4002, 4002), "float64"), np.zeros((4000, 4000))
-    return Twins(partial(_loops().fused_laplacian, u, out), partial(_loops().parallel_laplacian, u, out))
+    x, v, out = (values(1 << 18, "float64", seed) for seed in range(3))
+    return Twins(*(partial(drift, x, v, 0.1, out) for drift in (_loops().drift, _loops().parallel_drift)))
 
 
 def _rows() -> Twins:
@@ -118,7 +118,7 @@ PAIRS = {
     "power": Pair("functions", _power),
     "sine": Pair("functions", _sine),
     "serial loop": Pair("threads", _serial_loop),
-    "serial stencil": Pair("threads", _serial_stencil),
+    "serial stream": Pair("threads", _serial_stream),
     "rows": Pair("overhead", _rows),
     "calls": Pair("overhead", _calls),
 }

@@ -14,18 +14,19 @@ from numpy.typing import NDArray
 from roofline.codegen.executed.parsing import Instruction, Module, size_of
 
 SPILL = re.compile(r"(?:#|//) (\d+)-byte (?:Folded )?(Reload|Spill)")
+STREAMING = re.compile(r"\t(v?movnt|stnp)")
 BLOCK = re.compile(r"(?:\.LBB\w+|(?:#|//) %bb\.\d+):(?:.*?(?:#|//) %(\S+))?")
 
 
 def block_costs(module: Module, names: Collection[str], machine: llvm.TargetMachine) -> dict[tuple[str, str], NDArray]:
-    """Instructions, bytes loaded and bytes stored, by function and label, for the functions in `names`."""
-    costs: dict[tuple[str, str], NDArray] = defaultdict(lambda: np.zeros(3))
+    """Instructions, bytes loaded and stored, and streaming stores, by label, for the functions in `names`."""
+    costs: dict[tuple[str, str], NDArray] = defaultdict(lambda: np.zeros(4))
     parts = [module.rest]
     for function in module.functions:
         parts.append(function.text() if function.name in names else f"{function.header}\n  unreachable\n}}")
         for block in function.blocks if function.name in names else ():
             for one in block.instructions:
-                costs[function.name, block.label.strip('"')] += _moved(one)
+                costs[function.name, block.label.strip('"')][:3] += _moved(one)
     machine.set_asm_verbosity(True)
     name = label = ""
     for line in machine.emit_assembly(llvm.parse_assembly("\n".join(parts))).splitlines():
@@ -35,7 +36,8 @@ def block_costs(module: Module, names: Collection[str], machine: llvm.TargetMach
             label = found[1] or ""
         elif re.match(r"\t[a-z]", line):
             spill = SPILL.search(line)
-            costs[name, label] += (
+            costs[name, label][3] += bool(STREAMING.match(line))
+            costs[name, label][:3] += (
                 (1, *(int(spill[1]) * (spill[2] == way) for way in ("Reload", "Spill"))) if spill else (1, 0, 0)
             )
     return costs

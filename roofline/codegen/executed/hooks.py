@@ -23,10 +23,11 @@ PAGE, LINES = 1 << PAGE_BITS, 1 << PAGE_BITS - 6
 MOST_PAGES = 3 << SLOT_BITS - 2
 SAMPLED = 64  # one line in so many is watched for revisits
 NEAR = 8  # sampled lines; a touch within this many of the last belongs to the same visit
-PAGE_WORDS = 3 * LINES + 2 * LINES // SAMPLED
+PAGE_WORDS = 3 * LINES + 3 * LINES // SAMPLED
 
 # The words of the state. Those that threads change while others read keep to cache lines of their own.
 RESOLVER, SPARE_PAGE, LOCK, PAGE_COUNT, LIVE, PEAK, FREED, CLOCK, REVISITS = 0, 1, 8, 9, 16, 17, 18, 32, 48
+SCATTERED = CLOCK + 1  # the sampled lines that were returned to
 THREADS = REVISITS + 2 * DISTANCES  # each slot's thread and the address of its stack
 TARGETS = THREADS + 2 * MOST_THREADS  # each slot's function and its instrumented copy
 PAGES = TARGETS + 2 * MOST_TARGETS  # each slot's page number and record
@@ -103,6 +104,8 @@ def _visit(s: Any, page: Any, at: int, mask: int, write: int) -> None:
     if page[at] == 0 or distance > NEAR:
         if page[at] and ones(page[at + 1]) <= 32:
             s[REVISITS + 2 * log2(distance) + write] += 1
+            s[SCATTERED] += 1 - page[at + 2]
+            page[at + 2] = 1
         page[at + 1] = 0
         s[CLOCK] += 1
     if distance or mask & ~page[at + 1]:
@@ -125,7 +128,7 @@ def _touch_line(s: Any, address: int, mask: int, write: int) -> None:
         if new != own:
             fetch_or(page, at + INCOMING, new ^ own)
     if line % SAMPLED == _hash(address >> 12, 6):
-        _visit(s, page, 3 * LINES + 2 * (line // SAMPLED), mask, write)
+        _visit(s, page, 3 * LINES + 3 * (line // SAMPLED), mask, write)
 
 
 @plain

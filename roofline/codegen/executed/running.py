@@ -31,6 +31,7 @@ class Execution(NamedTuple):
     instructions: float
     accessed: Traffic
     refusals: list[str]
+    streaming: bool  # whether some stores bypass the caches
 
 
 class Instrumented:
@@ -70,14 +71,14 @@ class Instrumented:
         return ((self._meanings[i], int(totals[i])) for i in np.flatnonzero(totals))
 
     def machine_costs(self, runs: dict[tuple[str, str], int]) -> NDArray[Any]:
-        """Instructions, bytes loaded and bytes stored in so many runs of each block."""
+        """Instructions, bytes loaded and stored, and streaming stores in so many runs of each block."""
         if new := {name for name, _ in runs} - self._costed:
             with global_compiler_lock:
                 found = block_costs(self._module, new, finding.target_machine(3))
             self._costs |= {key: cost for key, cost in found.items() if key[0] in new}
             self._costed |= new
         known = ((self._costs.get((name, label.strip('"'))), n) for (name, label), n in runs.items())
-        return sum((cost * n for cost, n in known if cost is not None), np.zeros(3))
+        return sum((cost * n for cost, n in known if cost is not None), np.zeros(4))
 
 
 class Recorder:
@@ -133,7 +134,7 @@ class Recorder:
         for error in self._errors:
             raise error
         flops: Counter[Operation] = Counter()
-        costs, refusals = np.zeros(3), []
+        costs, refusals = np.zeros(4), []
         if self._words[hooks.PAGE_COUNT] >= hooks.MOST_PAGES:
             refusals.append(f"accesses to more than {hooks.MOST_PAGES * hooks.PAGE >> 30} GiB")
         for copy in self._in_use.values():
@@ -145,7 +146,7 @@ class Recorder:
                 refusals += [meaning.refusal] if meaning.refusal else []
             costs += copy.machine_costs(runs)
         operations = [replace(operation, flops=total) for operation, total in flops.items()]
-        return Execution(operations, float(costs[0]), Traffic(*costs[1:].tolist()), refusals)
+        return Execution(operations, float(costs[0]), Traffic(*costs[1:3].tolist()), refusals, bool(costs[3]))
 
     def pages(self) -> NDArray[Any]:
         """The addresses of the pages that were touched, in order."""
@@ -185,6 +186,7 @@ class Recorder:
             footprint=lines,
             unfused=Traffic(lines_read + freed_read, lines_written + freed_written),
             temporaries=int(self._words[hooks.PEAK] - self._words[hooks.LIVE]),
+            scattered=unit * int(self._words[hooks.SCATTERED]),
             revisits=tuple(
                 (min(1.5 * unit * 2**i, len(pages) * hooks.PAGE), Traffic(*traffic))
                 for i, traffic in enumerate(revisits)
