@@ -12,11 +12,14 @@ from nife.experiments import noise, paper_problem, random_problem, with_random_s
 from nife.solver.growth import PATIENCE
 from nife.solver.simulation import Simulation
 from nife.verify import check
+from roofline.counting import count
 from roofline.hardware.cpu import cpu
 from roofline.integers import round_up
+from roofline.profile import Profile, Traffic
 from roofline.workload import Job, Skip, Workload
 
 PAPER_SIZES = (37, 61, 73, 85, 109, 133, 200)
+COUNTED = 133  # the one size whose verdicts have causes, as counting a pass takes seconds
 LARGEST = {"numpy": 200, "numba": 320, "cupy": 512}  # larger meshes take too long
 UPDATES = {"numpy": 1e6, "numba": 2e7, "cupy": 2e9}  # per call and thread, roughly: slow back ends take fewer steps
 PHASES = {
@@ -93,7 +96,25 @@ def solver(backend: str, variant: str, size: int) -> Job:
         raise Skip(f"{backend} has no {variant} variant")
     if size > LARGEST[backend]:
         raise Skip(f"{backend} takes too long at this size")
-    return _advance(with_random_state(Simulation(random_problem((size,) * 3), backend, variant=variant)))
+    job = _advance(with_random_state(Simulation(random_problem((size,) * 3), backend, variant=variant)))
+    if backend == "numba" and variant != "operators" and size == COUNTED:
+        return dataclasses.replace(job, profile=_executed(variant, size, job.flops))
+    return job
+
+
+def _executed(variant: str, size: int, flops: float) -> Profile:
+    """What the cores execute for that many useful flops, from counting one pass. Its traffic is known without that."""
+    sim = with_random_state(Simulation(random_problem((size,) * 3), "numba", variant=variant))
+    steps = 2 if variant == "blocked" else 1
+    counted, passes = count(sim.advance, steps).profile, flops / sim.work(steps).flops
+    assert counted.instructions and counted.accessed
+    return Profile(
+        tuple(dataclasses.replace(one, flops=passes * one.flops) for one in counted.operations),
+        executed=True,
+        launches=round(passes),
+        instructions=passes * counted.instructions,
+        accessed=Traffic(passes * counted.accessed.read, passes * counted.accessed.written),
+    )
 
 
 def solver_threads(variant: str, threads: int) -> Job:
