@@ -42,6 +42,16 @@ def test_a_point_comes_back_whole_and_gets_the_same_verdict(tmp_path):
     assert invented.roof().verdict(back) == invented.roof().verdict(FULL)
 
 
+def test_a_file_as_it_was_first_written_still_opens(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "name,flops,bytes,seconds,working_set,dtype,device,threads,spread,device_seconds,concurrency,paging,cold,"
+        "remarks_json,samples_json,profile_json\n"
+        '"k",1,2,3,4,"float32","cpu",2,0.1,"",1.5,0,False,"[""r""]","[3, 3.5]","{""operations"":[],""launches"":7}"'
+    )
+    more = {"concurrency": 1.5, "remarks": ("r",), "samples": (3, 3.5), "profile": Profile(launches=7)}
+    assert roofline.read_points(tmp_path / "a.csv") == [Point("k", 1, 2, 3, 4, "float32", "cpu", 2, 0.1, **more)]
+
+
 def test_a_measured_point_keeps_its_samples(tmp_path):
     point = roofline.measure(np.add, np.ones(999), np.ones(999), budget=0.01)
     roofline.save([point], tmp_path / "a.csv")
