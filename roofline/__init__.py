@@ -1,5 +1,5 @@
 """Measure how far a kernel is from this machine's limits."""
 
-import lazy_loader
+from roofline.lazy import attach
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__ = attach(__name__, __file__)

@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # From the lowest up. A part may import itself and any part in an earlier entry.
 LAYERS = [
-    "roofline.integers roofline.profile roofline.writing",
+    "roofline.integers roofline.lazy roofline.profile roofline.writing",
     "roofline.codegen",
     "roofline.hardware",
     "roofline.model roofline.timing roofline.scaling roofline.tables",

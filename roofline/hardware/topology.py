@@ -9,8 +9,6 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
 ROOT = Path("/")
 MAX_THREADS = 1024
 ALIKE = 0.85  # of the highest clock or capacity; favoured cores of one kind differ by less
@@ -112,6 +110,8 @@ def numa_nodes(root: Path = ROOT) -> dict[int, list[int]]:
 
 def free_memory(root: Path = ROOT) -> int:
     """Bytes that can still be allocated, within a container's limit if there is one."""
+    import psutil  # asv's plugin uses the rest of this module without it
+
     free = [psutil.virtual_memory().available]
     for name, key in ("memory.max", "anon|shmem"), ("memory.limit_in_bytes", "total_rss|total_shmem"):
         for path in _control_files(name, root):

@@ -1,5 +1,5 @@
 """Running workloads into a journal, and reading and comparing the results."""
 
-import lazy_loader
+from roofline.lazy import attach
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__ = attach(__name__, __file__)

@@ -7,12 +7,14 @@ import contextlib
 import json
 import platform
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+from roofline.hardware.machine import Hardware
 
 FORMAT, VERSION, SUFFIX = "roofline-results", 1, ".jsonl"
 DISTRIBUTION = "nife"  # the one that ships this package
@@ -35,6 +37,7 @@ class Origin:
     machine: str
     commit: str
     committed: float | None = None  # seconds since 1970
+    hardware: Hardware | None = None
 
 
 def start(
@@ -49,6 +52,7 @@ def start(
     path = folder / origin.machine / f"{origin.commit[:8]}-{now:%Y%m%d-%H%M%S-%f}{SUFFIX}"
     path.parent.mkdir(parents=True, exist_ok=True)
     header = {"format": FORMAT, "version": VERSION, "machine": origin.machine, "commit": origin.commit}
+    header |= {"hardware": vars(origin.hardware)} if origin.hardware else {}
     dates = {"committed": committed.isoformat(timespec="seconds"), "started": now.isoformat(timespec="milliseconds")}
     append(
         path,
@@ -81,6 +85,7 @@ class Journal:
     roofs: dict[str, dict[str, Any]]  # by device, as stored
     cases: list[dict[str, Any]]
     faults: list[str]
+    unusable: dict[str, str] = field(default_factory=dict)  # by device, why its roof could not be measured
 
 
 def read(path: Path) -> Journal:
@@ -101,6 +106,8 @@ def read(path: Path) -> Journal:
             journal.cases.append(record)
         elif _holds(record, {"roof": dict, "device": str}):
             journal.roofs[record["device"]] = record["roof"]
+        elif _holds(record, {"unusable": str, "device": str}):
+            journal.unusable[record["device"]] = record["unusable"]
         else:
             damaged.append(number)
     if damaged:
@@ -109,6 +116,16 @@ def read(path: Path) -> Journal:
     if short := [f"{name} ({done[name]} of {n} cases)" for name, n in header["planned"].items() if done[name] != n]:
         journal.faults.append(f"the run was interrupted or the file cut short: {', '.join(short)}")
     return journal
+
+
+def omissions(run: Journal, workloads: Iterable[str]) -> Iterator[str]:
+    """What whoever asked for a run of `workloads` might take to have been measured, though it was not."""
+    if left_out := [name for name in workloads if name not in run.header["planned"]]:
+        yield f"Left out, for want of quick cases: {', '.join(left_out)}"
+    for device, reason in run.unusable.items():
+        yield f"The {device.upper()} cannot be used, so its cases were skipped: {reason}"
+    if not any(case["status"] == "ok" for case in run.cases):
+        yield "; ".join(["Nothing was measured", *list(dict.fromkeys(case["reason"] for case in run.cases))[:3]])
 
 
 def _parsed(lines: list[str]) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from roofline.model import Roof
 from roofline.roof_files import from_dict
-from roofline.runner import journal
+from roofline.runner import journal, machines
 from roofline.runner.journal import RATIOS, Journal
 
 EXPORT = "roofline-table"
@@ -57,6 +57,8 @@ def read(path: str | Path) -> Results:
             results.notes.append(f"{name} was left out: {error}")
     if not results.runs:
         raise ValueError("; ".join([f"{path} holds no benchmark results", *results.notes]))
+    for run, machine in zip(results.runs, machines.names(results.runs), strict=True):
+        run.header.update(machine=machine, stored_as=run.header["machine"])
     results.runs.sort(key=lambda run: (run.header["committed"], run.header["started"]))
     return results
 

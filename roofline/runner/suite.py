@@ -1,12 +1,10 @@
 """Running declared workloads into a journal, for asv and for the commands alike."""
 
 import gc
-import importlib.metadata
 import re
-import shutil
-import subprocess
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,11 +18,10 @@ from roofline.hardware.cpu import cpu
 from roofline.hardware.device import TooLarge
 from roofline.hardware.discovery import find, present
 from roofline.hardware.gpu import missing
-from roofline.hardware.machine import machine_name
-from roofline.hardware.topology import cpu_name
 from roofline.model import MEMORY, Point, Roof
 from roofline.roof_files import from_dict, to_dict
 from roofline.runner import journal
+from roofline.runner.origin import origin_of
 from roofline.timing import Timing, interleave
 from roofline.workload import FOUND, Job, Skip, Workload, device_of
 
@@ -35,34 +32,36 @@ REPROBED = "A case beat the first probe, so the device was probed again. This ro
 LARGE = 10**8  # a working set, in bytes, after which garbage is collected
 
 
-def this_origin() -> journal.Origin:
-    """This machine, and the commit of the checkout that is running, or else the installed release."""
-    machine, root = machine_name(cpu_name()), Path(__file__).parents[2]
-    if (root / ".git").exists() and shutil.which("git"):
-        log = subprocess.run(["git", "log", "-1", "--format=%H %at"], cwd=root, capture_output=True, text=True)
-        if not log.returncode:
-            commit, date = log.stdout.split()
-            return journal.Origin(machine, commit, int(date))
-    try:
-        return journal.Origin(machine, f"v{importlib.metadata.version(journal.DISTRIBUTION)}")
-    except importlib.metadata.PackageNotFoundError:
-        return journal.Origin(machine, "unknown")
-
-
 def begin(
     workloads: Sequence[Workload], folder: Path, origin: journal.Origin, devices: Sequence[str] | None, quick: bool
 ) -> Path:
-    """Start the journal of a run on `devices`, by default all that are present."""
+    """Start the journal of a run on `devices`, by default all that are present.
+
+    A quick run leaves out the workloads that have no quick cases, unless that would be all of them.
+    """
     kinds = [find(kind).kind for kind in devices] if devices else present()
-    planned = {workload.name: count for workload in workloads if (count := len(list(workload.cases(quick))))}
+    chosen = [workload for workload in workloads if quick and workload.quick is not None] or workloads
+    planned = {workload.name: sum(map(len, _groups(workload, quick))) for workload in chosen}
+    if not any(planned.values()):
+        raise ValueError("there is nothing to measure: give at least one workload, with a value on each axis")
     packages = [package for workload in workloads for package in workload.packages]
     return journal.start(folder, origin, planned, packages, devices=kinds, quick=quick)
 
 
+def _groups(workload: Workload, quick: bool) -> list[list[dict[str, Any]]]:
+    return workload.groups(quick and workload.quick is not None)
+
+
 def measure_roofs(path: Path) -> None:
+    """A GPU that cannot be probed is left out of the run, unless it is the only device."""
     header = journal.read(path).header
     for kind in header["devices"]:
-        journal.append(path, {"device": kind, "roof": to_dict(probes.probe(kind, quick=header["quick"]))})
+        try:
+            journal.append(path, {"device": kind, "roof": to_dict(probes.probe(kind, quick=header["quick"]))})
+        except Exception as error:
+            if kind == "cpu" or "cpu" not in header["devices"]:
+                raise
+            journal.append(path, {"device": kind, "unusable": _unmeasured(error)["reason"]})
 
 
 def measure_workload(workload: Workload, path: Path) -> Iterator[tuple[Record, Timing | None]]:
@@ -71,14 +70,18 @@ def measure_workload(workload: Workload, path: Path) -> Iterator[tuple[Record, T
     roofs = {kind: from_dict(stored) for kind, stored in run.roofs.items()}
     if run.header["quick"]:  # a quick run probes each device again at most once
         roofs = {kind: roof for kind, roof in roofs.items() if REPROBED not in roof.remarks}
-    for group in workload.groups(run.header["quick"]):
-        outcomes = _measure_rivals(workload, group, run.header["devices"])
+    devices = [kind for kind in run.header["devices"] if kind not in run.unusable]
+    for group in _groups(workload, run.header["quick"]):
+        outcomes = _measure_rivals(workload, group, devices)
         for record, _ in outcomes:
+            if reason := run.unusable.get(record["device"]):
+                record["reason"] = f"the {record['device'].upper()} cannot be used: {reason}"
             journal.append(path, record)
         if any(record.get("working_set", 0) > LARGE for record, _ in outcomes):
             gc.collect()
         for kind in [kind for kind, roof in roofs.items() if any(_beats_roof(record, roof) for record, _ in outcomes)]:
-            journal.append(path, {"device": kind, "roof": to_dict(_probed_again(roofs.pop(kind), kind))})
+            with suppress(RuntimeError, MemoryError, TooLarge):  # if CUDA fails or memory is short, the first roof stays
+                journal.append(path, {"device": kind, "roof": to_dict(_probed_again(roofs.pop(kind), kind))})
         yield from outcomes
 
 
@@ -169,17 +172,23 @@ def run_suite(
     quick: bool = False,
     roofs: bool = True,
 ) -> Path:
-    """Measure the roofs and then every case, with a progress bar. Returns the new journal, which is under `folder`."""
-    path = begin(workloads, Path(folder), this_origin(), devices, quick)
+    """Measure the roofs and then every case, with a progress bar. Returns the new journal, which is under `folder`.
+
+    The run is stored under the commit of the code that calls this.
+    """
+    path = begin(workloads, Path(folder), origin_of(sys._getframe(1).f_globals), devices, quick)
+    planned = journal.read(path).header["planned"]
     columns = TextColumn("{task.description:16}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     # A thread that redraws the bar would disturb the timings.
     with Progress(*columns, console=Console(stderr=True), auto_refresh=False) as progress:
-        task = progress.add_task("roofs", total=sum(journal.read(path).header["planned"].values()))
+        task = progress.add_task("roofs", total=sum(planned.values()))
         if roofs:
             measure_roofs(path)
-        for workload in workloads:
+        for workload in [workload for workload in workloads if workload.name in planned]:
             progress.update(task, description=workload.name, refresh=True)
             for _, timing in measure_workload(workload, path):
                 progress.update(task, advance=1, refresh=timing is not None)
         progress.update(task, description="measured")
+    for line in journal.omissions(journal.read(path), [workload.name for workload in workloads]):
+        print(line, file=sys.stderr)
     return path
