@@ -1,3 +1,4 @@
+from . import asv as asv
 from . import device as device
 from .counting import count as count
 from .hardware.memory import aligned_empty as aligned_empty

@@ -1,8 +1,9 @@
 """Declaring a benchmark once, for asv and for `run_suite` alike."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any
 
 from roofline.profile import Profile
@@ -57,7 +58,7 @@ class Workload:
     rivals: tuple[str, ...] = ()  # cases that differ only along these axes are set up together and timed in turn
     budget: float = 0.25  # seconds of timing per case, exceeded only to take `samples` samples
     samples: int = 3
-    figures: tuple[str, ...] = ("seconds", "bandwidth", "intensity")  # the columns of the table that asv tracks
+    figures: tuple[str, ...] = ("seconds", "bandwidth", "intensity", "share")  # the columns that asv tracks
     packages: tuple[str, ...] = ()  # distributions that it runs on, whose versions are stored with the results
     shuffled: bool = False  # whether rivals take their turns in a new order each round; for many that differ little
 
@@ -74,6 +75,14 @@ class Workload:
         for case in self.cases(quick):
             groups.setdefault(tuple(case[axis] for axis in case if axis not in self.rivals), []).append(case)
         return list(groups.values())
+
+
+def matching(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
+    """The names of workloads that match a shell pattern such as "stream*", or all if there is no pattern."""
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for name in names):
+            raise ValueError(f"no workload is called {pattern!r}; there are {', '.join(names)}")
+    return [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns or ["*"])]
 
 
 def device_of(case: Mapping[str, Parameter]) -> str:

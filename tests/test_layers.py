@@ -22,6 +22,7 @@ LAYERS = [
     "roofline.measuring roofline.offsetting",
     "roofline.roof_files roofline.point_files",
     "roofline.runner",
+    "roofline.asv",
     "roofline.report",
     "roofline.commands",
     "roofline.__main__ roofline",

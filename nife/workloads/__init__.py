@@ -22,11 +22,10 @@ def discover(patterns: Sequence[str] = ()) -> list[Workload]:
 
 def _declared() -> Iterator[Study]:
     for found in pkgutil.iter_modules(__path__):
-        if found.name != "__main__":
-            module = importlib.import_module(f"{__name__}.{found.name}")
-            yield from getattr(module, "STUDIES", ())
-            if hasattr(module, "WORKLOADS") and not hasattr(module, "STUDIES"):
-                yield Study(found.name, module.WORKLOADS)
+        module = importlib.import_module(f"{__name__}.{found.name}")
+        yield from getattr(module, "STUDIES", ())
+        if hasattr(module, "WORKLOADS") and not hasattr(module, "STUDIES"):
+            yield Study(found.name, module.WORKLOADS)
 
 
 STUDIES = list(_declared())

@@ -1,6 +1,6 @@
 """The process in which a commit's workloads are measured: `python -P worker.py SUITE REPLIES`.
 
-It reads calls of `Worker` from standard input, one to a line as JSON, and writes each reply to the named pipe REPLIES.
+It reads calls of `Worker` as lines of JSON from standard input, and writes each reply to the file descriptor REPLIES.
 It is run by its path, in an environment whose `roofline` may be as old as release 0.1.0, and uses only what that has.
 """
 
@@ -74,13 +74,18 @@ class Worker:
         table = sys.modules["roofline"].load(path)
         return list(table.get("share", [math.nan] * len(table)))
 
-    def groups(self, quick: bool) -> dict[str, dict[str, Any]]:
-        """By workload, its budget and its cases in groups of rivals."""
-        return {name: {"budget": one.budget, "groups": one.groups(quick)} for name, one in self.workloads.items()}
+    def groups(self) -> dict[str, dict[str, Any]]:
+        """By workload, its budget, and its full and quick cases in groups of rivals."""
+        return {
+            name: {"budget": workload.budget, "full": workload.groups(), "quick": workload.groups(True)}
+            for name, workload in self.workloads.items()
+        }
 
     def files(self) -> list[str]:
         """Those of the modules that have been imported."""
-        return [file for module in list(sys.modules.values()) if (file := getattr(module, "__dict__", {}).get("__file__"))]
+        return [
+            file for module in list(sys.modules.values()) if (file := getattr(module, "__dict__", {}).get("__file__"))
+        ]
 
     def prepare(self, name: str, cases: list[Case]) -> list[Case]:
         """Set up and check the cases that `sample` will time, in place of the last ones."""
@@ -118,15 +123,17 @@ class Worker:
                     return seconds, _preemptions() > preempted
                 self.repeats[index, length] = math.ceil(repeats * min(length / took, 10))
 
-    def profile(self, name: str, cases: list[Case], output: str) -> list[str]:
-        """Profile the calls of these cases, without their set-up. Returns the reasons for those that did not run."""
+    def profile(self, name: str, spelt: list[dict[str, str]], output: str) -> list[str]:
+        """Profile the calls of cases as asv spells them, without their set-up. Returns why some did not run."""
+        cases = [case for case in self.workloads[name].cases() if {k: repr(v) for k, v in case.items()} in spelt]
         profiler, reasons = cProfile.Profile(), []
         for case in cases:
             if (outcome := self.prepare(name, [case])[0])["status"] != "ok":
                 reasons.append(outcome["reason"])
                 continue
-            repeats = math.ceil(self.workloads[name].budget / suite.find(self.jobs[0].device).time(self.jobs[0].run))
-            profiler.runcall(suite.find(self.jobs[0].device).time, self.jobs[0].run, repeats)
+            device, end = suite.find(self.jobs[0].device), time.perf_counter() + self.workloads[name].budget
+            while time.perf_counter() < end:
+                profiler.runcall(device.time, self.jobs[0].run)
         if len(reasons) < len(cases):
             profiler.dump_stats(output)
         return reasons
@@ -152,7 +159,8 @@ def _pinned(job: Job) -> Iterator[None]:
 
 
 def serve(folder: str, replies: str) -> None:
-    with open(replies, "w", buffering=1) as pipe, open(os.dup(0)) as calls:
+    os.set_inheritable(int(replies), False)
+    with open(int(replies), "w", buffering=1) as pipe, open(os.dup(0)) as calls:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a workload's own processes, such as mpiexec, must not read them
         worker = Worker(Path(folder))
         for line in calls:

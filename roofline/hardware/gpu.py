@@ -23,6 +23,8 @@ def missing() -> str | None:
         import cupy
     except ImportError:
         return "CuPy is not installed; install Nife with its cuda12 or cuda13 extra"
+    except (OSError, RuntimeError) as error:
+        return f"CuPy cannot be loaded ({error})"
     try:
         return None if cupy.cuda.runtime.getDeviceCount() else "CUDA sees no device"
     except RuntimeError as error:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from roofline.report.sheets import Sheet, judge
-from roofline.runner.results import EXPORT, Results, table
+from roofline.report.sheets import Sheet
+from roofline.runner.judging import judge
+from roofline.runner.results import EXPORT, Results
 from roofline.writing import inert, replacing
 
 VERSION = 1
@@ -15,13 +16,13 @@ VERSION = 1
 
 def everything(sheets: Sequence[Sheet], found: Results, device: str | None = None, commit: str = "") -> pd.DataFrame:
     """The rows of all runs, or of one device or commit, and then the user's points with their verdicts."""
-    frame = table(run for run in found.runs if run.header["commit"].startswith(commit))
+    frame = found.judged([run for run in found.runs if run.header["commit"].startswith(commit)])
     frame = frame[frame.device == device] if device else frame
     figures = ("seconds", "flops", "bytes", "bandwidth", "performance", "intensity")
     own = [
         {"workload": point.name, "status": "ok"}
         | {name: getattr(point, name) for name in figures}
-        | {name: getattr(judge(sheet.roof, point), name, None) for name in ("roof", "share", "gain")}
+        | {name: getattr(judge(sheet.roof, point), name, None) for name in ("roof", "bound", "limit", "share", "gain")}
         for sheet in sheets
         for point in sheet.points
     ]

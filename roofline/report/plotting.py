@@ -15,8 +15,8 @@ from roofline.model import Point, Roof
 from roofline.model.printing import printable
 from roofline.report import own_points
 from roofline.report.rooflines import Roofline, draw_together
-from roofline.report.sheets import judge
 from roofline.report.style import GREY, RC, Style, styles
+from roofline.runner.judging import judge
 
 Points = Iterable[Point] | Point
 

@@ -13,8 +13,9 @@ from roofline.model import MEMORY, PRECISIONS, Point, Roof, quantity
 from roofline.model.printing import plural, printable
 from roofline.report.labels import Labels, in_margin, make_margin
 from roofline.report.panels import Series, add_tips
-from roofline.report.sheets import judge, tip
+from roofline.report.sheets import tip
 from roofline.report.style import GREY, INK, Style, log_ticks
+from roofline.runner.judging import judge
 
 GIGA = 1e9
 GEMM = {"float32": "SGEMM", "float64": "DGEMM"}

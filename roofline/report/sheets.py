@@ -8,17 +8,16 @@ from typing import Any
 
 import pandas as pd
 
-from roofline.model import Point, Roof, Verdict
+from roofline.model import Point, Verdict
 from roofline.model.printing import duration, times
 from roofline.point_files import read_points
-from roofline.profile import Profile
 from roofline.report.study import Function, Study, registered, resolve
 from roofline.roof_files import read_roof
 from roofline.runner import results
 from roofline.runner.journal import SUFFIX
+from roofline.runner.judging import judge, point_of
 from roofline.runner.results import Results
 from roofline.runner.selection import Selection, newest
-from roofline.workload import FOUND
 
 SAVED_ROOF = "roof*.json"
 
@@ -40,7 +39,7 @@ class Sheet(Selection):
     def measured(self) -> dict[str, pd.DataFrame]:
         """The cases that have figures, by workload, each with its `point`, its `verdict` and a `tip` to hover over."""
         rows = self.cases[self.cases.status == "ok"]
-        points = [_point(row) for row in rows.itertuples()]
+        points = [point_of(row) for row in rows.itertuples()]
         verdicts = [judge(self.roofs.get(run, self.roof), point) for run, point in zip(rows.run, points, strict=True)]
         tips = [tip(point, verdict) for point, verdict in zip(points, verdicts, strict=True)]
         rows = rows.assign(point=points, verdict=verdicts, tip=tips)
@@ -88,24 +87,6 @@ class View:
     def call(self, functions: Mapping[Function, Sequence[str]]) -> list[Any]:
         """The result of each function that has rows of one of its workloads."""
         return [resolve(function)(self) for function, wanted in functions.items() if self.measured.keys() & wanted]
-
-
-def _point(row: Any) -> Point:
-    """A case whose profile is damaged keeps its figures, and loses its causes."""
-    names = "working_set", "dtype", "threads", "spread", "profile", *FOUND
-    known: dict[str, Any] = {name: value for name in names if pd.notna(value := getattr(row, name, None))}
-    stored = known.pop("profile", None)
-    try:
-        known["profile"] = None if stored is None else Profile.from_json(stored)
-    except (ValueError, TypeError, KeyError):
-        known["remarks"] = ("its stored profile is damaged",)
-    known |= {"threads": int(known["threads"])} if "threads" in known else {}
-    return Point(f"{row.workload} ({row.parameters})", row.flops, row.bytes, row.seconds, **known)
-
-
-def judge(roof: Roof | None, point: Point) -> Verdict | None:
-    """The verdict, unless there is no roof that applies."""
-    return roof.verdict(point) if roof and (point.bytes or roof.peak) else None
 
 
 def tip(point: Point, verdict: Verdict | None) -> str:

@@ -7,11 +7,10 @@ import os
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from fnmatch import fnmatchcase
 from importlib import metadata
 from typing import Any
 
-from roofline.workload import Workload
+from roofline.workload import Workload, matching
 
 GROUP = "roofline.studies"  # each entry point names a list of studies
 VARIABLE = "ROOFLINE_STUDIES"  # more such lists, separated by commas, for code that is not installed
@@ -73,7 +72,4 @@ def workloads(studies: Iterable[Study], patterns: Sequence[str] = ()) -> list[Wo
     names = [workload.name for workload in found]
     if repeated := sorted({name for name in names if names.count(name) > 1}):
         raise ValueError(f"more than one workload is called {repeated[0]!r}")
-    for pattern in patterns:
-        if not any(fnmatchcase(name, pattern) for name in names):
-            raise ValueError(f"no workload is called {pattern!r}; there are {', '.join(names)}")
-    return [one for one in found if any(fnmatchcase(one.name, pattern) for pattern in patterns or ["*"])]
+    return [found[names.index(name)] for name in matching(names, patterns)]

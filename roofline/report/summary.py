@@ -12,8 +12,9 @@ from rich.text import Text
 
 from roofline.model import NOISY, Point, Verdict, quantity
 from roofline.model.printing import duration, times
-from roofline.report.sheets import Sheet, judge, reasons
+from roofline.report.sheets import Sheet, reasons
 from roofline.report.study import resolve
+from roofline.runner.judging import judge
 
 COLUMNS = ["Case", "Time", "GB/s", "GFLOP/s", "FLOP/byte", "Roof", "Share", "Gain", "Causes", "Remarks"]
 BRIEF = ["Case", "Speed", "GB/s", "GFLOP/s", "FLOP/B", "Roof", "Share", "Note"]  # fits 80 columns

@@ -6,6 +6,7 @@ A line is appended as soon as it is known, so an interrupted run keeps what it f
 import contextlib
 import json
 import platform
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -28,6 +29,7 @@ RATIOS = {
     "intensity": ("flops", "bytes"),
     "rate": ("items", "seconds"),
 }
+FOLDERS = re.compile(r"(?<![\w.])/(?:[^/\s'\"]+/)+")
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,11 @@ def _versions(wanted: set[str]) -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
+def publishable(reason: str) -> str:
+    """One short line without folders, since results get published."""
+    return FOLDERS.sub("", " ".join(reason.split()))[:400]
+
+
 def append(path: Path, record: Mapping[str, Any]) -> None:
     line = json.dumps(record, separators=(",", ":"), default=lambda number: number.item())
     with path.open("a", encoding="utf-8") as file:
@@ -88,10 +95,15 @@ class Journal:
     unusable: dict[str, str] = field(default_factory=dict)  # by device, why its roof could not be measured
 
 
-def read(path: Path) -> Journal:
-    """What can be read of a file, and what is wrong with the rest. Raises ValueError if it is not one of ours."""
+def read(path: Path, cases: bool = True) -> Journal:
+    """What can be read of a file, and what is wrong with the rest. Raises ValueError if it is not one of ours.
+
+    Without `cases` it is much quicker, and reads the header and the roofs.
+    """
     lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
     filled = {number: line for number, line in enumerate(lines, 1) if line.strip()}
+    if not cases:
+        filled = {number: line for number, line in filled.items() if not line.startswith('{"workload"')}
     records = dict(zip(filled, _parsed(list(filled.values())), strict=True))
     header = records.pop(min(records)) if records else {}
     if header.get("format") != FORMAT:

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import pandas as pd
 
 from roofline.model import Roof
 from roofline.roof_files import from_dict
-from roofline.runner import journal, machines
+from roofline.runner import journal, judging, machines
 from roofline.runner.journal import RATIOS, Journal
 
 EXPORT = "roofline-table"
@@ -37,6 +37,13 @@ class Results:
             except (ValueError, TypeError, KeyError) as error:
                 self.notes.append(f"{run.path.name}: its {device} roof was left out: {error}")
         return found
+
+    def judged(self, runs: Sequence[Journal]) -> pd.DataFrame:
+        """The table of `runs`, with each case's verdict under the roof of its run."""
+        frame, roofs = table(runs), {run.path.stem: self.roofs(run) for run in runs}
+        verdicts = judging.columns(frame, roofs)
+        rest = frame.iloc[:, (split := frame.columns.get_loc("rate") + 1) :]  # type: ignore[operator]
+        return pd.concat([frame.iloc[:, :split], verdicts.drop(columns=list(rest), errors="ignore"), rest], axis=1)
 
 
 def read(path: str | Path) -> Results:
@@ -101,8 +108,12 @@ def table(runs: Iterable[Journal], workload: str | None = None) -> pd.DataFrame:
 def _row(record: dict[str, Any], header: dict[str, Any], run: str) -> dict[str, Any]:
     row = {**record.get("details", {}), **record["axes"], **record}
     row.update(machine=header["machine"], commit=header["commit"], committed=header["committed"], run=run)
-    row["parameters"] = ", ".join([f"{axis}={value}" for axis, value in record["axes"].items()])
+    row["parameters"] = parameters(record["axes"])
     return row
+
+
+def parameters(axes: dict[str, Any]) -> str:
+    return ", ".join([f"{axis}={value}" for axis, value in axes.items()])
 
 
 def latest(frame: pd.DataFrame) -> pd.DataFrame:
@@ -117,8 +128,8 @@ def load(path: str | Path = "results") -> pd.DataFrame:
     Each file that is foreign, cut short or too new is named in a warning, and in the table's `attrs["notes"]`.
     """
     results = read(path)
+    frame = results.judged(results.runs)
     for note in results.notes:
         warnings.warn(note, stacklevel=2)
-    frame = table(results.runs)
     frame.attrs["notes"] = results.notes
     return frame

@@ -1,7 +1,6 @@
 """Running declared workloads into a journal, for asv and for the commands alike."""
 
 import gc
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
@@ -26,7 +25,6 @@ from roofline.timing import Timing, interleave
 from roofline.workload import FOUND, Job, Skip, Workload, device_of
 
 Record = dict[str, Any]
-FOLDERS = re.compile(r"(?<![\w.])/(?:[^/\s'\"]+/)+")
 DRIFT = 1.05
 REPROBED = "A case beat the first probe, so the device was probed again. This roof is the better of the probes."
 LARGE = 10**8  # a working set, in bytes, after which garbage is collected
@@ -80,7 +78,9 @@ def measure_workload(workload: Workload, path: Path) -> Iterator[tuple[Record, T
         if any(record.get("working_set", 0) > LARGE for record, _ in outcomes):
             gc.collect()
         for kind in [kind for kind, roof in roofs.items() if any(_beats_roof(record, roof) for record, _ in outcomes)]:
-            with suppress(RuntimeError, MemoryError, TooLarge):  # if CUDA fails or memory is short, the first roof stays
+            with suppress(
+                RuntimeError, MemoryError, TooLarge
+            ):  # if CUDA fails or memory is short, the first roof stays
                 journal.append(path, {"device": kind, "roof": to_dict(_probed_again(roofs.pop(kind), kind))})
         yield from outcomes
 
@@ -143,7 +143,7 @@ def _checked(workload: Workload, case: dict[str, Any], devices: Sequence[str]) -
 
 
 def _unmeasured(error: Exception) -> Record:
-    reason = FOLDERS.sub("", " ".join(str(error).split()))[:400]  # results get published, so paths are removed
+    reason = journal.publishable(str(error))
     if isinstance(error, Skip | TooLarge):
         return {"status": "skipped", "reason": reason}
     return {"status": "failed", "reason": f"{type(error).__name__}: {reason}"}
