@@ -2,6 +2,9 @@
 
 import itertools
 
+from typer.testing import CliRunner
+
+from roofline.commands.console import application
 from roofline.model import Ceiling, Roof
 from roofline.report.sheets import gather
 from roofline.roof_files import to_dict
@@ -52,6 +55,10 @@ def write(folder, cases, machine="box", commit="a" * 40, committed=1e9, scale=1.
     for record in {"device": "cpu", "roof": to_dict(roof(scale))}, *cases:
         journal.append(path, record)
     return path
+
+
+def compare(folder, *arguments):
+    return CliRunner().invoke(application("roofline"), ["compare", "--results", str(folder), *map(str, arguments)])
 
 
 def view(folder, heading):

@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from roofline import probes
 from roofline.hardware.cpu import cpu
@@ -176,6 +174,10 @@ def run_suite(
 
     The run is stored under the commit of the code that calls this.
     """
+    # Imported here, since every process of asv and of the gate loads this module.
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
     path = begin(workloads, Path(folder), origin_of(sys._getframe(1).f_globals), devices, quick)
     planned = journal.read(path).header["planned"]
     columns = TextColumn("{task.description:16}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()

@@ -1,4 +1,6 @@
 import json
+import runpy
+import subprocess
 
 import invented
 import pandas as pd
@@ -82,6 +84,41 @@ def test_an_absent_device_is_refused_before_anything_is_written(tmp_path, device
 
 def test_a_quick_run_takes_the_narrow_axes(tmp_path):
     assert list(run(tmp_path, lambda n: job(), {"n": (1, 2, 3)}, is_quick=True, quick={"n": (2,)}).n) == [2]
+
+
+def test_a_quick_run_says_what_it_leaves_out_and_never_all(tmp_path, capsys):
+    full, narrow = (
+        Workload(name, lambda n: job(), {"n": (1, 2)}, quick, budget=0.002)
+        for name, quick in (("full", None), ("narrow", {}))
+    )
+    assert set(roofline.load(run_suite([full, narrow], tmp_path, ["cpu"], True, False)).workload) == {"narrow"}
+    assert "for want of quick cases: full" in capsys.readouterr().err
+    assert list(roofline.load(run_suite([full], tmp_path, ["cpu"], True, False)).n) == [1, 2]
+    with pytest.raises(ValueError, match="nothing to measure"):
+        run_suite([], tmp_path)
+
+
+def test_a_run_is_stored_under_the_callers_commit(tmp_path):
+    (script := tmp_path / "bench.py").write_text("path = run_suite([toy], folder, ['cpu'], roofs=False)")
+    git = ["git", "-C", tmp_path, "-c", "user.name=Test", "-c", "user.email=test@example.org"]
+    for command in ["init"], ["commit", "--allow-empty", "-m", "First"], ["rev-parse", "HEAD"]:
+        head = subprocess.run([*git, *command], capture_output=True, text=True, check=True).stdout.strip()
+    names = {"run_suite": run_suite, "toy": Workload("toy", job, {}, budget=0.002), "folder": tmp_path}
+    assert list(roofline.load(runpy.run_path(str(script), names)["path"]).commit) == [head]
+
+
+def test_a_gpu_that_cannot_compile_leaves_the_cpu_cases(tmp_path, monkeypatch):
+    def probe(device, quick):
+        if device == "gpu":
+            raise RuntimeError("nvrtc: invalid value for --gpu-architecture")
+        return invented.roof()
+
+    monkeypatch.setattr("roofline.probes.probe", probe)
+    monkeypatch.setattr("roofline.runner.suite.present", lambda: ("cpu", "gpu"))
+    frame = roofline.load(
+        run_suite([Workload("toy", lambda on: job(), {"on": ("gpu", "cpu")}, budget=0.002)], tmp_path)
+    )
+    assert (list(frame.status), "nvrtc" in frame.reason[0]) == (["skipped", "ok"], True)
 
 
 def test_an_interrupted_run_keeps_what_it_finished(tmp_path):

@@ -1,34 +1,43 @@
 import invented
 import pytest
-from invented import case
-from typer.testing import CliRunner
+from invented import case, compare
 
-from roofline.commands.console import application
-
-
-def compare(folder, *arguments):
-    return CliRunner().invoke(application("roofline"), ["compare", "--results", str(folder), *map(str, arguments)])
+import roofline
 
 
 @pytest.mark.parametrize(
-    ("after", "scale", "verdict"),
+    ("after", "scale", "verdict", "status"),
     [
-        (case("k", 1.3), 1, "slower"),
-        (case("k", 0.5), 1, "faster"),
-        (case("k", 1.06), 1, "same"),
-        (case("k", 1.3, spread=0.6), 1, "same"),
-        (case("k", 1.3) | {"best": 1.0}, 1, "same"),  # disturbed, but as fast as ever at best
-        (case("k", 1.3), 0.75, "same"),  # the whole machine was slower
-        (case("k", 2.0), 0.75, "slower"),
-        (case("k", 0.5, size=1e8), 1, "faster"),  # less bandwidth, as it moves fewer bytes
-        (case("k") | {"status": "failed"}, 1, "failed"),
+        (case("k", 1.3), 1, "slower", 1),
+        (case("k", 0.5), 1, "faster", 0),
+        (case("k", 1.0), 1, "same", 0),
+        (case("k", 1.06), 1, "unsure", 0),
+        (case("k", 1.3, spread=0.6), 1, "unsure", 3),
+        (case("k", 2.0, spread=1.9), 1, "unsure", 3),
+        (case("k", 1.0, spread=0) | {"samples": 1}, 1, "unsure", 0),
+        (case("k", 1.3) | {"best": 1.0}, 1, "unsure", 3),  # disturbed, but as fast as ever at best
+        (case("k", 1.3), 0.75, "unsure", 3),  # the whole machine was slower
+        (case("k", 2.0), 0.75, "slower", 1),
+        (case("k", 0.5, size=1e8), 1, "faster", 0),  # less bandwidth, as it moves fewer bytes
+        (case("k") | {"status": "failed"}, 1, "failed", 0),
     ],
 )
-def test_only_a_slowdown_beyond_the_noise_fails(tmp_path, after, scale, verdict):
+def test_a_case_is_the_same_only_if_a_slowdown_is_ruled_out(tmp_path, after, scale, verdict, status):
     invented.write(tmp_path, [case("k", 1.0)], commit="a" * 40)
     invented.write(tmp_path, [after], commit="b" * 40, scale=scale)
     done = compare(tmp_path, "aaaa", "bbbb")
-    assert (done.exit_code, f"1 {verdict}" in done.stdout) == (verdict == "slower", True)
+    assert (done.exit_code, f"1 {verdict}" in done.stdout) == (status, True)
+    assert ("shows no change under" in done.stdout) == (verdict == "unsure")
+
+
+def test_files_of_points_are_compared_by_name_and_order(tmp_path):
+    before, after, bare = (tmp_path / f"{name}.csv" for name in ("before", "after", "bare"))
+    for path, times in (before, {"a": [1, 2], "gone": [1]}), (after, {"b": [1], "a": [1, 3]}):
+        roofline.save([roofline.Point(name, 1, 1, t, spread=0.01) for name in times for t in times[name]], path)
+    done = compare(tmp_path, before, after)
+    assert (done.exit_code, "1 slower, 1 same, 1 new, 1 missing" in done.stdout) == (1, True)
+    bare.write_text("name,flops,bytes,seconds\na,1,1,1\n")
+    assert "1 unsure" in compare(tmp_path, bare, bare).stdout  # its noise is not known
 
 
 def test_more_steps_in_a_call_are_no_slowdown(tmp_path):

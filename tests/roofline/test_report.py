@@ -36,7 +36,7 @@ def report(*arguments):
 def page(tmp_path_factory):
     """The cases of a real run under two commits, with a failure, a foreign file and hostile names added."""
     folder = tmp_path_factory.mktemp("results")
-    stored = journal.read(min(Path(__file__).parents[2].glob("results/amd-epyc-2cpu/*.jsonl")))
+    stored = journal.read(min(Path(__file__).parents[2].glob("results/amd-epyc-2cpu-256bit-*/*.jsonl")))
     invented.write(folder, stored.cases, commit="0" * 40, committed=1e8)
     gaps = [case("toy", n=1) | {"status": "failed", "reason": HOSTILE}, case("toy", n=2) | {"status": "skipped"}]
     invented.write(folder, [*stored.cases, *gaps, case(HOSTILE)])

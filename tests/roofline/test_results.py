@@ -78,6 +78,17 @@ def test_a_later_run_of_a_commit_replaces_only_what_it_tried(tmp_path):
     assert [verdict.limit for verdict in rows.verdict] == [100e9, 50e9, 50e9]
 
 
+def test_the_table_has_the_verdicts_of_the_report(tmp_path):
+    cases = [*CASES, case("toy", flops=1e12, n=8), *invented.solver(), case("toy", n=9) | {"status": "skipped"}]
+    invented.write(tmp_path, cases)
+    frame = roofline.load(tmp_path).set_index(["workload", "parameters"])
+    assert list(frame.share["toy"][:4]) == pytest.approx([0.02, 0.01, 0.005, 5]) and frame.share.isna().sum() == 1
+    for rows in sheets.gather(tmp_path)[0][0].measured.values():
+        for row in rows.itertuples():
+            for name in "roof", "bound", "limit", "share", "gain":
+                assert frame[name][row.workload, row.parameters] == pytest.approx(getattr(row.verdict, name))
+
+
 def test_exports_keep_numbers_and_defuse_formulas(tmp_path):
     names = ["=1+1", "+1", "-2", "@SUM(A1)", " =x", "plain, with a comma"]
     cases = [case(name, seconds=1 / 3, details={"=detail": -1.5}) for name in names]
