@@ -33,7 +33,7 @@ def toy(size):
     check = (lambda: 1 / 0) if size == "wrong" else None
     return Job(lambda: the_kernel(size), 8e9, 2e9, 100, self_timed=True, check=check)
 
-toys = Workload("toy", lambda size: toy(size), {"size": kernels.SIZES}, {"size": (10,)}, budget=0.002, figures=("seconds",))
+toys = Workload("toy", toy, {"size": kernels.SIZES}, {"size": (10,)}, budget=0.002, figures=("seconds",))
 globals().update(roofline.asv.benchmarks([toys]))
 
 def track_ordinary():
@@ -187,9 +187,9 @@ def test_cupy_fits_the_driver_and_the_card(tmp_path, monkeypatch, banner, capabi
     from roofline.asv import cupy_build
 
     tool = tmp_path / "nvidia-smi"
-    tool.write_text(
-        f'#!/bin/sh\ncase "$1" in *cap) echo "0, GPU-1, {capability}";; *name) echo "0, GPU-1, Card";;\n*) echo "{banner}";; esac'
-    )
+    answers = {"*cap": f"0, GPU-1, {capability}", "*name": "0, GPU-1, Card", "*": banner}
+    branches = "".join(f'{query}) echo "{answer}";; ' for query, answer in answers.items())
+    tool.write_text(f'#!/bin/sh\ncase "$1" in {branches} esac')
     tool.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     cupy_build.add_to(conf := config.Config())
