@@ -7,11 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import invented
+
 ROOT = Path(__file__).parents[1]
 # The example's own suite is kept, but its kernel reports a given time, and the roof is invented.
 GIVEN_TIMES = """
-import dataclasses, functools, invented, kernels, roofline.probes
-roofline.probes.probe = lambda device, quick: invented.roof()
+import dataclasses, functools, os, kernels, roofline.probes
+roofline.probes.probe = lambda device, quick: roofline.read_roof(os.environ["ROOF"])
 
 def timed(prepare, size):
     (job := prepare(size)).run()
@@ -28,14 +30,15 @@ class Project:
         own = self.folder / "benchmarks/__init__.py"
         own.write_text(suite or own.read_text() + GIVEN_TIMES)
         self.configure(plugins=[".roofline.asv"])
-        path = f"{self.folder}:{ROOT}:{ROOT / 'tests'}"
+        path = f"{self.folder}:{ROOT}"
         self.variables = {
             "HOME": str(folder),
             "ASV_PYTHONPATH": path,
             "PYTHONPATH": str(ROOT),
             "ROOFLINE_DEVICES": "cpu",
         }
-        self.variables["PYTHONDONTWRITEBYTECODE"] = "1"  # commits follow each other within the second that it goes by
+        self.variables["ROOF"] = str(roof := folder / "roof.json")
+        roof.write_text(json.dumps(invented.to_dict(invented.roof())))
         self.call("git", "init")
 
     def configure(self, **settings):

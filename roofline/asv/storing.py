@@ -11,6 +11,10 @@ from roofline.asv.classes import UNITS, workload_and_figure
 from roofline.runner.journal import RATIOS
 
 Record = dict[str, Any]
+# A value, and for a time its samples and the calls in each, from which asv finds the median and its error.
+Outcome = tuple[float | None, list[float] | None, int | None]
+FAILED: Outcome = None, None, None
+SKIPPED: Outcome = math.nan, None, None
 
 
 def store(results: Any, benchmarks: Any, name: str, records: Sequence[Record], crash: str = "", **options: Any) -> None:
@@ -32,17 +36,18 @@ def store(results: Any, benchmarks: Any, name: str, records: Sequence[Record], c
     params = _joined(listed["params"], zip(*own, strict=True), results.get_result_params(name) if is_stored else ())
     cases = list(itertools.product(*params))
     stored = results.get_result_value(name, params) if is_stored else [None] * len(cases)
-    outcomes, replaced, reasons = [], set(), [crash] * bool(crash)
+    outcomes: list[Outcome] = []
+    replaced, reasons = set(), [crash] * bool(crash)
     for index, (case, old) in enumerate(zip(cases, stored, strict=True)):
-        record = {"status": "skipped"} if case in unwanted else own.get(case)
-        status = record["status"] if record else "crashed" if crash else "skipped"
-        if record and status == "failed":
-            reasons.append(f"{', '.join(case)}: {record['reason']}")
-        if record and status == "ok":
+        record = {"status": "skipped"} if case in unwanted else own.get(case, {"status": "not reached"})
+        if record["status"] == "ok":
             outcomes.append(_figure(record, figure))
+        elif record["status"] == "failed":
+            outcomes.append(FAILED)
+            reasons.append(f"{', '.join(case)}: {record['reason']}")
         else:
-            outcomes.append((math.nan if status == "skipped" else None, None, None))
-        if old is None or (status != "crashed" and outcomes[-1][0] == outcomes[-1][0]):  # NaN replaces nothing
+            outcomes.append(FAILED if crash and record["status"] == "not reached" else SKIPPED)
+        if old is None or record["status"] == "failed" or outcomes[-1] not in (FAILED, SKIPPED):
             replaced.add(index)
     values, samples, repeats = map(list, zip(*outcomes, strict=True))
     result = BenchmarkResult(
@@ -58,13 +63,12 @@ def _joined(listed: list[list[str]], *others: Iterable[Iterable[str]]) -> list[l
     ]
 
 
-def _figure(record: Record, figure: str) -> tuple[float, list[float] | None, int | None]:
-    """The value, and for a time its samples and their calls, from which asv finds the median and its error."""
+def _figure(record: Record, figure: str) -> Outcome:
     if figure == "seconds":
         return record["seconds"], record["times"], record["repeats"]
-    above, below = (record[count] for count in RATIOS[figure]) if figure in RATIOS else (record.get(figure, 0), 1)
-    return (
-        float(f"{above / below / UNITS[figure][1]:.6g}") if below and (above or figure in RATIOS) else math.nan,
-        None,
-        None,
-    )
+    if figure in RATIOS:
+        above, below = (record[count] for count in RATIOS[figure])
+        value = above / below if below else math.nan
+    else:
+        value = record.get(figure, math.nan)
+    return SKIPPED if math.isnan(value) else (float(f"{value / UNITS[figure][1]:.6g}"), None, None)

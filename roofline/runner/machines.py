@@ -35,7 +35,7 @@ def record(run: Journal) -> Record:
 
 
 def _from_header(name: str, stored: dict[str, Any]) -> Record:
-    known = {field: stored.get(field) for field in vars(Hardware())}
+    known: dict[str, Any] = {field: stored.get(field) for field in vars(Hardware())}
     hardware = Hardware(**known | {"caches": tuple(stored.get("caches", ()))})
     return Record(hardware, "" if name == hardware.name else name)
 

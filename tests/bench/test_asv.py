@@ -18,9 +18,9 @@ from roofline.workload import Workload
 pytest.importorskip("asv")
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="asv needs git")
 TOY = """
-import os, invented, kernels, roofline.asv, roofline.probes
+import os, kernels, roofline.asv, roofline.probes
 from roofline.workload import Job, Skip, Workload
-roofline.probes.probe = lambda device, quick: invented.roof()
+roofline.probes.probe = lambda device, quick: roofline.read_roof(os.environ["ROOF"])
 
 def the_kernel(size):
     return size
@@ -71,7 +71,7 @@ def installing(project, tmp_path):
     (project.folder / "copying.py").write_text(COPYING)
     (site := tmp_path / "site").mkdir()
     project.configure(plugins=[".copying", ".roofline.asv"], environment_type="copying")
-    project.variables |= {"SITE": str(site), "ASV_PYTHONPATH": f"{site}:{ROOT}:{ROOT / 'tests'}"}
+    project.variables |= {"SITE": str(site), "ASV_PYTHONPATH": f"{site}:{ROOT}"}
     return project
 
 
