@@ -151,7 +151,7 @@ class TestUnderAsv:
 
 
 def test_the_plugin_needs_nothing_that_asv_does_not():
-    code = "import roofline.asv, sys; roofline.asv.setup(); print(*sys.modules)"
+    code = "import asv, sys; own = {*sys.modules}; import roofline.asv; roofline.asv.setup(); print(*{*sys.modules} - own)"
     loaded = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True).stdout
     required = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert not {name.partition(">")[0].replace("-", "_") for name in required} & {*loaded.split()}
