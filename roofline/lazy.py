@@ -13,8 +13,10 @@ def attach(package: str, file: str) -> tuple[Callable[[str], Any], Callable[[], 
 
     @functools.cache
     def loader() -> Any:
-        import lazy_loader
-
+        try:
+            import lazy_loader
+        except ImportError as error:  # so that `from package import module` goes on to import the module
+            raise AttributeError(f"the names of {package} need its dependencies: {error}") from error
         return lazy_loader.attach_stub(package, file)
 
     return lambda name: loader()[2] if name == "__all__" else loader()[0](name), lambda: loader()[1]()

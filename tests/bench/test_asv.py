@@ -150,11 +150,12 @@ class TestUnderAsv:
         assert (done.returncode, "import nothing from the commit" in done.stdout) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_plugin_needs_nothing_that_asv_does_not():
-    code = "import asv, sys; own = {*sys.modules}; import roofline.asv; roofline.asv.setup(); print(*{*sys.modules} - own)"
-    loaded = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True).stdout
     required = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    assert not {name.partition(">")[0].replace("-", "_") for name in required} & {*loaded.split()}
+    absent = dict.fromkeys(name.partition(">")[0].replace("-", "_") for name in required)
+    code = f"import asv, sys; sys.modules.update({absent}); import roofline.asv; roofline.asv.setup()"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 
 @pytest.mark.parametrize(
