@@ -10,6 +10,9 @@ import pytest
 import scipy.sparse
 from numba import njit, prange
 
+import roofline.device
+from nife import Simulation
+from nife.experiments import random_problem, with_random_state
 from roofline import count
 from roofline.counting import Uncountable
 from roofline.hardware.cpu import cpu
@@ -202,3 +205,48 @@ def test_a_bound_kernel(x):
     before = x.copy()
     check(count(cpu().bind(source, "triple", x, N, threads=2)), N, 16 * N)
     assert (x == before).all()
+
+
+def test_the_solver_executes_a_little_more_than_its_useful_work_and_stays_usable():
+    problem = random_problem((48, 48, 64))
+    sim, other = (with_random_state(Simulation(problem, "numba", variant="blocked", threads=2)) for _ in range(2))
+    work, useful = count(sim.advance, 2), sim.work(2)
+    assert useful.flops <= work.flops < 1.5 * useful.flops
+    assert useful.bytes <= work.bytes < 1.3 * useful.bytes
+    assert {one.lanes for one in work.profile.operations} == {cpu().lanes("float32")}
+    for one in sim, other:
+        one.advance(4)
+    assert sim.step == 4 and np.array_equal(sim.state(), other.state())
+
+
+def test_a_kernel_on_device_arrays(x):
+    dev = roofline.device.Workspace("cpu")
+    source = "def triple(thread, threads, a, n):\n    for i in range(thread, n, threads):\n        a[i] *= 3\n"
+    a = dev.array(x)
+    check(count(dev.kernel(source), a, N), N, 16 * N)
+    assert (np.asarray(a) == x).all()
+
+
+def test_classes_recursion_and_functions_as_arguments(x):
+    @numba.experimental.jitclass([("u", numba.float64[:]), ("time", numba.float64)])
+    class State:
+        def __init__(self, u):
+            self.u, self.time = u, 0
+
+    @numba.cfunc("f8(f8)")
+    def cube(v):
+        return v * v * v
+
+    @njit
+    def advance(state, fn, low, high):
+        if high - low > 1000:
+            advance(state, fn, low, (low + high) // 2)
+            advance(state, fn, (low + high) // 2, high)
+        else:
+            state.time += 1
+            for i in range(low, high):
+                state.u[i] = fn(state.u[i])
+
+    state = State(x.copy())
+    check(count(advance, state, cube, 0, N), 2 * N, 16 * N)
+    assert state.time == 0 and (state.u == x).all()

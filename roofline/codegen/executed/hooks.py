@@ -16,6 +16,7 @@ from numba.extending import intrinsic, register_jitable
 
 from roofline.codegen.native import I64, _atomic, exchange, fetch_add, peek
 from roofline.codegen.simd import call
+from roofline.codegen.source import render
 
 INCOMING, STORED, REREAD = range(3)
 PAGE_BITS, SLOT_BITS, MOST_THREADS, MOST_TARGETS, DISTANCES = 16, 20, 1024, 1024, 40
@@ -24,6 +25,7 @@ MOST_PAGES = 3 << SLOT_BITS - 2
 SAMPLED = 64  # one line in so many is watched for revisits
 NEAR = 8  # sampled lines; a touch within this many of the last belongs to the same visit
 PAGE_WORDS = 3 * LINES + 3 * LINES // SAMPLED
+GOLDEN = -0x61C8864680B583EB  # 2^64 over the golden ratio, for hashing
 
 # The words of the state. Those that threads change while others read keep to cache lines of their own.
 RESOLVER, SPARE_PAGE, LOCK, PAGE_COUNT, LIVE, PEAK, FREED, CLOCK, REVISITS = 0, 1, 8, 9, 16, 17, 18, 32, 48
@@ -53,14 +55,15 @@ free = _binding(1, lambda b, at: (call(b, "free", ir.VoidType(), [at]), at)[1])
 this_thread = _binding(1, lambda b, _: call(b, "pthread_self", I64, []))
 call_at = _binding(2, lambda b, at, n: b.call(b.inttoptr(at, ir.FunctionType(I64, [I64]).as_pointer()), [n]))
 plain = register_jitable(error_model="numpy", _nrt=False)
+inlined = register_jitable(error_model="numpy", _nrt=False, forceinline=True)
 
 
-@plain
+@inlined
 def _hash(key: int, bits: int) -> int:
-    return shift_down(key * -0x61C8864680B583EB, 64 - bits)
+    return shift_down(key * GOLDEN, 64 - bits)
 
 
-@plain
+@inlined
 def _slot(s: Any, table: int, bits: int, key: int) -> int:
     """The word of a table that holds `key`, or the empty one where it belongs."""
     slot = _hash(key, bits)
@@ -88,7 +91,7 @@ def _insert(s: Any, table: int, bits: int, key: int, value: int) -> int:
     return at
 
 
-@plain
+@inlined
 def _page(s: Any, address: int) -> Any:
     key = (address >> PAGE_BITS) + 1
     at = _slot(s, PAGES, SLOT_BITS, key)
@@ -97,7 +100,7 @@ def _page(s: Any, address: int) -> Any:
     return words(s[at + 1] or s[SPARE_PAGE])
 
 
-@plain
+@inlined
 def _visit(s: Any, page: Any, at: int, mask: int, write: int) -> None:
     """Note a return to a sampled line of which the last visit used no more than half. Races only blur the counts."""
     distance = s[CLOCK] - page[at] + 1
@@ -113,7 +116,7 @@ def _visit(s: Any, page: Any, at: int, mask: int, write: int) -> None:
         page[at + 1] |= mask
 
 
-@plain
+@inlined
 def _touch_line(s: Any, address: int, mask: int, write: int) -> None:
     page, line = _page(s, address), (address >> 6) & (LINES - 1)
     at = 3 * line
@@ -131,7 +134,7 @@ def _touch_line(s: Any, address: int, mask: int, write: int) -> None:
         _visit(s, page, 3 * LINES + 3 * (line // SAMPLED), mask, write)
 
 
-@plain
+@inlined
 def _within(address: int, stop: int) -> int:
     """The mask of the bytes from `address` up to `stop` that lie in the line of `address`."""
     return shift_down(-1, 64 - min(stop - address, 64)) << (address & 63)
@@ -144,6 +147,9 @@ def _drain(s: Any, address: int, stop: int, totals: Any, first: int) -> None:
     while address < stop:
         page, at, mask = _page(s, address), 3 * ((address >> 6) & (LINES - 1)), _within(address, stop)
         incoming, stored, reread = page[at] & mask, page[at + 1] & mask, page[at + 2] & mask
+        if not incoming | stored | reread:
+            address = (address | 63) + 1
+            continue
         for plane in range(3):
             page[at + plane] &= ~mask
         sums = (
@@ -159,6 +165,16 @@ def _drain(s: Any, address: int, stop: int, totals: Any, first: int) -> None:
     for i in range(7):
         if sums[i]:
             fetch_add(totals, first + i, sums[i])
+
+
+def quick_touches(state: int) -> str:
+    """The definitions of `touch.0` and `touch.1`, for loads and stores."""
+    fixed = {"page_bits": PAGE_BITS, "golden": GOLDEN, "slot_shift": 64 - SLOT_BITS, "last_line": LINES - 1}
+    fixed |= {"pages": state + 8 * PAGES, "state": state, "touch": compiled(touch).address}
+    return "".join(
+        render(__file__, "touch.ll.in", write=write, first=first, second=second, **fixed)
+        for write, (first, second) in enumerate(((INCOMING, REREAD), (STORED, STORED)))
+    )
 
 
 def touch(state: int, address: int, mask: int, write: int) -> int:
@@ -218,7 +234,8 @@ def drain(state: int, address: int, stop: int, totals: int) -> int:
 def flag(state: int, address: int, count: int, size: int, flags: int) -> int:
     """Set a byte for each of `count` items of `size` bytes: 1 if any of it came in, plus 2 if any was written."""
     s, out, line, incoming, stored = words(state), octets(flags), -1, 0, 0
-    for i in range(count):
+    i = 0
+    while i < count:
         stop, found = address + size, 0
         while address < stop:
             if address >> 6 != line:
@@ -229,6 +246,12 @@ def flag(state: int, address: int, count: int, size: int, flags: int) -> int:
             found |= (incoming & mask != 0) + 2 * (stored & mask != 0)
             address = min((address | 63) + 1, stop)
         out[i] = found
+        i += 1
+        if address & 63 and size & (size - 1) == 0 and incoming in (0, -1) and stored in (0, -1) and size < 64:
+            alike = min((64 - (address & 63)) >> log2(size), count - i) if (address - size) >> 6 == line else 0
+            for k in range(i, i + alike):
+                out[k] = found
+            i, address = i + alike, address + alike * size
     return 0
 
 

@@ -38,7 +38,7 @@ class Rewriter:
         bodies = [self._function(function) for function in module.functions]
         missing = [line for line in DECLARATIONS.splitlines() if line.split("@")[1].split("(")[0] not in module.rest]
         variables = "@counters = global ptr null", "@counters.row = global i64 0"
-        self.text = "\n".join([module.rest, *bodies, *missing, *variables])
+        self.text = "\n".join([module.rest, *bodies, *missing, *variables, hooks.quick_touches(state)])
 
     def _value(self, expression: str) -> str:
         self._lines.append(f"  {(name := next(self._names))} = {expression}")
@@ -47,6 +47,9 @@ class Rewriter:
     def _hook(self, hook: Callable[..., Any], *args: object) -> str:
         listed = ", ".join(f"i64 {arg}" for arg in (self._state, *args))
         return self._value(f"call i64 inttoptr (i64 {hooks.compiled(hook).address} to ptr)({listed})")
+
+    def _call_touch(self, address: str, mask: object, write: int) -> None:
+        self._lines.append(f"  call void @touch.{write}(i64 {address}, i64 {mask})")
 
     def _address(self, pointer: str) -> str:
         return self._value(f"ptrtoint ptr {pointer} to i64")
@@ -140,7 +143,7 @@ class Rewriter:
         for start in range(0, mask.bit_length(), 64):
             address = self._address(pointer)
             address = self._value(f"add i64 {address}, {start}") if start else address
-            self._hook(hooks.touch, address, _signed(mask >> start), int(write))
+            self._call_touch(address, _signed(mask >> start), int(write))
 
     def _masked(self, one: Instruction) -> None:
         write = one.operands[0].type != "ptr" and "ptr>" not in one.operands[0].type
@@ -154,13 +157,13 @@ class Rewriter:
                     f"shufflevector {mask}, {mask.type} poison, <{len(picks)} x i32> <{', '.join(picks)}>"
                 )
                 address = self._value(f"add i64 {self._address(pointer.value)}, {first * size}")
-                self._hook(hooks.touch, address, self._bits(Operand(f"<{len(picks)} x i1>", spread)), int(write))
+                self._call_touch(address, self._bits(Operand(f"<{len(picks)} x i1>", spread)), int(write))
         else:
             for lane in range(lanes):
                 active = self._value(f"extractelement {mask}, i32 {lane}")
                 address = self._address(self._value(f"extractelement {pointer}, i32 {lane}"))
                 bits = self._value(f"select i1 {active}, i64 {(1 << size) - 1}, i64 0")
-                self._hook(hooks.touch, address, bits, int(write))
+                self._call_touch(address, bits, int(write))
 
     def _list_item(self, one: Instruction) -> None:
         """Words 1 and 6 of a typed list are the size of an item and the address of the first."""

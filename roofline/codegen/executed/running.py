@@ -44,7 +44,7 @@ class Instrumented:
         self._costed: set[str] = set()
         copy = llvm.parse_assembly(rewriter.text)
         copy.verify()
-        self._engine = engine = llvm.create_mcjit_compiler(copy, finding.target_machine(0))
+        self._engine = engine = llvm.create_mcjit_compiler(copy, finding.target_machine(1))
         for value in (*copy.functions, *copy.global_variables):
             if value.is_declaration and (address := finding.symbol(value.name)):
                 engine.add_global_mapping(value, address)
