@@ -70,9 +70,10 @@ def _function(ledger: Ledger, fn: Any, args: Sequence[Any], kwargs: Mapping[str,
         entry = WRAPPER(record.instrumented(code))
         arrays = [np.asarray(one) for one in reached if isinstance(one, np.ndarray)]
         result = _observe(ledger, record, name, arrays, lambda: entry(compiled.entry_point.__self__, folded, None), fn)
-    if size := sum(map(finding.table_bytes, reached)):
-        whole = Traffic(size)
-        ledger.move(Profile(compulsory=whole, lines=whole, footprint=size, unfused=whole))
+    # Numba frees a list once it has copied it for Python, so that it looks like a temporary.
+    lists = (one for one in reachable(result) if type(one) is list and one and isinstance(one[0], int | float))
+    unseen = Traffic(sum(map(finding.table_bytes, reached)), 8 * sum(map(len, lists)))
+    ledger.move(Profile(compulsory=unseen, lines=unseen, footprint=unseen.total, unfused=unseen))
     return result
 
 

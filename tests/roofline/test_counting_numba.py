@@ -153,6 +153,10 @@ def test_global_arrays_and_typed_lists(x):
     assert (x == before).all() and list(numbers) == list(x[:5000])
 
 
+def test_a_returned_list_is_an_output(x):
+    check(count(njit(lambda x: [3 * v for v in x]), x), N, 16 * N)
+
+
 def test_code_from_the_cache(tmp_path, x):
     path = tmp_path / "cached_kernel.py"
     path.write_text("import numba\n@numba.njit(cache=True)\ndef f(x):\n    return x * x + 1\n")
@@ -220,11 +224,11 @@ def test_the_solver_executes_a_little_more_than_its_useful_work_and_stays_usable
 
 
 def test_a_kernel_on_device_arrays(x):
-    dev = roofline.device.Workspace("cpu")
+    dev = roofline.device.open("cpu")
     source = "def triple(thread, threads, a, n):\n    for i in range(thread, n, threads):\n        a[i] *= 3\n"
-    a = dev.array(x)
+    a = dev.put(x)
     check(count(dev.kernel(source), a, N), N, 16 * N)
-    assert (np.asarray(a) == x).all()
+    assert (a.get() == x).all()
 
 
 def test_classes_recursion_and_functions_as_arguments(x):
