@@ -14,6 +14,11 @@ KERNEL strided(const float* x, float* y) {
     y[i] = 3 * x[16 * i] + 1;
 }
 
+KERNEL gather(const float* x, float* y) {
+    const unsigned i = blockIdx.x * blockDim.x + threadIdx.x, mixed = i * 0x85EBCA6Bu;
+    y[i] = 3 * x[(mixed ^ mixed >> 13) * 0xC2B2AE35u >> 5];
+}
+
 KERNEL roots(const float2* x, double* y) {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     const float2 pair = x[i];

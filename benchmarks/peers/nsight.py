@@ -22,6 +22,7 @@ import roofline
 from nife.experiments import random_problem, with_random_state
 from nife.sem import InternalForces, box_mesh
 from nife.solver.simulation import Simulation
+from roofline.hardware.gpu import gpu
 from roofline.point_files import nsight
 
 Cases = Iterator[tuple[str, Callable[[], Any]]]
@@ -38,7 +39,14 @@ UNSEEN = {"minimum", "maximum", "atomic", "exp2", "log2", "sin", "cos", "tanh"} 
 
 def of_cupy() -> Cases:
     x, y, module = cp.random.rand(N, dtype="f4") + 1, cp.random.rand(N, dtype="f4"), cp.RawModule(code=SOURCE)
-    for name, threads in ("jacobi", N), ("strided", N // 16), ("roots", N // 2), ("halves", N), ("mandelbrot", N // 8):
+    for name, threads in (
+        ("gather", N // 2),
+        ("jacobi", N),
+        ("strided", N // 16),
+        ("roots", N // 2),
+        ("halves", N),
+        ("mandelbrot", N // 8),
+    ):
         yield f"Raw: {name}", functools.partial(module.get_function(name), (threads // 256,), (256,), (x, y))
     wave = cp.ElementwiseKernel("T x", "T y", "y = sin(x) / x", "wave")
     yield "Elementwise: sin(x) / x", functools.partial(wave, x, y)
@@ -123,20 +131,25 @@ def main(
                 call()
                 cp.cuda.Device().synchronize()
         return
-    print("| Kernel | GFLOP | Of Nsight's | GB | Of DRAM's | Instructions, of Nsight's | ms | Counting, s |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("| Kernel | GFLOP | Of Nsight's | GB | Of DRAM's | Without revisits | Instructions | ms | Counting, s |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     for launches, (name, call) in zip(profile(groups), cases(groups), strict=True):
         begin = time.perf_counter()
         work = roofline.count(call)
         seconds = time.perf_counter() - begin
         flops = sum(count for label, count in work.operations.items() if label not in UNSEEN)
-        ours = flops, work.profile.unfused.total, work.profile.instructions or 0
+        ours = (
+            flops,
+            work.profile.unfused.total + work.profile.misses(gpu().caches()["L2"]).total,
+            work.profile.instructions or 0,
+        )
         rows = [(one.flops.total(), one.bytes, one.total(ISSUED), one.seconds) for one in launches]
         *theirs, duration = np.sum(np.array(rows, float), axis=0)
         ratios = np.divide(ours, theirs)
         name += f" ({(work.flops - flops) / 1e9:.3g} GFLOP more)" * (work.flops > flops)
         print(
-            f"| {name} | {flops / 1e9:.3g} | {ratios[0]:.3f} | {ours[1] / 1e9:.3g} | {ratios[1]:.2f} | {ratios[2]:.2f}"
+            f"| {name} | {flops / 1e9:.3g} | {ratios[0]:.3f} | {ours[1] / 1e9:.3g} | {ratios[1]:.2f}"
+            f" | {work.profile.unfused.total / theirs[1]:.2f} | {ratios[2]:.2f}"
             f" | {duration * 1e3:.3g} | {seconds:.1f} |"
         )
 

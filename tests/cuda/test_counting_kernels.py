@@ -74,6 +74,19 @@ def test_the_profile(xy):
     assert 10 < profile.instructions / (N / 32) < 30
 
 
+def test_lines_that_are_fetched_again():
+    cache = cp.cuda.Device().attributes["L2CacheSize"]
+    n = 2 * cache  # elements, in eight times the cache
+    x, y, shape = cp.ones(n, "f4"), cp.zeros(n, "f4"), ((n // 1024,), (1024,))
+    assert count(module().get_function("stencil"), *shape, (x, y, np.int32(n))).profile.misses(cache).total < 0.02 * n
+    source = 'extern "C" __global__ void gather(float* x, int* at, float* y) { int i = blockIdx.x * 1024 + threadIdx.x;'
+    gather = cp.RawKernel(source + "y[i] = x[at[i]]; }", "gather")
+    profile = count(
+        gather, *shape, (x, cp.asarray(np.random.default_rng(0).integers(n, size=n, dtype="i4")), y)
+    ).profile
+    assert profile.misses(cache).read == pytest.approx(64 * n * (15 / 16) * (7 / 8), rel=0.1)
+
+
 def test_within_array_code_on_other_streams(xy):
     saxpy, stream = module().get_function("saxpy"), cp.cuda.Stream()
 

@@ -4,9 +4,11 @@ import functools
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import nvrtc
 import pytest
 
+from roofline.codegen.ptx import revisits
 from roofline.codegen.ptx.accesses import access
 from roofline.codegen.ptx.arithmetic import flops
 from roofline.codegen.ptx.instrumenting import instrument
@@ -113,8 +115,20 @@ def test_variables_of_a_module():
     assert variables(parse(module("ret;", declared))) == ["$str", "scale"]
 
 
+def test_a_second_pass_comes_back_after_the_whole_array():
+    waits = np.zeros((2, revisits.BUCKETS))
+    waits[0, :3] = 1000, 7 + 2 * 1152, 2**32 - 1 - 7
+    waits[0, 40] = 1000  # 1024 to 1280 ticks
+    size = 1000 * revisits.RATE * revisits.LINE
+    assert list(revisits.distances(waits)) == [(size, size, 0)]
+
+
 @pytest.mark.slow
 def test_instrumented_kernels_assemble():
     kernels = [part.name for part in parse(samples()) if isinstance(part, Function) and part.is_kernel]
     assert len(kernels) == 18
-    assert not {name: log for name in kernels if (log := nvrtc.assembly_errors(instrument(samples(), name, 3, 32).ptx))}
+    assert not {
+        name: log
+        for name in kernels
+        if (log := nvrtc.assembly_errors(instrument(samples(), name, 3, 32, stamps=True).ptx))
+    }

@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from roofline.codegen.ptx import revisits
 from roofline.codegen.ptx.accesses import Access, Rows, access
 from roofline.codegen.ptx.arithmetic import Kind, flops
 from roofline.codegen.ptx.parsing import Function, Instruction, UnsupportedPtx, parse, variables
@@ -28,7 +29,7 @@ JUMPS = {"bra", "brx", "ret", "exit"}
 _FREE = re.compile(r"mov\.|cvta\.|(ld|st)\.param")  # these seldom survive as machine instructions
 _REGISTERS = """
 .reg .b64 ~at, ~entry, ~word, ~first, ~end, ~marks, ~distance, ~shift, ~cursor, ~last, ~ones;
-.reg .b32 ~a, ~b, ~log;
+.reg .b32 ~a, ~b, ~c, ~log;
 .reg .pred ~runs, ~on, ~inside, ~stray, ~p, ~q;
 """
 
@@ -40,13 +41,16 @@ class Instrumented:
     variables: tuple[str, ...]  # the original module's
 
 
-def instrument(ptx: str, kernel: str, depth: int, registers: int = 255) -> Instrumented:
-    """The module with `kernel` as its only kernel, for a table of 2^`depth` arrays and at most `registers` a thread."""
+def instrument(ptx: str, kernel: str, depth: int, registers: int = 255, stamps: bool = False) -> Instrumented:
+    """The module with `kernel` as its only kernel, for a table of 2^`depth` arrays and at most `registers` a thread.
+
+    With `stamps`, it also notes its `revisits`.
+    """
     parts = parse(ptx)
     reached = _reached({part.name: part for part in parts if isinstance(part, Function)}, kernel)
     exits = any(one.name == "exit" for function in reached[1:] for one in function.instructions)
     totals: dict[Total, int] = {}
-    bodies = {function.name: _Rewriter(function, totals, depth, exits).body() for function in reached}
+    bodies = {function.name: _Rewriter(function, totals, depth, exits, stamps).body() for function in reached}
 
     def spelled(part: Function | str) -> str:
         if isinstance(part, str):
@@ -58,7 +62,7 @@ def instrument(ptx: str, kernel: str, depth: int, registers: int = 255) -> Instr
 
     declared = "".join(
         f"\n.visible .global .align 32 .b64 {name}[{size}];"
-        for name, size in ((TABLE, 5 << depth), (TOTALS, len(totals) * SLOTS))
+        for name, size in ((TABLE, 5 << depth), (TOTALS, len(totals) * SLOTS), (revisits.WAITS, 2 * revisits.BUCKETS))
     )
     text, found = re.subn(r"\.address_size\s+64", lambda line: line[0] + declared, "".join(map(spelled, parts)))
     if not found:
@@ -82,9 +86,11 @@ def _reached(functions: dict[str, Function], kernel: str) -> list[Function]:
 class _Rewriter:
     """Writes "~" before its own registers and labels, for a prefix that no compiler uses."""
 
-    def __init__(self, function: Function, totals: dict[Total, int], depth: int, callees_exit: bool) -> None:
+    def __init__(
+        self, function: Function, totals: dict[Total, int], depth: int, callees_exit: bool, stamps: bool
+    ) -> None:
         self._function, self._totals, self._depth, self._callees_exit = function, totals, depth, callees_exit
-        self._flops = flops(function)
+        self._stamps, self._flops = stamps, flops(function)
         self._accesses = {one: found for one in function.instructions if (found := access(one))}
         used: list[Total] = [INSTRUCTIONS, *(kind for done in self._flops.values() for kind in done)]
         used += [LOADED, STRAY_LOADED] * any(found.reads for found in self._accesses.values())
@@ -171,12 +177,12 @@ class _Rewriter:
             yield "setp.eq.and.u32 ~p, 0, 0, !~stray; and.pred ~runs, ~runs, ~p;"
         if isinstance(found.size, str):
             yield "add.u64 ~last, ~last, ~at; min.u64 ~last, ~last, ~end; {\n~next:"
-            yield from _mark(found, 16)
+            yield from self._mark(found, 16)
             yield "add.u64 ~at, ~at, 16; setp.lt.and.u64 ~p, ~at, ~last, ~inside; @~p bra ~next; }"
         elif found.rows:
-            yield from _mark_rows(found, found.rows, found.size)
+            yield from self._mark_rows(found, found.rows, found.size)
         else:
-            yield from _mark(found, found.size)
+            yield from self._mark(found, found.size)
 
     def _look_up(self) -> Iterator[str]:
         """A binary search for the last array that starts at or below `~at`."""
@@ -188,16 +194,29 @@ class _Rewriter:
         yield f"ld.global.nc.v2.u64 {{~distance, ~shift}}, [~entry+{(8 << self._depth) + 16}];"
         yield f"cvt.u32.u64 ~log, ~shift; and.b64 ~first, ~first, {-WIDEST};"
 
+    def _mark(self, found: Access, size: int) -> Iterator[str]:
+        """Mark the `size` bytes at `~at`."""
+        yield "sub.u64 ~word, ~at, ~first; shr.u64 ~word, ~word, ~log; add.u64 ~word, ~word, ~marks;"
+        yield "add.u64 ~shift, ~word, ~distance;"
+        if found.reads:
+            yield "mov.u32 ~a, 1; @~inside ld.relaxed.gpu.global.u8 ~a, [~shift]; setp.eq.u32 ~q, ~a, 0;"
+            yield from _set_marks("~word", size, "~q")
+        if found.writes:
+            yield from _set_marks("~shift", size, "~inside")
+        for row, visits in enumerate((found.reads, found.writes)):
+            if visits and self._stamps:
+                yield from revisits.stamp(row)
 
-def _mark(found: Access, size: int) -> Iterator[str]:
-    """Mark the `size` bytes at `~at`."""
-    yield "sub.u64 ~word, ~at, ~first; shr.u64 ~word, ~word, ~log; add.u64 ~word, ~word, ~marks;"
-    yield "add.u64 ~shift, ~word, ~distance;"
-    if found.reads:
-        yield "mov.u32 ~a, 1; @~inside ld.relaxed.gpu.global.u8 ~a, [~shift]; setp.eq.u32 ~q, ~a, 0;"
-        yield from _set_marks("~word", size, "~q")
-    if found.writes:
-        yield from _set_marks("~shift", size, "~inside")
+    def _mark_rows(self, found: Access, rows: Rows, share: int) -> Iterator[str]:
+        """Each thread of the warp marks its `share` of a matrix's bytes, in pieces that lie within a row."""
+        piece = min(share, rows.length, 16)
+        yield "mov.u64 ~cursor, ~at;"
+        for first in range(0, 32 * share // piece, 32):
+            yield f"mov.u32 ~a, %laneid; add.u32 ~a, ~a, {first}; rem.u32 ~b, ~a, {rows.length // piece};"
+            yield f"mad.wide.u32 ~at, ~b, {piece}, ~cursor; div.u32 ~a, ~a, {rows.length // piece};"
+            yield f"mov.b32 ~b, {rows.stride}; mul.lo.u32 ~b, ~b, {rows.bits}; shr.u32 ~b, ~b, 3;"
+            yield "mad.wide.u32 ~at, ~a, ~b, ~at; setp.lt.and.u64 ~inside, ~at, ~end, ~inside;"
+            yield from self._mark(found, piece)
 
 
 def _set_marks(address: str, size: int, guard: str) -> Iterator[str]:
@@ -209,18 +228,6 @@ def _set_marks(address: str, size: int, guard: str) -> Iterator[str]:
         yield f"setp.{'ge' if log == widest else 'eq'}.and.u32 ~p, ~log, {log}, {guard};"
         for offset in range(0, count, 8):
             yield f"@~p st.global.u{8 * min(count, 8)} [{address}+{offset}], ~ones;"
-
-
-def _mark_rows(found: Access, rows: Rows, share: int) -> Iterator[str]:
-    """Each thread of the warp marks its `share` of a matrix's bytes, in pieces that lie within a row."""
-    piece = min(share, rows.length, 16)
-    yield "mov.u64 ~cursor, ~at;"
-    for first in range(0, 32 * share // piece, 32):
-        yield f"mov.u32 ~a, %laneid; add.u32 ~a, ~a, {first}; rem.u32 ~b, ~a, {rows.length // piece};"
-        yield f"mad.wide.u32 ~at, ~b, {piece}, ~cursor; div.u32 ~a, ~a, {rows.length // piece};"
-        yield f"mov.b32 ~b, {rows.stride}; mul.lo.u32 ~b, ~b, {rows.bits}; shr.u32 ~b, ~b, 3;"
-        yield "mad.wide.u32 ~at, ~a, ~b, ~at; setp.lt.and.u64 ~inside, ~at, ~end, ~inside;"
-        yield from _mark(found, piece)
 
 
 def _own(lines: list[str]) -> str:

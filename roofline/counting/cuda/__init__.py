@@ -44,7 +44,7 @@ def watching(
             if library in sys.modules:
                 stack.enter_context(importlib.import_module(f"{__name__}.{name}").hooked())
         stack.callback(current.reset, current.set(session))
-        stack.enter_context(session.afterwards)
+        stack.callback(session.close)
         yield
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from roofline.codegen.ptx import revisits
 from roofline.codegen.ptx.instrumenting import WIDEST
 from roofline.counting.arrays import is_array, is_tensor, on_gpu, owner
 from roofline.counting.cuda import driver
@@ -146,14 +147,18 @@ def distinct(regions: Iterable[Region]) -> list[Region]:
 
 
 class Marks:
-    """A byte for each element that is read, and one for each that is written. The twin sees the region at `low`."""
+    """A byte for each element that is read, one for each that is written, and the stamps of lines.
+
+    The twin sees the region at `low`.
+    """
 
     def __init__(self, region: Region, low: int) -> None:
         self.region, self.low = region, low
         itemsize = region.array.itemsize
         self._unit = min(itemsize & -itemsize, 16)
         self._count = ceil_div(low % WIDEST + region.high - region.low, self._unit)
-        self._flags = gpu().xp.zeros((2, (self._count // WIDEST + 2) * WIDEST), bool)
+        width, lines = (self._count // WIDEST + 2) * WIDEST, (region.high - region.low) // revisits.LINE + 2
+        self._flags = gpu().xp.zeros(2 * width + revisits.STAMPS * lines, bool)[: 2 * width].reshape(2, width)
 
     def row(self) -> tuple[int, int, int, int]:
         """Of the twin's table."""

@@ -1,7 +1,9 @@
 """Running each launch of a count as its instrumented twin, and entering what it did."""
 
 import contextlib
+import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -9,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from roofline.codegen.ptx import instrumenting as ptx
+from roofline.codegen.ptx import revisits
 from roofline.codegen.ptx.arithmetic import Kind
 from roofline.counting.cuda import driver
 from roofline.counting.cuda.memory import Marks, Memory, Region, array_at, distinct
@@ -16,7 +19,7 @@ from roofline.counting.cuda.twins import Code, Twin, twin_of
 from roofline.counting.ledger import Ledger
 from roofline.counting.refusal import Uncountable
 from roofline.hardware.gpu import gpu
-from roofline.profile import Operation, Traffic
+from roofline.profile import Operation, Profile, Traffic
 
 MAY_LOAD_POINTERS = re.compile(r"\bld(?!\.param|\.shared|\.local)[\w.:]*\.[ub]64\b")
 STRAY_SHARE = 0.01  # of the bytes loaded that may lie outside every array, as a compiler's own tables do
@@ -30,6 +33,12 @@ class Session:
         self.ledger, self.real, self.memory = ledger, real, Memory(ledger, reach)
         self.captured: dict[int, Code] = {}  # by their function, for the graphs that hold them
         self.afterwards = contextlib.ExitStack()  # puts back the state of the user's objects
+        self._revisits: defaultdict[float, Any] = defaultdict(lambda: np.zeros(2))  # read and written, by distance
+
+    def close(self) -> None:
+        self.afterwards.close()
+        if found := [(distance, Traffic(*moved.tolist())) for distance, moved in sorted(self._revisits.items())]:
+            self.ledger.move(Profile(revisits=tuple(found)))
 
     def protect(self, regions: Iterable[Region]) -> None:
         for region in regions:
@@ -52,12 +61,13 @@ class Session:
     ) -> None:
         """`start` launches the CuPy function that it is given, in place of the kernel and with the same arguments."""
         self.ledger.device = "gpu"
-        device = gpu()
+        device, cache = gpu(), gpu().caches()["L2"]
         device.synchronize()
         regions = self.memory.behind(arguments)
         regions = distinct(regions + (self.memory.reached() if MAY_LOAD_POINTERS.search(code.ptx()) else []))
         depth = max(3, (len(regions) + len(re.findall(r"^[ .a-z]*\.(?:global|const) ", code.ptx(), re.M))).bit_length())
-        twin = twin_of(code, depth, grid, block, shared)
+        spills = sum(region.high - region.low for region in regions) > cache
+        twin = twin_of(code, depth, grid, block, shared, stamps=spills and device.properties["major"] >= 7)
         variables = self._variables(code, twin)
         self.protect([*regions, *variables])
         marks = [Marks(region, region.low) for region in regions]
@@ -66,13 +76,17 @@ class Session:
             marks.append(Marks(region, copy.data.ptr))
         self._own(twin, ptx.TABLE).set(_table(marks, depth))
         (totals := self._own(twin, ptx.TOTALS)).fill(0)
+        (waits := self._own(twin, revisits.WAITS)).fill(0)
         device.synchronize()
         start(twin.function)
         device.synchronize()
         for region, copy in variables.items():
             region.array[...] = copy
         sums = totals.get().reshape(-1, ptx.SLOTS).sum(axis=1).tolist()
-        self._enter(code, dict(zip(twin.totals, sums, strict=True)))
+        self._enter(code, dict(zip(twin.code.totals, sums, strict=True)))
+        for distance, *moved in revisits.distances(waits.get()):
+            if distance > cache:
+                self._revisits[2 ** (round(8 * math.log2(max(distance, 1))) / 8)] += moved
         for one in marks:
             one.enter(self.ledger)
         device.synchronize()
@@ -84,7 +98,7 @@ class Session:
     def _variables(self, code: Code, twin: Twin) -> dict[Region, Any]:
         """Each variable of the kernel's module, which the user may have set, and the twin's copy of it."""
         found = {}
-        for name in twin.variables:
+        for name in twin.code.variables:
             if copy := driver.variable(twin.function.ptr, name):
                 original = driver.variable(code.function, name) if code.function else None
                 region = self.memory.outside(array_at(*(original or copy), 4, (code, twin)))

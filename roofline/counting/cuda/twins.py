@@ -5,9 +5,9 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from roofline.codegen.ptx.instrumenting import instrument
+from roofline.codegen.ptx.instrumenting import Instrumented, instrument
 from roofline.codegen.ptx.parsing import UnsupportedPtx
 from roofline.counting.refusal import Uncountable
 from roofline.hardware.gpu import gpu
@@ -38,23 +38,21 @@ def load(ptx: str) -> Any:
     return module
 
 
-class Twin:
-    def __init__(self, ptx: str, entry: str, depth: int, registers: int) -> None:
-        code = instrument(ptx, entry, depth, registers)
-        self.totals, self.variables = code.totals, code.variables
-        self.module = load(code.ptx)
-        self.function = self.module.get_function(entry)
+class Twin(NamedTuple):
+    code: Instrumented
+    function: Any  # of CuPy
 
 
 @functools.lru_cache(128)
-def _twin(device: int, ptx: str, entry: str, depth: int, registers: int) -> Twin:
-    return Twin(ptx, entry, depth, registers)
+def _twin(device: int, ptx: str, entry: str, depth: int, registers: int, stamps: bool) -> Twin:
+    code = instrument(ptx, entry, depth, registers, stamps)
+    return Twin(code, load(code.ptx).get_function(entry))
 
 
-def twin_of(code: Code, depth: int, grid: tuple[int, ...], block: tuple[int, ...], shared: int) -> Twin:
+def twin_of(code: Code, depth: int, grid: tuple[int, ...], block: tuple[int, ...], shared: int, stamps: bool) -> Twin:
     cuda = gpu().xp.cuda
     try:
-        twin = _twin(cuda.Device().id, code.ptx(), code.entry, depth, _registers(code, grid, block))
+        twin = _twin(cuda.Device().id, code.ptx(), code.entry, depth, _registers(code, grid, block), stamps)
     except UnsupportedPtx as error:
         raise Uncountable(f"the kernel {code.name}, which has {error}") from None
     except cuda.driver.CUDADriverError as error:
