@@ -89,7 +89,7 @@ def of_nife() -> Cases:
     for variant, steps in ("fused", 2), ("blocked", 4):  # a graph of two launches
         sim = with_random_state(Simulation(random_problem((512,) * 3), "cupy", variant=variant))
         yield f"Solver: `{variant}`, 512³", functools.partial(sim.advance, steps)
-    forces = InternalForces(mesh := box_mesh((48, 48, 48), 4), 2.0, 1.0, backend="cupy")
+    forces = InternalForces(mesh := box_mesh((40, 40, 40), 4), 2.0, 1.0, backend="cupy")
     yield (
         "Spectral elements: order 4",
         forces.bind(cp.random.rand(3, mesh.size, dtype="f4"), cp.zeros((3, mesh.size), "f4")),

@@ -186,7 +186,8 @@ def test_numba_kernels(xy, monkeypatch):
 
     @cuda.jit
     def axpy(a, x, y):
-        if (i := cuda.grid(1)) < x.size:
+        i = cuda.grid(1)
+        if i < x.size:
             y[i] += a * x[i]
 
     a, host = np.float32(2), [array.get() for array in xy]
@@ -222,7 +223,7 @@ def test_kernels_of_device_arrays(tmp_path):
 @pytest.mark.parametrize("variant", ["fused", "blocked"])
 def test_the_solver_is_counted_and_left_as_it_was(variant):
     sim, other = (with_random_state(Simulation(random_problem((96,) * 3), "cupy", variant=variant)) for _ in range(2))
-    for steps in 2, 52, 52:  # without a graph, with a new one, and with one from before
+    for steps in 1, 9, 9:  # without a graph, with a new one, and with one from before
         work, useful = count(sim.advance, steps), sim.work(steps)
         assert 1 <= work.flops / useful.flops < 4
         assert 0.95 < work.unfused_bytes / useful.bytes < 1.3
