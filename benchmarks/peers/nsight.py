@@ -85,10 +85,13 @@ def of_triton() -> Cases:
         yield f"Triton: {name}", functools.partial(product[SIDE // tile, SIDE // tile], a, b, c, SIDE, tile)
 
 
-def of_nife() -> Cases:
+def of_solver() -> Cases:
     for variant, steps in ("fused", 2), ("blocked", 4):  # a graph of two launches
         sim = with_random_state(Simulation(random_problem((512,) * 3), "cupy", variant=variant))
         yield f"Solver: `{variant}`, 512³", functools.partial(sim.advance, steps)
+
+
+def of_elements() -> Cases:
     forces = InternalForces(mesh := box_mesh((40, 40, 40), 4), 2.0, 1.0, backend="cupy")
     yield (
         "Spectral elements: order 4",
@@ -96,7 +99,7 @@ def of_nife() -> Cases:
     )
 
 
-GROUPS = {"cupy": of_cupy, "numba": of_numba, "triton": of_triton, "nife": of_nife}
+GROUPS = {"cupy": of_cupy, "numba": of_numba, "triton": of_triton, "solver": of_solver, "elements": of_elements}
 
 
 def cases(groups: list[str]) -> Cases:

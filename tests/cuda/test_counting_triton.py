@@ -83,3 +83,4 @@ def test_a_raw_kernel_on_tensors(xy):
     twice = cupy.RawKernel('extern "C" __global__ void twice(float* y) { y[blockIdx.x] *= 3; }', "twice")
     work = count(lambda y: twice((N,), (1,), (y.data_ptr(),)), xy[1])
     assert (work.flops, work.bytes) == (N, 8 * N)
+    assert count(twice, (N,), (1,), (xy[1].data_ptr(),)).bytes == 8 * N

@@ -2,11 +2,7 @@
 
 Each thread keeps its counts in registers, and adds them to the module's `TOTALS` when it leaves a function.
 
-Each access to global memory looks up its array in the module's `TABLE`, and sets a byte for each element. The table has
-the arrays' first addresses in rising order, padded with the largest number, and then a row for each array: its end, the
-address of its marks of reading, the distance from there to those of writing, and the binary logarithm of its item size.
-Its first array is an empty one at address 0. An element that is marked as written is no longer marked as read. A store
-outside every array is not carried out, since it could not be undone.
+A store outside every array is not carried out, since it could not be undone.
 """
 
 import re
@@ -15,23 +11,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from roofline.codegen.ptx import revisits
-from roofline.codegen.ptx.accesses import Access, Rows, access
+from roofline.codegen.ptx.accesses import Access, access
 from roofline.codegen.ptx.arithmetic import Kind, flops
+from roofline.codegen.ptx.marking import TABLE, Marker
 from roofline.codegen.ptx.parsing import Function, Instruction, UnsupportedPtx, parse, variables
 
-TABLE, TOTALS = "roofline_table", "roofline_totals"
+TOTALS = "roofline_totals"
 SLOTS = 32 * 256  # copies of each total, by lane and multiprocessor, so that threads seldom wait for each other
-WIDEST = 32  # bytes of an access, and so the alignment that marks need
 INSTRUCTIONS, LOADED, STORED, STRAY_LOADED, STRAY_STORED = "instructions", "loaded", "stored", "strayed", "withheld"
 Total = Kind | str
 HARMLESS_CALLS = {"vprintf", "__assertfail"}
 JUMPS = {"bra", "brx", "ret", "exit"}
 _FREE = re.compile(r"mov\.|cvta\.|(ld|st)\.param")  # these seldom survive as machine instructions
-_REGISTERS = """
-.reg .b64 ~at, ~entry, ~word, ~first, ~end, ~marks, ~distance, ~shift, ~cursor, ~last, ~ones;
-.reg .b32 ~a, ~b, ~c, ~log;
-.reg .pred ~runs, ~on, ~inside, ~stray, ~p, ~q;
-"""
+_REGISTERS = ".reg .b64 ~at, ~moved; .reg .b32 ~a, ~b; .reg .pred ~runs, ~on, ~stray, ~p, ~q;"
 
 
 @dataclass(frozen=True)
@@ -50,7 +42,8 @@ def instrument(ptx: str, kernel: str, depth: int, registers: int = 255, stamps: 
     reached = _reached({part.name: part for part in parts if isinstance(part, Function)}, kernel)
     exits = any(one.name == "exit" for function in reached[1:] for one in function.instructions)
     totals: dict[Total, int] = {}
-    bodies = {function.name: _Rewriter(function, totals, depth, exits, stamps).body() for function in reached}
+    bodies = {function.name: _Rewriter(function, totals, exits).body() for function in reached}
+    markers = {Marker.of(found) for function in reached for one in function.instructions if (found := access(one))}
 
     def spelled(part: Function | str) -> str:
         if isinstance(part, str):
@@ -64,6 +57,7 @@ def instrument(ptx: str, kernel: str, depth: int, registers: int = 255, stamps: 
         f"\n.visible .global .align 32 .b64 {name}[{size}];"
         for name, size in ((TABLE, 5 << depth), (TOTALS, len(totals) * SLOTS), (revisits.WAITS, 2 * revisits.BUCKETS))
     )
+    declared += "\n" + _own([line for marker in sorted(markers) for line in marker.lines(depth, stamps)])
     text, found = re.subn(r"\.address_size\s+64", lambda line: line[0] + declared, "".join(map(spelled, parts)))
     if not found:
         raise UnsupportedPtx("addresses that are not of 64 bits")
@@ -86,11 +80,8 @@ def _reached(functions: dict[str, Function], kernel: str) -> list[Function]:
 class _Rewriter:
     """Writes "~" before its own registers and labels, for a prefix that no compiler uses."""
 
-    def __init__(
-        self, function: Function, totals: dict[Total, int], depth: int, callees_exit: bool, stamps: bool
-    ) -> None:
-        self._function, self._totals, self._depth, self._callees_exit = function, totals, depth, callees_exit
-        self._stamps, self._flops = stamps, flops(function)
+    def __init__(self, function: Function, totals: dict[Total, int], callees_exit: bool) -> None:
+        self._function, self._callees_exit, self._flops = function, callees_exit, flops(function)
         self._accesses = {one: found for one in function.instructions if (found := access(one))}
         used: list[Total] = [INSTRUCTIONS, *(kind for done in self._flops.values() for kind in done)]
         used += [LOADED, STRAY_LOADED] * any(found.reads for found in self._accesses.values())
@@ -162,72 +153,19 @@ class _Rewriter:
         if one.guard:
             yield f"setp.eq.and.u32 ~runs, 0, 0, {one.guard};"
         yield "isspacep.global ~on, ~at; and.pred ~on, ~on, ~runs;" if found.generic else "mov.pred ~on, ~runs;"
-        moved = found.size
+        moved, extent = found.size, found.rows.stride if found.rows else 0
         if found.supplied and found.supplied.lstrip("!").rstrip("0123456789") in self._predicates:
             yield f"setp.eq.and.u32 ~p, 0, 0, {found.supplied}; setp.eq.and.u32 ~q, 0, 0, !~p; and.pred ~on, ~on, ~q;"
         elif found.supplied or isinstance(found.size, str):
-            yield f"mov.b32 ~a, {found.supplied or found.size}; cvt.u64.u32 ~last, ~a; setp.ne.and.u32 ~on, ~a, 0, ~on;"
-            moved = "~last"
-        yield from self._look_up()
-        yield "setp.ge.and.u64 ~stray, ~at, ~end, ~on; setp.lt.and.u64 ~inside, ~at, ~end, ~on;"
+            moved, extent = "~moved", found.supplied or found.size
+            yield f"mov.b32 ~a, {extent}; cvt.u64.u32 ~moved, ~a; setp.ne.and.u32 ~on, ~a, 0, ~on;"
+        yield f"selp.b64 ~at, ~at, 0, ~on; mov.b32 ~b, {extent}; call (~a), {Marker.of(found).name}, (~at, ~b);"
+        yield "setp.eq.and.u32 ~stray, ~a, 0, ~on;"
         if found.reads:
             yield from (self._add(LOADED, moved, "~on"), self._add(STRAY_LOADED, moved, "~stray"))
         if found.writes:
             yield from (self._add(STORED, moved, "~on"), self._add(STRAY_STORED, moved, "~stray"))
             yield "setp.eq.and.u32 ~p, 0, 0, !~stray; and.pred ~runs, ~runs, ~p;"
-        if isinstance(found.size, str):
-            yield "add.u64 ~last, ~last, ~at; min.u64 ~last, ~last, ~end; {\n~next:"
-            yield from self._mark(found, 16)
-            yield "add.u64 ~at, ~at, 16; setp.lt.and.u64 ~p, ~at, ~last, ~inside; @~p bra ~next; }"
-        elif found.rows:
-            yield from self._mark_rows(found, found.rows, found.size)
-        else:
-            yield from self._mark(found, found.size)
-
-    def _look_up(self) -> Iterator[str]:
-        """A binary search for the last array that starts at or below `~at`."""
-        yield f"mov.u64 ~entry, {TABLE}; mov.u32 ~a, 0; mov.u64 ~first, 0;"
-        for level in reversed(range(self._depth)):
-            yield f"mad.wide.u32 ~word, ~a, 8, ~entry; ld.global.nc.u64 ~word, [~word+{8 << level}];"
-            yield f"setp.le.u64 ~p, ~word, ~at; @~p add.u32 ~a, ~a, {1 << level}; selp.b64 ~first, ~word, ~first, ~p;"
-        yield f"mad.wide.u32 ~entry, ~a, 32, ~entry; ld.global.nc.v2.u64 {{~end, ~marks}}, [~entry+{8 << self._depth}];"
-        yield f"ld.global.nc.v2.u64 {{~distance, ~shift}}, [~entry+{(8 << self._depth) + 16}];"
-        yield f"cvt.u32.u64 ~log, ~shift; and.b64 ~first, ~first, {-WIDEST};"
-
-    def _mark(self, found: Access, size: int) -> Iterator[str]:
-        """Mark the `size` bytes at `~at`."""
-        yield "sub.u64 ~word, ~at, ~first; shr.u64 ~word, ~word, ~log; add.u64 ~word, ~word, ~marks;"
-        yield "add.u64 ~shift, ~word, ~distance;"
-        if found.reads:
-            yield "mov.u32 ~a, 1; @~inside ld.relaxed.gpu.global.u8 ~a, [~shift]; setp.eq.u32 ~q, ~a, 0;"
-            yield from _set_marks("~word", size, "~q")
-        if found.writes:
-            yield from _set_marks("~shift", size, "~inside")
-        for row, visits in enumerate((found.reads, found.writes)):
-            if visits and self._stamps:
-                yield from revisits.stamp(row)
-
-    def _mark_rows(self, found: Access, rows: Rows, share: int) -> Iterator[str]:
-        """Each thread of the warp marks its `share` of a matrix's bytes, in pieces that lie within a row."""
-        piece = min(share, rows.length, 16)
-        yield "mov.u64 ~cursor, ~at;"
-        for first in range(0, 32 * share // piece, 32):
-            yield f"mov.u32 ~a, %laneid; add.u32 ~a, ~a, {first}; rem.u32 ~b, ~a, {rows.length // piece};"
-            yield f"mad.wide.u32 ~at, ~b, {piece}, ~cursor; div.u32 ~a, ~a, {rows.length // piece};"
-            yield f"mov.b32 ~b, {rows.stride}; mul.lo.u32 ~b, ~b, {rows.bits}; shr.u32 ~b, ~b, 3;"
-            yield "mad.wide.u32 ~at, ~a, ~b, ~at; setp.lt.and.u64 ~inside, ~at, ~end, ~inside;"
-            yield from self._mark(found, piece)
-
-
-def _set_marks(address: str, size: int, guard: str) -> Iterator[str]:
-    """One store of as many marks as `size` bytes hold elements, which only the table tells."""
-    widest = size.bit_length() - 1
-    yield "mov.u64 ~ones, 0x0101010101010101;"
-    for log in range(widest + 1):
-        count = size >> log
-        yield f"setp.{'ge' if log == widest else 'eq'}.and.u32 ~p, ~log, {log}, {guard};"
-        for offset in range(0, count, 8):
-            yield f"@~p st.global.u{8 * min(count, 8)} [{address}+{offset}], ~ones;"
 
 
 def _own(lines: list[str]) -> str:

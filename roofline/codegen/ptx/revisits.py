@@ -17,7 +17,7 @@ FIRST, LATEST, EARLIEST = range(3)  # in buckets that no wait reaches: first vis
 
 
 def stamp(row: int) -> Iterator[str]:
-    """PTX for a visit to `~at`, with the registers of `instrumenting`. Stamps lie behind the marks."""
+    """PTX for a visit to `~at`, with the registers of `marking`. Stamps lie behind the marks."""
     at = 8 * BUCKETS * row
     yield "{\nshr.u64 ~word, ~at, 6; cvt.u32.u64 ~a, ~word; mul.lo.u32 ~b, ~a, 0x9E3779B1;"
     yield f"setp.lt.and.u32 ~p, ~b, {2**32 // RATE}, ~inside; @!~p bra ~stamped;"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from roofline.codegen.ptx import revisits
-from roofline.codegen.ptx.instrumenting import WIDEST
+from roofline.codegen.ptx.marking import WIDEST
 from roofline.counting.arrays import is_array, is_tensor, on_gpu, owner
 from roofline.counting.cuda import driver
 from roofline.counting.ledger import Ledger
@@ -74,7 +74,10 @@ class Memory:
         if is_array(value):
             return Region.of(_whole(value)) if on_gpu(value) and value.size else None
         if (extent := _extent(value)) and extent[1]:
-            return self.outside(array_at(*extent, value))
+            if not (is_tensor(value) and sys.modules["torch"]._C._len_torch_dispatch_stack()):
+                return self.outside(array_at(*extent, value))
+            value.detach()  # the count of PyTorch code sees this, and knows whether the tensor is a temporary
+            return Region.of(array_at(*extent, None))
         return None
 
     def reached(self) -> list[Region]:
@@ -100,23 +103,23 @@ class Memory:
 
         regions = known() if pointers else []
         if unknown := [pointer for pointer in pointers if not any(region.holds(pointer) for region in regions)]:
-            self._found += [self.outside(region.array) for region in _alive() if any(map(region.holds, unknown))]
-            return known()
+            self._found += [self.outside(region.array) for region in _arrays() if any(map(region.holds, unknown))]
+            tensors = (self.region(one) for one, region in _tensors() if any(map(region.holds, unknown)))
+            return [*known(), *filter(None, tensors)]
         return regions
 
 
-def _alive() -> Iterator[Region]:
-    """Every array of CuPy and PyTorch, for those that a call knows only by their address, as a graph does."""
+def _arrays() -> Iterator[Region]:
+    """Every array of CuPy, for those that a call knows only by their address, as a graph does."""
     kind = gpu().xp.ndarray
-    plain = [
-        getattr(sys.modules.get(module), name, None)
-        for module, name in (("torch", "Tensor"), ("torch.nn", "Parameter"))
-    ]
-    for value in gc.get_objects():
-        if type(value) is kind and value.size:
-            yield Region.of(_whole(value))
-        elif type(value) in plain and (extent := _extent(value)) and extent[1]:
-            yield Region.of(array_at(*extent, value))
+    return (Region.of(_whole(value)) for value in gc.get_objects() if type(value) is kind and value.size)
+
+
+def _tensors() -> Iterator[tuple[Any, Region]]:
+    if torch := sys.modules.get("torch"):
+        for value in gc.get_objects():
+            if type(value) in (torch.Tensor, torch.nn.Parameter) and (extent := _extent(value)) and extent[1]:
+                yield value, Region.of(array_at(*extent, None))
 
 
 def _whole(array: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from roofline.codegen.ptx import instrumenting as ptx
-from roofline.codegen.ptx import revisits
+from roofline.codegen.ptx import marking, revisits
 from roofline.codegen.ptx.arithmetic import Kind
 from roofline.counting.cuda import driver
 from roofline.counting.cuda.memory import Marks, Memory, Region, array_at, distinct
@@ -74,7 +74,7 @@ class Session:
         for region, copy in variables.items():
             copy[...] = region.array
             marks.append(Marks(region, copy.data.ptr))
-        self._own(twin, ptx.TABLE).set(_table(marks, depth))
+        self._own(twin, marking.TABLE).set(_table(marks, depth))
         (totals := self._own(twin, ptx.TOTALS)).fill(0)
         (waits := self._own(twin, revisits.WAITS)).fill(0)
         device.synchronize()

@@ -20,13 +20,6 @@ def hooked() -> Iterator[None]:
         yield
 
 
-def _unobserved() -> Any:
-    """Keeps PyTorch operations out of a count of PyTorch code."""
-    from torch.utils._python_dispatch import _disable_current_modes
-
-    return _disable_current_modes()
-
-
 def _watch_launcher(original: property) -> property:
     def run(kernel: Any, x: int, y: int, z: int, stream: int, function: int, *args: Any) -> None:
         launcher, session = original.__get__(kernel), current.get()
@@ -34,11 +27,10 @@ def _watch_launcher(original: property) -> property:
         grid, args = (x, y, z), session.real(args) if session else args
         if not session or not math.prod(grid) or session.captures(code, stream):
             return launcher(*grid, stream, function, *args)
-        with _unobserved():
-            shape = (math.prod(grid) * kernel.metadata.num_ctas,), (32 * kernel.metadata.num_warps,)
-            session.launch(
-                code, *shape, kernel.metadata.shared, args, lambda twin: launcher(*grid, stream, twin.ptr, *args)
-            )
+        shape = (math.prod(grid) * kernel.metadata.num_ctas,), (32 * kernel.metadata.num_warps,)
+        session.launch(
+            code, *shape, kernel.metadata.shared, args, lambda twin: launcher(*grid, stream, twin.ptr, *args)
+        )
 
     def launcher_of(kernel: Any) -> Any:
         launcher = original.__get__(kernel)  # which loads the kernel, or raises if it does not fit
@@ -53,12 +45,14 @@ def _watch_trials(original: Callable[..., Any]) -> Callable[..., Any]:
     def bench(tuner: Any, *args: Any, **options: Any) -> Any:
         if not (session := current.get()):
             return original(tuner, *args, **options)
+        from torch.utils._python_dispatch import _disable_current_modes
+
+        gpu().synchronize()
+        session.protect(session.memory.behind([*args, *options.values()]))
+        gpu().synchronize()
         token = current.set(None)
         try:
-            with _unobserved():
-                gpu().synchronize()
-                session.protect(session.memory.behind([*args, *options.values()]))
-                gpu().synchronize()
+            with _disable_current_modes():  # nor are the PyTorch operations that time them
                 return original(tuner, *args, **options)
         finally:
             current.reset(token)
