@@ -2,8 +2,8 @@
 
 Each looks up the array in the module's `TABLE`, and sets a byte for each element. The table has the arrays' first
 addresses in rising order, padded with the largest number, and then a row for each array: its end, the address of its
-marks of reading, the distance from there to those of writing, and the binary logarithm of its item size. Its first array
-is an empty one at address 0. An element that is marked as written is no longer marked as read.
+marks of reading, the distance from there to those of writing, and the binary logarithm of its item size. Its first
+array is an empty one at address 0. An element that is marked as written is no longer marked as read.
 """
 
 from collections.abc import Iterator
