@@ -89,4 +89,12 @@ KERNEL stateful(const float* x, float* y, int n) {
     if (i == 0) calls += 1;
 }
 
+// Reads the workspace in which the driver keeps a cooperative launch's barrier. It is only assembled.
+KERNEL workspace(const float* x, float* y, int n) {
+    INDEX;
+    unsigned long long workspace;
+    asm volatile("{ .reg .b32 a, b; mov.u32 a, %%envreg2; mov.u32 b, %%envreg1; mov.b64 %0, {a, b}; }" : "=l"(workspace));
+    y[i] = x[i] + *(volatile unsigned*)workspace;
+}
+
 KERNEL indirect(float** arrays, int n) { INDEX; arrays[1][i] = arrays[0][i] + 1; }

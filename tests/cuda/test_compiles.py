@@ -26,6 +26,7 @@ from nife.workloads.arrays import mandelbrot
 from nife.workloads.twins import on_gpu
 from roofline.codegen import source as templates
 from roofline.codegen import typed
+from roofline.codegen.ptx.instrumenting import instrument
 from roofline.device import gpu_fusion, rules
 from roofline.device.cuda_functions import DIALECT
 from roofline.device.storage import Layout
@@ -154,6 +155,12 @@ def test_kernels_compile(family, architecture):
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         logs = pool.map(errors, names)
     assert not {name: log for name, log in zip(names.values(), logs, strict=True) if log}
+
+
+@pytest.mark.parametrize(("family", "kernel"), [(solver, "sweep"), (spectral_elements, "forces")])
+def test_kernels_assemble_with_counters(family, kernel):
+    source = next(text for name, text in family(SHARED_BYTES["sm_90"]) if "2 a pass" in name or "order=4" in name)
+    assert not nvrtc.assembly_errors(instrument(nvrtc.ptx(source, "compute_90"), kernel, 6, stamps=True).ptx)
 
 
 def test_an_instruction_that_the_architecture_lacks_is_an_error():

@@ -159,9 +159,20 @@ def test_elementwise_reduction_and_fused_kernels(xy):
     assert facts(count(axpy, *xy)) == facts(count(fused, *xy)) == (2 * N, 8 * N, 4 * N)
     assert facts(count(axpy, *xy, xy[0])) == (2 * N, 8 * N, 4 * N)
     assert facts(count(lambda x, y: dot(axpy(x, y), y), *xy)) == (pytest.approx(4 * N, rel=0.05), 8 * N, 4)
-    assert count(cp.fuse(kernel_name="twice")(lambda x: cp.sum(x) * cp.sum(x * x)), xy[0]).flops >= 3 * N - 2
     assert not axpy._elementwise_kernel_memo
     cp.testing.assert_allclose(axpy(*xy), 3 * xy[0] + xy[1], rtol=1e-6)
+
+
+def test_a_fused_kernel_whose_grid_synchronises(xy):
+    assert count(cp.fuse(kernel_name="twice")(lambda x: cp.sum(x) * cp.sum(x * x)), xy[0]).flops >= 3 * N - 2
+
+
+def test_threads_do_not_wait_for_a_store_that_is_withheld():
+    source = 'extern "C" __global__ void wait(volatile int** flag) { **flag = 1; while (!**flag) {} }'
+    flag = cp.zeros(1, "i4")
+    with pytest.raises(Uncountable, match="wait, which writes memory outside"):
+        count(cp.RawKernel(source, "wait"), (1,), (1,), (cp.array([flag.data.ptr], "u8"),))
+    assert not flag.item()
 
 
 def test_measure_needs_no_counts():

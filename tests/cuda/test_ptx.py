@@ -126,7 +126,7 @@ def test_a_second_pass_comes_back_after_the_whole_array():
 @pytest.mark.slow
 def test_instrumented_kernels_assemble():
     kernels = [part.name for part in parse(samples()) if isinstance(part, Function) and part.is_kernel]
-    assert len(kernels) == 18
+    assert len(kernels) == 19
     assert not {
         name: log
         for name in kernels

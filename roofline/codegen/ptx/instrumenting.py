@@ -2,7 +2,8 @@
 
 Each thread keeps its counts in registers, and adds them to the module's `TOTALS` when it leaves a function.
 
-A store outside every array is not carried out, since it could not be undone.
+A store outside every array is not carried out, since it could not be undone. Threads that may be waiting for it
+then end.
 """
 
 import re
@@ -21,6 +22,7 @@ SLOTS = 32 * 256  # copies of each total, by lane and multiprocessor, so that th
 INSTRUCTIONS, LOADED, STORED, STRAY_LOADED, STRAY_STORED = "instructions", "loaded", "stored", "strayed", "withheld"
 Total = Kind | str
 HARMLESS_CALLS = {"vprintf", "__assertfail"}
+POLLING = {"volatile", "relaxed", "acquire", "cv"}  # how a load sees what other blocks write
 JUMPS = {"bra", "brx", "ret", "exit"}
 _FREE = re.compile(r"mov\.|cvta\.|(ld|st)\.param")  # these seldom survive as machine instructions
 _REGISTERS = ".reg .b64 ~at, ~moved; .reg .b32 ~a, ~b; .reg .pred ~runs, ~on, ~stray, ~p, ~q;"
@@ -41,7 +43,7 @@ def instrument(ptx: str, kernel: str, depth: int, registers: int = 255, stamps: 
     parts = parse(ptx)
     reached = _reached({part.name: part for part in parts if isinstance(part, Function)}, kernel)
     exits = any(one.name == "exit" for function in reached[1:] for one in function.instructions)
-    totals: dict[Total, int] = {}
+    totals: dict[Total, int] = {STRAY_STORED: 0}  # its first word is set at once, for all threads to see
     bodies = {function.name: _Rewriter(function, totals, exits).body() for function in reached}
     markers = {Marker.of(found) for function in reached for one in function.instructions if (found := access(one))}
 
@@ -85,7 +87,7 @@ class _Rewriter:
         self._accesses = {one: found for one in function.instructions if (found := access(one))}
         used: list[Total] = [INSTRUCTIONS, *(kind for done in self._flops.values() for kind in done)]
         used += [LOADED, STRAY_LOADED] * any(found.reads for found in self._accesses.values())
-        used += [STORED, STRAY_STORED] * any(found.writes for found in self._accesses.values())
+        used += [STORED] * any(found.writes for found in self._accesses.values())
         self._rows = {total: totals.setdefault(total, len(totals)) for total in used}
         predicates = " ".join(re.findall(r"\.reg\s+\.pred\s([^;]*);", function.source))
         self._predicates = {name.rstrip("0123456789") for name in re.findall(r"[\w$%]+", predicates)} - {""}
@@ -153,6 +155,11 @@ class _Rewriter:
         if one.guard:
             yield f"setp.eq.and.u32 ~runs, 0, 0, {one.guard};"
         yield "isspacep.global ~on, ~at; and.pred ~on, ~on, ~runs;" if found.generic else "mov.pred ~on, ~runs;"
+        if "%envreg1" in self._function.source:  # a grid's barrier lies in the driver's memory, at this address
+            yield "mov.u32 ~a, %envreg2; mov.u32 ~b, %envreg1; mov.b64 ~moved, {~a, ~b}; sub.u64 ~moved, ~at, ~moved;"
+            yield "setp.ge.and.u64 ~on, ~moved, 8, ~on;"
+        if found.reads and (one.name == "atom" or POLLING.intersection(one.modifiers)):
+            yield f"ld.volatile.global.u32 ~a, [{TOTALS}]; setp.ne.u32 ~p, ~a, 0; @~p exit;"
         moved, extent = found.size, found.rows.stride if found.rows else 0
         if found.supplied and found.supplied.lstrip("!").rstrip("0123456789") in self._predicates:
             yield f"setp.eq.and.u32 ~p, 0, 0, {found.supplied}; setp.eq.and.u32 ~q, 0, 0, !~p; and.pred ~on, ~on, ~q;"
@@ -164,7 +171,7 @@ class _Rewriter:
         if found.reads:
             yield from (self._add(LOADED, moved, "~on"), self._add(STRAY_LOADED, moved, "~stray"))
         if found.writes:
-            yield from (self._add(STORED, moved, "~on"), self._add(STRAY_STORED, moved, "~stray"))
+            yield from (self._add(STORED, moved, "~on"), f"@~stray st.volatile.global.u32 [{TOTALS}], 1;")
             yield "setp.eq.and.u32 ~p, 0, 0, !~stray; and.pred ~runs, ~runs, ~p;"
 
 
