@@ -73,7 +73,7 @@ def sweep_panel(curves: Named, roofs: Iterable[Roof] = ()) -> Lines:
     sizes, series = [size(point) for points in curves.values() for point in points], []
     for roof in roofs:
         drawn = roof.on(*threads) if len(threads) == 1 else roof
-        name = ", ".join(filter(None, (roof.name, drawn is not roof and plural(drawn.threads or 1, "thread"))))
+        name = ", ".join(filter(None, (roof.name, "" if drawn is roof else plural(drawn.threads or 1, "thread"))))
         series.append(_steps(qualified("Roof", name), drawn, min(sizes) / 1.5, max(sizes) * 1.5))
     series += [_curve(printable(name), points) for name, points in curves.items()]
     return Lines(series, "Working set (MiB)", "Bandwidth (GB/s)", log="xy", height=3.8)
