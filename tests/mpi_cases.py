@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from solver_cases import clear_of_layers
 
 import nife
 from nife.verify.cases import rough_problem
@@ -47,14 +48,12 @@ def on_ranks(ranks, cases, folder):
 def crowded(low=("free",) * 3, high=("free",) * 3, shape=(13, 11, 19), steps=9):
     """Sources and receivers all over the mesh, on nodes and between them, so that any cut runs through some."""
     base, rng = rough_problem(shape=shape), np.random.default_rng(3)
-    size = np.multiply(base.cells, base.spacing)
-    places = [*(rng.uniform(0, 1, (21, 3)) * size), *(np.linspace(0, 1, 9)[:, None] * size)]
+    width = min(5, (min(shape) - 1) // 2) or 1
+    first, last = np.multiply(clear_of_layers(base.cells, low, high, width), base.spacing)
+    places = first + [*rng.uniform(0, 1, (21, 3)), *np.linspace((0, 0, 0), 1, 9)] * (last - first)
     sources = [dataclasses.replace(s, position=at) for s, at in zip(itertools.cycle(base.sources), places)]
-    receivers = [
-        *(np.linspace(0, 1, 2 * max(shape))[:, None] * size),
-        *itertools.product(*zip((0, 0, 0), size, strict=True)),
-    ]
-    faces = {"boundary_low": low, "boundary_high": high, "pml_nodes": min(5, (min(shape) - 1) // 2) or 1}
+    receivers = [*np.linspace(first, last, 2 * max(shape)), *itertools.product(*zip(first, last, strict=True))]
+    faces = {"boundary_low": low, "boundary_high": high, "pml_nodes": width}
     return dataclasses.replace(base, steps=steps, sources=sources, receivers=receivers, **faces)
 
 

@@ -18,11 +18,17 @@ def tuned(area=9999, **changes):
     return dataclasses.replace(usual, tile_bytes=area * REUSED_WORDS * 2 * usual.vector_bits // 8, **changes)
 
 
+def clear_of_layers(cells, low, high, pml_nodes):
+    """The first and last nodes at which sources and receivers may lie."""
+    return pml_nodes * np.equal(low, "pml"), cells - pml_nodes * np.equal(high, "pml")
+
+
 def problem_of(shape, low=("free",) * 3, high=("free",) * 3, seed=0, **options):
     rng, cells, spacing = np.random.default_rng(seed), np.subtract(shape, 1), (100, 90, 110)
     spans = (2e3, 3e3), (5e3, 6e3), (2e3, 3e3), (0, 0.4)
     material = nife.Material(*(rng.uniform(*span, cells) for span in spans))
-    places = [*rng.uniform(0, 1, (3, 3)), (0, 0, 0), (1, 1, 1)] * (cells * spacing)
+    first, last = clear_of_layers(cells, low, high, options.get("pml_nodes", 10))
+    places = (first + [*rng.uniform(0, 1, (3, 3)), (0, 0, 0), (1, 1, 1)] * (last - first)) * spacing
     kinds = ("potency", 6, 1e6, "brune"), ("moment", 6, 1e17, "ricker2"), ("force", 3, 1e13, "gaussian")
     sources = [
         nife.Source(kind=kind, position=at, amplitude=rng.uniform(-size, size, n), time_function=pulse, period=0.01)

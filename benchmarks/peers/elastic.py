@@ -1,7 +1,8 @@
 """Nife beside other elastic solvers, interleaved in one run: `python benchmarks/peers/elastic.py --size 200`.
 
 Needs the `peers` extra. All run float32 on random fields and a random material, on the same mesh and threads. Devito
-and Deepwave solve the second-order staggered scheme, without viscosity, hourglass control or absorbing layers.
+and Deepwave solve the second-order staggered scheme, without viscosity or hourglass control. With `--layers`,
+Nife and Deepwave have 10-node absorbing layers on five faces, around the same interior.
 `torch` is Nife's own scheme under `torch.compile`. Set-up, compilation and autotuning are not timed.
 """
 
@@ -18,6 +19,7 @@ from nife.experiments import noise, random_problem, with_random_state
 from nife.physics import material, operators, scheme
 from nife.physics.problem import Problem
 from nife.solver.simulation import Simulation
+from nife.workloads.solver.cases import LAYERS
 from roofline.hardware.cpu import cpu
 from roofline.hardware.device import Device
 from roofline.hardware.discovery import find
@@ -71,13 +73,19 @@ def deepwave(problem: Problem, device: Device, steps: int) -> Timed:
 
     place = "cpu" if device.kind == "cpu" else "cuda"
     warnings.filterwarnings("ignore", category=dw.ZeroWidthFaceWarning)
-    model = [torch.tensor(values, device=place) for values in moduli(problem)]
+    # Deepwave adds its layers around the model, and its fields cover both.
+    widths = [problem.pml_nodes * (face == "pml") for axis in range(3) for face in problem.faces(axis)]
+    interior = tuple(
+        slice(low, n - high) for n, low, high in zip(problem.shape, widths[::2], widths[1::2], strict=True)
+    )
+    model = [torch.tensor(values[interior], device=place) for values in moduli(problem)]
     names = ["vz", "vy", "vx", *(f"sigma{pair}" for pair in ("zz", "yz", "xz", "yy", "xy", "xx"))]
     start = {f"{name}_0": torch.randn(1, *problem.shape, device=place) for name in names}
 
     def seconds(count: int) -> float:
         spacing, dt = problem.spacing[0] / 1000, problem.dt / 2  # a longer step would be split in two
-        return device.time(lambda: dw.elastic(*model, spacing, dt, accuracy=2, pml_width=0, nt=count, **start))
+        layers = {"pml_width": widths, "pml_freq": 2.0, "origin": [0, 0, 0]}
+        return device.time(lambda: dw.elastic(*model, spacing, dt, accuracy=2, nt=count, **layers, **start))
 
     return lambda: seconds(steps + 1) - seconds(1)  # each call sets up anew
 
@@ -88,9 +96,10 @@ def torch_compiled(problem: Problem, device: Device, steps: int) -> Timed:
     place = "cpu" if device.kind == "cpu" else "cuda"
     operators.shift = lambda f, axis, by: torch.roll(f, -by, axis)  # type: ignore[attr-defined]
     values = material.medium(problem, whole_box(problem.shape), "float32")
-    medium = scheme.Medium(*(torch.tensor(field, device=place) for field in values))
+    medium = scheme.Medium(*(torch.tensor(field, device=place) for field in values[:-1]))
     constants = material.constants(problem)
-    step = torch.compile(lambda fields: scheme.step(fields, medium, constants, operators.Operators(constants.aspect)))
+    layers, ops = scheme.Layers(constants.aspect), operators.Operators(constants.aspect)
+    step = torch.compile(lambda fields: scheme.step(fields, medium, constants, layers, ops))
     state = [torch.randn(*problem.shape, device=place) for _ in range(6)]
 
     def run() -> None:
@@ -111,17 +120,20 @@ def main(
     device: str = "cpu",
     steps: int = 24,
     rounds: int = 5,
+    layers: bool = False,
     peer: Annotated[list[str] | None, typer.Option(help="devito, deepwave or torch; may be repeated")] = None,
 ) -> None:
     os.environ.setdefault("OMP_NUM_THREADS", str(cpu().threads))
-    hardware, problem = find(device), random_problem((size,) * 3)
-    peers = peer or (["devito", "deepwave"] if device == "cpu" else ["deepwave", "torch"])
+    hardware, problem = find(device), random_problem((size,) * 3, 0, **(LAYERS if layers else {}))
+    peers = peer or (["deepwave"] if layers else ["devito", "deepwave"] if device == "cpu" else ["deepwave", "torch"])
+    if layers and peers != ["deepwave"]:
+        raise typer.BadParameter("only deepwave is set up with absorbing layers")
     solvers = {f"nife {variant}": nife_variant(variant) for variant in ("fused", "blocked")}
     solvers |= {name: prepare for name, prepare in SOLVERS.items() if name in peers}
     calls = {name: prepare(problem, hardware, steps) for name, prepare in solvers.items()}
     timings = interleave(calls, hardware, budget=0.1, least=rounds, self_timed=True)
     fastest = min(timings[name].median for name in peers)
-    print(f"{hardware.name}, {size}³ nodes, {steps} steps, {rounds} rounds")
+    print(f"{hardware.name}, {size}³ nodes{' with layers' * layers}, {steps} steps, {rounds} rounds")
     print(f"{'solver':14}{'million updates/s':>18}{'spread':>8}{'× fastest peer':>16}")
     for name, timing in timings.items():
         rate = size**3 * steps / timing.median / 1e6

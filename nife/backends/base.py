@@ -33,9 +33,6 @@ class Points(Protocol):
     pulses: Any  # (rows, pulses), on the device
     records: Any  # (rows, records, 3), on the device
 
-    def record_of(self, node: NDArray[Any]) -> NDArray[Any]:
-        """The record of each of (3, count) nodes of the whole mesh, or -1."""
-
 
 class Setting(NamedTuple):
     """What all the kernels of a simulation work on."""
@@ -43,15 +40,9 @@ class Setting(NamedTuple):
     volumes: Sequence[Volumes]  # each choice of "state" and "next" that passes make
     constants: Constants
     profiles: Sequence[NDArray[Any]]  # for each axis, (PROFILES, stored nodes)
+    interior: Box  # the stored nodes that are not near a layer
     points: Points
     clock: NDArray[Any]  # the steps done
-
-
-class Task(NamedTuple):
-    """A stencil and where it applies."""
-
-    stencil: Stencil
-    boxes: list[Box]
 
 
 @dataclass(eq=False)
@@ -60,20 +51,18 @@ class Sweep:
 
     calls: list[Call]  # for each of the setting's volumes
     source: str = ""
-    memory: list[Any] = field(default_factory=list)  # the absorbing layers' arrays and scratch; zero at rest
+    memory: list[Any] = field(default_factory=list)  # its own arrays, which are zero at rest
     # Whether the result replaces "state". Such a sweep adds to the clock itself, so that Ctrl-C cannot come between.
     in_place: bool = False
     bind: Callable[[Volumes], Call] | None = None  # makes the call for other volumes of the same layout
 
 
 class TieTable(NamedTuple):
-    """`boundaries.Ties` as offsets of velocities, for a back end whose state is one array or six."""
+    """`mesh.Ties`, with nodes as the offsets of their first field."""
 
-    component: NDArray[Any]
     node: NDArray[Any]
     image: NDArray[Any]
-    record: NDArray[Any]
-    sign: NDArray[Any]
+    sign: NDArray[Any]  # (count, 3)
 
 
 class Backend(ABC):
@@ -91,12 +80,12 @@ class Backend(ABC):
         return Volume(self.layout, count, self.interleaved, self.device, self.dtype)
 
     @abstractmethod
-    def sweep(self, tasks: Sequence[Task], boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
-        """`tasks`, which divide `boxes` among them and do not depend on one another, `steps` times over in one pass."""
+    def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
+        """`stencil` on `boxes`, `steps` times over in one pass."""
 
     @abstractmethod
     def reflect(self, ties: TieTable, setting: Setting) -> Sweep:
-        """`scheme.reflect` on tied nodes, after a step."""
+        """Set the tied nodes of "state" from their images."""
 
     def replay(self, call: Call, rows: range, steps: int) -> Iterator[int]:
         """Repeat `call`, which only launches the kernels of `steps` steps, if that is faster than calling it.
@@ -112,13 +101,6 @@ def in_turn(calls: Sequence[Call]) -> Call:
             call(row)
 
     return calls[0] if len(calls) == 1 else run
-
-
-def joined(sweeps: Sequence[Sweep], together: Callable[[Sequence[Call]], Call] = in_turn) -> Sweep:
-    calls = map(together, zip(*(sweep.calls for sweep in sweeps), strict=True))
-    memory = [array for sweep in sweeps for array in sweep.memory]
-    bind = sweeps[0].bind if len(sweeps) == 1 else None
-    return Sweep(list(calls), "\n\n".join(sweep.source for sweep in sweeps), memory, bind=bind)
 
 
 def padded_profiles(setting: Setting, before: int, length: int, dtype: np.dtype) -> NDArray[Any]:

@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from nife.backends.base import Volumes
+from nife.backends.base import Setting, Volumes
 from nife.physics.scheme import Constants
 from nife.physics.stencils import Field, Stencil
 from roofline.codegen import Expr, ordered
+
+Axes = tuple[int, ...]
 
 
 class Place(NamedTuple):
@@ -38,4 +40,14 @@ def invariants(outputs: Iterable[Expr]) -> tuple[dict[Expr, str], list[Expr]]:
     return {node: node.attr for node in fixed if node.op == "scalar"}, fixed
 
 
+def cases(stencil: Stencil, layer_cases: Iterable[Axes]) -> list[Axes]:
+    """The axes whose layers each loop body of a kernel serves. The first that fits runs, and the last fits anywhere."""
+    return [*(layer_cases if stencil.absorbs and stencil.name == "step" else ()), (0, 1, 2)]
+
+
+def interior(setting: Setting) -> dict[str, int]:
+    return dict(zip(INTERIOR, (end for span in setting.interior for end in (span.start, span.stop)), strict=True))
+
+
 SCALARS = Constants._fields
+INTERIOR = tuple(f"{axis}_{end}" for axis in "xyz" for end in ("low", "high"))  # the ends of `Setting.interior`

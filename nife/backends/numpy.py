@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from nife.backends.base import Backend, Setting, Sweep, Task, TieTable, Volumes, joined
+from nife.backends.base import Backend, Setting, Sweep, TieTable, Volumes
 from nife.backends.tuning import NumpyTuning
 from nife.backends.volume import Layout
-from nife.box import Box, extents, grown, nodes, slices, split, within
-from nife.physics import scheme
+from nife.box import Box, extents, nodes, split
 from nife.physics.sources import inside
-from nife.physics.stencils import Field, Memory, Profile, Stencil
-from roofline.codegen import Expr, ordered, symbol
+from nife.physics.stencils import STATE, Field, Profile, Stencil
+from roofline.codegen import Expr, ordered
 from roofline.hardware.cpu import cpu
 from roofline.integers import ceil_div
 
@@ -29,35 +28,27 @@ class NumpyBackend(Backend):
         plane = shape[1] * shape[2]
         self.device, self.layout = cpu(), Layout(shape, 1, (plane, shape[2], 1), 2 * plane)
 
-    def sweep(self, tasks: Sequence[Task], boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
-        return joined([self._sweep(*task, setting) for task in tasks])
-
-    def _sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting) -> Sweep:
+    def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
         program = _Program(stencil, setting, self.dtype)
         tiles = [tile for box in boxes for tile in _tiles(box, self.tuning)]
-        memory = [np.zeros((stencil.memories, *extents(grown(tile, 1, 1))), self.dtype) for tile in tiles]
         serve = _points(setting, boxes) if stencil.advances else None
 
         @np.errstate(all="ignore")
         def run(volumes: Volumes, row: int) -> None:
-            for tile, kept in zip(tiles, memory, strict=True):
-                program.run(tile, volumes, kept)
+            for tile in tiles:
+                program.run(tile, volumes)
             if serve:
                 serve(volumes, row)
 
         bound = partial(partial, run)
-        return Sweep([bound(volumes) for volumes in setting.volumes], memory=memory, bind=bound)
+        return Sweep([bound(volumes) for volumes in setting.volumes], bind=bound)
 
     def reflect(self, ties: TieTable, setting: Setting) -> Sweep:
-        parts = [TieTable(*(column[ties.component == i] for column in ties)) for i in range(3)]
-
         @np.errstate(all="ignore")
         def run(volumes: Volumes, row: int) -> None:
-            for i, (_, node, image, record, sign) in enumerate(parts):
-                u, v, new_u, new_v = (volumes[name].array(2 * i + k) for name in ("state", "next") for k in (0, 1))
-                moved = scheme.reflect(u[node], v[node], v[image], new_v[image], sign, setting.constants.dt)
-                new_u[node], new_v[node] = moved
-                setting.points.records[row, record[record >= 0], i] = moved[1][record >= 0]
+            for slot in range(STATE):
+                field = volumes["state"].field(slot)
+                field[ties.node] = ties.sign[:, slot // 2] * field[ties.image]
 
         return Sweep([partial(run, volumes) for volumes in setting.volumes])
 
@@ -96,9 +87,6 @@ class _Program:
         self.reach: dict[Expr, Reach] = dict.fromkeys(self.outputs.values(), ((0, 0),) * 3)
         self.last_use: dict[Expr, Expr] = {}
         self._spread()
-        # Memory is renewed wherever it is read.
-        self.reach |= {node: self.reach[symbol(key)] for key, node in self.outputs.items() if isinstance(key, Memory)}
-        self._spread()
         self.cuts = {node: [self._cut(arg, self._read(node)) for arg in node.args] for node in self.nodes}
 
     def _spread(self) -> None:
@@ -119,16 +107,14 @@ class _Program:
     def _region(self, node: Expr, tile: Box) -> Box:
         return tuple(range(span.start + a, span.stop + b) for span, (a, b) in zip(tile, self.reach[node], strict=True))
 
-    def _array(self, array: Any, region: Box, tile: Box, volumes: Volumes, memory: Any) -> Any:
+    def _array(self, array: Field | Profile, region: Box, volumes: Volumes) -> Any:
         if isinstance(array, Field):
             return volumes[array.volume].view(array.slot, region)[..., 0]
-        if isinstance(array, Profile):
-            span = region[array.axis]
-            values = self.profiles[array.axis][array.slot, span.start + 1 : span.stop + 1]
-            return np.broadcast_to(values.reshape(-1, *[1] * (2 - array.axis)), extents(region))
-        return memory[array.slot][slices(within(region, grown(tile, 1, 1)))]
+        span = region[array.axis]
+        values = self.profiles[array.axis][array.slot, span.start + 1 : span.stop + 1]
+        return np.broadcast_to(values.reshape(-1, *[1] * (2 - array.axis)), extents(region))
 
-    def run(self, tile: Box, volumes: Volumes, memory: Any) -> None:
+    def run(self, tile: Box, volumes: Volumes) -> None:
         values: dict[Expr, Any] = {}
         results = set(self.outputs.values())
         for node in self.nodes:
@@ -136,7 +122,7 @@ class _Program:
                 values[a][cut] if a.varies else values[a] for a, cut in zip(node.args, self.cuts[node], strict=True)
             ]
             if node.op == "symbol":
-                values[node] = self._array(node.attr, self._region(node, tile), tile, volumes, memory)
+                values[node] = self._array(node.attr, self._region(node, tile), volumes)
             elif not args:
                 values[node] = self.scalars[node.attr] if node.op == "scalar" else node.attr
             else:
@@ -146,7 +132,4 @@ class _Program:
                 if self.last_use[arg] is node:
                     del values[arg]
         for target, node in self.outputs.items():
-            if isinstance(target, Memory):
-                self._array(target, self._region(node, tile), tile, volumes, memory)[...] = values[node]
-            else:
-                self._array(target, tile, tile, volumes, memory)[...] = values[node][self._cut(node, ((0, 0),) * 3)]
+            self._array(target, tile, volumes)[...] = values[node][self._cut(node, ((0, 0),) * 3)]

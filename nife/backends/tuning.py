@@ -16,6 +16,7 @@ from nife.physics.stencils import WORDS, Stencil
 from roofline.hardware.cpu import cpu
 from roofline.hardware.gpu import gpu
 
+Cases = tuple[tuple[int, ...], ...]
 SMALL_L2 = 1 << 20  # bytes; cores with more (Xeons) have a slow L3, and the others (EPYCs) an L3 that keeps up
 L3_SHARE = 8 << 20  # bytes of the last cache that a thread can count on; a virtual machine lists all of a shared one
 SATURATING_THREADS = 8  # this many take all the bandwidth of memory, and so gain from moving fewer bytes
@@ -36,13 +37,9 @@ class Tuning:
     """What the solver needs to know of any back end. Vary a default with `dataclasses.replace`."""
 
     order: Order = (0, 1, 2)  # of the axes, in the stages of an operator
-    deep_layers: bool = False  # whether nodes that have only layer cells around them get a kernel of their own
+    # Where only the layers across these axes are near, a step has a loop body of its own, without the others' terms.
+    layer_cases: Cases = ((), (2,), (1,), (0,))
     blocking_bytes: int = 0  # a mesh that moves more in a step is faster with time blocking
-    most_unblocked: float = 0.0  # the share of a mesh that may take single steps, for blocking the rest to pay
-
-    def pack(self, dtype: np.dtype) -> int:
-        """Nodes along z that a kernel stores together, even at the end of a box."""
-        return 1
 
     def blocking_wins(self, shape: Sequence[int], dtype: np.dtype) -> bool:
         return mesh_bytes(shape, dtype) > self.blocking_bytes
@@ -60,7 +57,6 @@ class NumpyTuning(Tuning):
 @dataclass(frozen=True, kw_only=True)
 class CpuTuning(Tuning):
     order: Order = (0, 2, 1)
-    deep_layers: bool = True
     vector_bits: int
     registers: int  # vector registers
     tile_bytes: int  # of cache, for what a tile reads again
@@ -74,6 +70,7 @@ class CpuTuning(Tuning):
             raise ValueError(f"registers must be at least 2, not {self.registers}")
 
     def pack(self, dtype: np.dtype) -> int:
+        """Nodes in a vector."""
         return self.vector_bits // 8 // dtype.itemsize
 
 
@@ -98,39 +95,27 @@ class Shapes:
     operator: Shape
     fused: Shape
     blocked: Shape
-    layers: tuple[Shape, Shape, Shape]  # for an absorbing layer across x, y or z
-    corners: Shape  # where layers meet
 
 
 def h100_shapes(lanes: int, blocked_height: int = 8) -> Shapes:
     """The fastest found on an H100, for a precision with `lanes` values in 8 bytes."""
-    across_x = across_y = across_z = Shape(1, 1, 16, 14, resident=lanes, ahead=True)
-    if lanes > 1:
-        across_x, across_z = Shape(lanes, 1, 32, 7, resident=2, prefetch=True), Shape(1, 1, 32, 14, ahead=True)
     return Shapes(
         operator=Shape(2 * lanes, 1, 32, 8),
         fused=Shape(lanes, 2, 32, 6, resident=2, ahead=True, align=2),
         blocked=Shape(lanes, 2, 32, blocked_height, prefetch=True),
-        layers=(across_x, across_y, across_z),
-        corners=Shape(1, 1, 16, 8, resident=2 * lanes, prefetch=True),
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class GpuTuning(Tuning):
-    most_unblocked: float = 0.23
+    layer_cases: Cases = ((), (2,))  # more of them no longer fit the instruction cache
     float32: Shapes
     float64: Shapes
     blocks_float64: bool  # blocking trades flops for bytes, and most cards have few float64 flops to spare
     most_planes: int = 32  # blocks that march further drift apart, and no longer find their halos in L2
-    layer_cost: float = 1.5  # of a node in an absorbing layer, in interior nodes
 
     def _shapes(self, dtype: np.dtype) -> Shapes:
         return self.float64 if dtype == np.float64 else self.float32
-
-    def pack(self, dtype: np.dtype) -> int:
-        shapes = self._shapes(dtype)
-        return max(shape.lanes for shape in (shapes.fused, shapes.blocked, *shapes.layers, shapes.corners))
 
     def blocking_wins(self, shape: Sequence[int], dtype: np.dtype) -> bool:
         return (self.blocks_float64 or dtype != np.float64) and super().blocking_wins(shape, dtype)
@@ -138,12 +123,8 @@ class GpuTuning(Tuning):
     def shape(self, stencil: Stencil, dtype: np.dtype, steps: int, whole: bool) -> Shape:
         """For `steps` steps a pass. Boxes are `whole` if they span the mesh along z; only then is alignment kept."""
         shapes = self._shapes(dtype)
-        if stencil.damped:
-            found = shapes.corners if len(stencil.damped) > 1 else shapes.layers[stencil.damped[0]]
-        elif stencil.name != "step":
-            found = shapes.operator
-        else:
-            found = shapes.fused if steps == 1 else shapes.blocked
+        step = shapes.fused if steps == 1 else shapes.blocked
+        found = step if stencil.name == "step" else shapes.operator
         return found if whole else found._replace(align=1)
 
 
@@ -165,8 +146,6 @@ def cpu_tuning(threads: int, sharers: int = 1) -> CpuTuning:
     slow_l3 = l2 > SMALL_L2
     return CpuTuning(
         blocking_bytes=cached_bytes(threads * sharers),
-        # Blocking gains a few percent anywhere, but makes up for unblocked nodes only where memory is the limit.
-        most_unblocked=0.1 if threads >= SATURATING_THREADS or slow_l3 else 0.0,
         vector_bits=bits,
         registers=16 if bits == 256 else 32,
         tile_bytes=l2 // 2 if slow_l3 else max(l2, l3) * 3 // 4,  # the rest is for the rows around a tile

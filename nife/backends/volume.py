@@ -57,6 +57,10 @@ class Volume:
     def array(self, slot: int) -> Any:
         return self.arrays[slot // self.width]
 
+    def field(self, slot: int) -> Any:
+        """The array of a field, shifted so that its nodes lie at the offsets of the first field's."""
+        return self.array(slot)[slot % self.width * self.layout.lanes :]
+
     def offsets(self, slot: Any, node: Any) -> Any:
         """Where (3, ...) nodes lie in the array of their field."""
         lanes, (sx, sy, sz) = self.layout.lanes, self.layout.strides

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nife.box import Box
+from nife.box import Box, split
+from nife.physics import mesh
 from nife.physics.problem import Problem
 from roofline.scaling import CUT_COST, Grid, best_grid
 
 LEAST = 2  # planes between two cuts; a cell symmetry ties a face to the plane beside it
 # For CPU ranks that all share memory: a cut across x starts a sweep anew, and one across y falls between tiles anyway.
 SHARED_CUT_COST = (2, 1, 12)
-LAYER_WORK = (0.6, 1, 4.4)  # what a layer across x, y or z adds to a node, in plain nodes; measured on a CPU
 
 
 class Neighbour(NamedTuple):
@@ -30,7 +30,7 @@ class Split:
         self, problem: Problem, count: int, least: int = LEAST, grid: Grid | None = None, shared: bool = False
     ) -> None:
         self.grid = grid or _grid(problem, count, least, SHARED_CUT_COST if shared else CUT_COST)
-        self.spans = [_spans(problem, axis, parts, least) for axis, parts in enumerate(self.grid)]
+        self.spans = list(map(_spans, mesh.extent(problem), mesh.extent(problem, ghosts=False), self.grid))
 
     @property
     def thinnest(self) -> float:
@@ -63,15 +63,7 @@ def _grid(problem: Problem, count: int, least: int, costs: Sequence[float]) -> G
     )
 
 
-def _spans(problem: Problem, axis: int, parts: int, least: int) -> list[range]:
-    """Pieces of equal work, so those with an absorbing layer are thinner."""
-    layers = [[problem.pml_nodes * (face == "pml") for face in problem.faces(k)] for k in range(3)]
-    plain = 1 + sum(LAYER_WORK[k] * sum(layers[k]) / problem.shape[k] for k in range(3) if k != axis)
-    count, (low, high) = problem.shape[axis], layers[axis]
-    work = np.full(count, plain + LAYER_WORK[axis])
-    work[low : count - high] = plain
-    before, cuts = np.r_[0, work.cumsum()], [0]
-    for part in range(1, parts):
-        even = int(abs(before - before[-1] * part / parts).argmin())
-        cuts.append(min(max(even, cuts[-1] + least), count - least * (parts - part)))
-    return list(itertools.starmap(range, itertools.pairwise([*cuts, count])))
+def _spans(whole: range, without_ghosts: range, parts: int) -> list[range]:
+    """Equal pieces. Ghosts go with the piece beside them, so that their images are within its halo."""
+    cuts = [piece.start for piece in split(without_ghosts, parts)[1:]]
+    return list(itertools.starmap(range, itertools.pairwise([whole.start, *cuts, whole.stop])))

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from nife.backends.volume import Volume
@@ -37,9 +36,6 @@ class RankSubdomain(Subdomain):
 
     def maximum(self, values: NDArray[Any]) -> NDArray[Any]:
         return self._group.maximum(values)
-
-    def total(self, values: NDArray[Any]) -> NDArray[Any]:
-        return np.sum(self._group.gathered(values), axis=0)
 
     def place(self, stored: Box, states: list[Volume]) -> None:
         boxes, layouts = zip(*self._group.gathered((stored, states[0].layout)), strict=True)

@@ -17,13 +17,15 @@ GRADIENT = tuple(Pattern({axis}) for axis in range(3))
 TENSOR = ((0, 0), (1, 1), (2, 2), (1, 2), (2, 0), (0, 1))
 
 
-def _stage(even: Any, odd: Any, axis: int, by: int) -> Any:
-    """The sum of `even` and the difference of `odd` along an axis, added with one shift. Either may be None."""
-    if even is None:
-        return shift(odd, axis, by) - odd
+def _stage(even: Any, odd: Any, axis: int, by: int, scales: Sequence[Any] = (1, 1)) -> Any:
+    """The sum of `even` and the difference of `odd` along an axis, added with one shift. Either may be None.
+
+    The difference is scaled by the first of `scales`. The second is the same values, shifted the other way.
+    """
     if odd is None:
         return shift(even, axis, by) + even
-    return shift(even + odd, axis, by) + (even - odd)
+    near, far = (scale * odd for scale in scales)
+    return shift(far, axis, by) - near if even is None else shift(even + far, axis, by) + (even - near)
 
 
 def to_cells(f: Any, pattern: Pattern, order: Order = range(3)) -> Any:
@@ -46,20 +48,33 @@ def transposed(terms: Terms, axes: Order) -> Terms:
     return terms
 
 
+def difference(f: Any, axis: int) -> Any:
+    """Δ: from each node to the next."""
+    return _stage(None, f, axis, 1)
+
+
+def _half(value: Any) -> Any:
+    """The integer 0 stays one, and so drops out of a graph."""
+    return value if type(value) is int else 0.5 * value
+
+
 def row(tensor: Sequence[Any], i: int) -> list[Any]:
     """Row `i` of a symmetric tensor stored in the order of TENSOR."""
     return [tensor[i if i == j else 6 - i - j] for j in range(3)]
 
 
 class Operators:
-    """For a step in one pass over memory. `aspect` is dx over the spacing along each axis.
+    """For a step in one pass over memory. `aspect` is dx over a cell's width along each axis. If it varies along that
+    axis, `before` is that of the cell before.
 
     `gradient` takes the first `stages` stages and `symmetric_part` the rest, in which the two halves of a shear strain
     are one value.
     """
 
-    def __init__(self, aspect: Sequence[Any], order: Order = range(3), stages: int = 2) -> None:
-        self.aspect, self.order, self.stages = aspect, order, stages
+    def __init__(
+        self, aspect: Sequence[Any], before: Sequence[Any] | None = None, order: Order = range(3), stages: int = 2
+    ) -> None:
+        self.aspect, self.before, self.order, self.stages = aspect, before or aspect, order, stages
 
     def gradient(self, f: Any) -> list[Any]:
         """The differences of a node field along each axis, for `symmetric_part`."""
@@ -70,10 +85,10 @@ class Operators:
         g, left = [self._scaled(gradient) for gradient in gradients], self.order[self.stages :]
 
         def strain(i: int, j: int) -> Any:
-            if i != j and left and left[0] in (i, j):
-                other = i + j - left[0]
-                return _stage(g[left[0]][other], g[other][left[0]], left[0], 1)
-            return to_cells(g[i][i], GRADIENT[i], left) if i == j else to_cells(g[i][j] + g[j][i], Pattern(), left)
+            if left and (last := left[0]) in (i, j):
+                other, scales = i + j - last, (self.aspect[last], self.before[last])
+                return _stage(None if i == j else g[last][other], gradients[other][last], last, 1, scales)
+            return to_cells(g[i][i] if i == j else g[i][j] + g[j][i], Pattern(), left)
 
         return [strain(i, j) for i, j in TENSOR]
 
@@ -92,18 +107,20 @@ class Operators:
         modes = [scale * stiffness * to_cells(f, Pattern({axis, last}), self.order) for axis in (a, b)]
         return [*modes, scale * (pair + pair) * to_cells(f, Pattern({a, b}), (a, b))]
 
-    def assemble(self, traction: Terms, modes: Sequence[Any]) -> Any:
-        """Minus the force that tractions and hourglass modes exert on the nodes. They share their stages."""
-        return self.partly_assembled(traction, modes, 0)[Pattern()]
-
-    def partly_assembled(self, traction: Terms, modes: Sequence[Any], left: int) -> Terms:
-        """`assemble`, with the first `left` stages of the order still to do."""
+    def assemble(self, traction: Terms, modes: Sequence[Any], dashpots: Sequence[Any], rates: Sequence[Any]) -> Any:
+        """Minus the force on the nodes of tractions, hourglass modes, and the dashpots along each axis at their
+        `rates` of extension. They share their stages.
+        """
         a, b, last = self.order
         terms = transposed(traction | {Pattern({a, last}): modes[0], Pattern({b, last}): modes[1]}, [last])
-        return transposed(terms | {Pattern({a, b}): modes[2]}, self.order[left:2])
+        # Half as a sum along `a`, less half as a difference, reaches only the nodes on a cell's lower side.
+        half = _half(dashpots[b]) * rates[b]
+        terms = transposed(terms | {GRADIENT[b]: terms[GRADIENT[b]] + half, Pattern({a, b}): modes[2] - half}, [b])
+        force = to_nodes(terms | {GRADIENT[a]: terms[GRADIENT[a]] + dashpots[a] * rates[a]}, [a])
+        return force + to_nodes({GRADIENT[last]: dashpots[last] * rates[last]}, [last])
 
     def _scaled(self, values: Sequence[Any]) -> list[Any]:
-        return [values[0], self.aspect[1] * values[1], self.aspect[2] * values[2]]
+        return [aspect * value for aspect, value in zip(self.aspect, values, strict=True)]
 
 
 class SeparateOperators(Operators):
@@ -113,7 +130,7 @@ class SeparateOperators(Operators):
     """
 
     def __init__(self, aspect: Sequence[Any], order: Order, store: Callable[[str, list[Any]], list[Any]]) -> None:
-        super().__init__(aspect, order, stages=3)
+        super().__init__(aspect, order=order, stages=3)
         self._store = store
         self._stress: list[Any] = []
 
@@ -128,6 +145,6 @@ class SeparateOperators(Operators):
         [f] = self._store("hourglass-input", [f])
         return self._store("hourglassnc", super().hourglass(f, stiffness, scale))
 
-    def assemble(self, traction: Terms, modes: Sequence[Any]) -> Any:
+    def assemble(self, traction: Terms, modes: Sequence[Any], dashpots: Sequence[Any], rates: Sequence[Any]) -> Any:
         [elastic] = self._store("diffcn", [to_nodes(traction, self.order)])
-        return self._store("hourglasscn", [elastic + super().assemble({}, modes)])[0]
+        return self._store("hourglasscn", [elastic + super().assemble({}, modes, dashpots, rates)])[0]

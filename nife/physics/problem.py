@@ -115,9 +115,9 @@ class Problem:
         if min(self.hourglass) < 0:
             raise ValueError(f"hourglass stiffness and viscosity must not be negative, but are {self.hourglass}")
         self._check_material_shape()
+        self._check_faces()
         self._check_inside("source", [source.position for source in self.sources])
         self._check_inside("receiver", self.receivers)
-        self._check_faces()
 
     @property
     def cells(self) -> tuple[int, ...]:
@@ -138,6 +138,15 @@ class Problem:
         for i in np.flatnonzero((abs(share - 0.5) > 0.5 + SLACK).any(axis=1))[:1]:
             corner = ", ".join(f"{length:g}" for length in size)
             raise ValueError(f"{what} {i} at {positions[i]} is outside the mesh, which spans (0, 0, 0) to ({corner})")
+        for axis, cells in enumerate(self.cells):
+            for face, start, outward in zip(
+                self.faces(axis), (self.pml_nodes, cells - self.pml_nodes), (-1, 1), strict=True
+            ):
+                for i in np.flatnonzero((face == "pml") & (outward * (share[:, axis] - start / cells) > SLACK))[:1]:
+                    raise ValueError(
+                        f"{what} {i} at {positions[i]} is in an absorbing layer, which begins at {AXES[axis]} = "
+                        f"{start * self.spacing[axis]:g}; move it, enlarge the mesh or lower pml_nodes"
+                    )
 
     def _check_faces(self) -> None:
         for axis, nodes in enumerate(self.shape):

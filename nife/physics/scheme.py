@@ -1,13 +1,14 @@
-"""The physics, written once: a step of SORD's scheme on a uniform mesh, numbered as in docs/scheme.md.
+"""The physics, written once: a step of SORD's scheme, and of its absorbing layers, numbered as in docs/scheme.md.
 
 Every function takes NumPy arrays or graph symbols. A cell has the index of its lowest corner, and cells outside the
 mesh have no stiffness.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from nife.physics.operators import Operators
+from nife.physics.operators import Operators, difference
 
 
 class Medium(NamedTuple):
@@ -15,6 +16,16 @@ class Medium(NamedTuple):
     mobility: Any  # at nodes: dt / m, and 0 on a rigid face
     modulus: Any  # in cells: (lam + 2 mu) V / (4 dx)²
     shear: Any  # in cells: mu / (lam + 2 mu)
+    drag: Any = 0  # at nodes, if there are absorbing layers: their mass times the speed that diffusion is fitted to
+
+
+class Layers(NamedTuple):
+    """Absorbing layers, as a profile along each axis. The defaults are for a mesh without them."""
+
+    aspect: Sequence[Any]  # in cells: dx over their width
+    aspect_before: Sequence[Any] | None = None  # that of the cell before, if it differs
+    hourglass: Sequence[Any] = (1, 1, 1)  # in cells: a factor of the hourglass stiffness
+    diffusion: Sequence[Any] = (0, 0, 0)  # from a node to the next: their dashpot, over the first one's drag
 
 
 class Constants(NamedTuple):
@@ -30,8 +41,8 @@ class Constants(NamedTuple):
         return 1, self.aspect_y, self.aspect_z
 
 
-def step(state: Sequence[Any], medium: Medium, c: Constants, ops: Operators) -> list[Any]:
-    """The next state, as ux, vx, uy, vy, uz, vz."""
+def step(state: Sequence[Any], medium: Medium, c: Constants, layers: Layers, ops: Operators) -> list[Any]:
+    """The next state, as ux, vx, uy, vy, uz, vz. The operators `ops` are for cells of the `layers`' aspect."""
     components = list(zip(state[0::2], state[1::2], strict=True))
 
     # 1. The strain is the symmetric part of D[u + g v].
@@ -40,10 +51,16 @@ def step(state: Sequence[Any], medium: Medium, c: Constants, ops: Operators) -> 
     # 2. The stress follows by Hooke's law.
     stress = hooke(strain, medium.modulus, medium.shear)
 
-    # 3. The resistance, -F, is V Dᵀ σ plus the hourglass term Nᵀ Y N [h1 u + dt h2 v].
-    stiffness = hourglass_stiffness(medium, c)
+    # 3. The resistance, -F, is V Dᵀ σ, the hourglass term Nᵀ Y N [h1 u + dt h2 v] and the layers' diffusion Δᵀ η Δ v.
+    stiffness = hourglass_stiffness(medium, c) * math.prod(layers.hourglass)
+    dashpots = [medium.drag * profile for profile in layers.diffusion]
     resistance = [
-        ops.assemble(ops.traction(stress, i), ops.hourglass(c.hourglass_u * u + c.hourglass_v * v, stiffness))
+        ops.assemble(
+            ops.traction(stress, i),
+            ops.hourglass(c.hourglass_u * u + c.hourglass_v * v, stiffness),
+            dashpots,
+            [difference(v, axis) for axis in range(3)],
+        )
         for i, (u, v) in enumerate(components)
     ]
 
@@ -72,9 +89,3 @@ def move(u: Any, v: Any, resistance: Any, medium: Medium, c: Constants) -> list[
     """The next u and v of one component."""
     v = v - medium.mobility * resistance
     return [u + c.dt * v, v]
-
-
-def reflect(u: Any, v: Any, image_before: Any, image_after: Any, sign: Any, dt: Any) -> list[Any]:
-    """The next u and v of a face node that accelerates as `sign` times its image does; a sign of 0 holds it."""
-    v = sign * image_after + (v - sign * image_before)
-    return [u + dt * v, v]

@@ -1,18 +1,17 @@
 """Sources as fixed forces on a few nodes, each times a pulse.
 
-The scheme is linear, so what a tensor source does to the stress of cells is a force pattern on their nodes. In an
-absorbing layer, the part of it that acts along a damped axis follows a pulse that has been through the layer's filter.
+The scheme is linear, so what a tensor source does to the stress of cells is a force pattern on their nodes.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nife.box import Box, grown, overlap, whole_box
-from nife.physics import absorbing, operators, scheme
+from nife.physics import mesh, operators, scheme
 from nife.physics.material import cell_values
 from nife.physics.problem import Problem, Source
 from nife.physics.spreading import WIDTH, spread
@@ -46,36 +45,31 @@ def node_positions(problem: Problem, positions: Sequence[Sequence[float]]) -> ND
 
 
 class Pulses:
-    """The time series that forces follow: per column a function, period and delay, and a layer's gain and decay."""
+    """The time series that forces follow: per column a function, period and delay."""
 
     def __init__(self, columns: NDArray[Any], dt: float) -> None:
         self.columns, self.dt = columns, dt
-        self._memory = np.zeros(len(columns))
 
     def rows(self, first: int, count: int) -> NDArray[Any]:
-        """The values that act from step `first + 1` on. Successive calls must continue one another."""
-        if first == 0:
-            self._memory[:] = 0
-        kind, period, delay, gain, decay = self.columns.T
+        """The values that act from step `first + 1` on."""
+        kind, period, delay = self.columns.T
         t = (np.arange(first, first + count)[:, None] - 1) * self.dt
         values = np.zeros((count, len(kind)))
         for k, function in enumerate(TIME_FUNCTIONS.values()):
             since = t - delay[kind == k]
             values[:, kind == k] = (since >= -ONSET * self.dt) * function(since.clip(0), period[kind == k])
-        for row in values if decay.any() else ():
-            row[:], self._memory = absorbing.damp(row, self._memory, gain, decay)
         return values
 
 
-def forces(problem: Problem, box: Box, profiles: list[NDArray[Any]]) -> tuple[Forces, Pulses]:
+def forces(problem: Problem, box: Box) -> tuple[Forces, Pulses]:
     """The forces on the nodes of `box`: one for each node and pulse."""
     at = node_positions(problem, [source.position for source in problem.sources])
     near = [problem.sources[i] for i in np.flatnonzero(inside(at.T, grown(box, WIDTH, WIDTH))).tolist()]
-    terms = [(np.empty(0, int), np.empty((3, 0)), np.empty((0, 5)))]
+    terms = [(np.empty(0, int), np.empty((3, 0)), np.empty((0, 3)))]
     for direct in False, True:
         sources = [source for source in near if (source.kind == "force") == direct]
         for start in range(0, len(sources), BATCH):
-            terms += _terms(problem, sources[start : start + BATCH], box, profiles)
+            terms.append(_terms(problem, sources[start : start + BATCH], box))
     flat, values, keys = zip(*terms, strict=True)
     columns, pulse = _distinct(np.concatenate(keys))
     pairs, pair = np.unique(pulse * math.prod(problem.shape) + np.concatenate(flat), return_inverse=True)
@@ -84,25 +78,19 @@ def forces(problem: Problem, box: Box, profiles: list[NDArray[Any]]) -> tuple[Fo
     return Forces(np.array(node), total, pulse), Pulses(columns, problem.dt)
 
 
-def _terms(problem: Problem, sources: Sequence[Source], box: Box, profiles: list[NDArray[Any]]) -> Iterator[Any]:
+def _terms(problem: Problem, sources: Sequence[Source], box: Box) -> tuple[Any, Any, Any]:
     """For forces or for tensors: the flat indices of nodes, their (3, count) forces, and their pulses' columns."""
     index, loads = _loads(problem, sources, box)
-    if len(loads) == 3:
-        terms = [(loads, np.ones(index[0].shape), np.zeros(index[0].shape))]
-    else:  # a term for each axis of the divergence
-        terms = [
-            (
-                operators.to_nodes({pattern: np.array(operators.row(loads, axis))}) / (4 * problem.spacing[axis]),
-                *profiles[axis][4:, index[axis].clip(0, problem.cells[axis])],
-            )
-            for axis, pattern in enumerate(operators.GRADIENT)
-        ]
+    if len(loads) > 3:  # the divergence; a cell beside a source may be a layer's first, and a little wider
+        cells = range(-WIDTH, max(problem.shape) + WIDTH)
+        widths = (mesh.cells(problem, axis, cells).width.clip(1)[index[axis] + WIDTH] for axis in range(3))
+        loads = sum(
+            operators.to_nodes({pattern: np.array(operators.row(loads, axis)) / width}) / (4 * problem.spacing[axis])
+            for axis, (pattern, width) in enumerate(zip(operators.GRADIENT, widths, strict=True))
+        )
     shapes = np.array([(list(TIME_FUNCTIONS).index(s.time_function), s.period, s.delay) for s in sources])
-    in_box = inside(index, box)
-    for force, gain, decay in terms:
-        used = in_box & force.any(axis=0)
-        keys = np.column_stack([shapes[used.nonzero()[0]], gain[used], decay[used]])
-        yield np.ravel_multi_index(tuple(index[:, used]), problem.shape), force[:, used], keys
+    used = inside(index, box) & loads.any(axis=0)
+    return np.ravel_multi_index(tuple(index[:, used]), problem.shape), loads[:, used], shapes[used.nonzero()[0]]
 
 
 def _loads(problem: Problem, sources: Sequence[Source], box: Box) -> tuple[NDArray[Any], Any]:
@@ -132,6 +120,21 @@ def _loads(problem: Problem, sources: Sequence[Source], box: Box) -> tuple[NDArr
     rho, vp, vs = (cell_values(problem, name)[cells].astype(float) for name in ("rho", "vp", "vs"))
     loads[:, strained] = scheme.hooke([*strain[:3], *2 * strain[3:]], rho * vp**2, (vs / vp) ** 2)
     return index, loads
+
+
+def reflected(problem: Problem, box: Box, loads: Forces) -> Forces:
+    """`loads` and their images in the symmetry planes, on the nodes of `box`. On a plane the two add up."""
+    for axis, span in enumerate(box):
+        along = mesh.nodes(problem, axis, span)
+        weight, at = along.sign * (1 + (along.sign == 0).any(axis=0)), np.array(span)
+        # Each load stays where it is, unless that node repeats another, and acts on the ghosts of its node.
+        kept = np.flatnonzero(np.isin(loads.node[axis], along.image))
+        ghosts = np.flatnonzero(along.image != at)
+        ghost, copied = np.nonzero(along.image[ghosts, None] == loads.node[axis])
+        load, place = np.r_[kept, copied], np.r_[loads.node[axis, kept] - span.start, ghosts[ghost]]
+        loads = Forces(loads.node[:, load], loads.force[:, load] * weight[:, place], loads.pulse[load])
+        loads.node[axis] = at[place]
+    return loads
 
 
 def _distinct(rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nife.box import Box, grown, overlap, slices, whole_box
+from nife.box import Box, grown, slices, whole_box
 from nife.physics.material import cell_values, in_slabs, mean_spacing, node_gam, over_corners
 from nife.physics.problem import PROPERTIES, Problem
 from roofline.hardware.cpu import cpu
@@ -16,8 +16,6 @@ class Survey(NamedTuple):
     """Each entry is a maximum over cells, so that surveys of parts combine."""
 
     stiffest: float  # (2 / the longest stable dt)²
-    fastest_vs: float
-    minus_slowest_vs: float
     slowness: float  # of the slowest wave: S, or in a fluid P
 
     @property
@@ -39,8 +37,9 @@ class Survey(NamedTuple):
 
 
 def survey(problem: Problem, box: Box | None = None, threads: int | None = None) -> Survey:
-    """Check the cells of `box`, by default all of them. The problem's own `dt` plays no part."""
-    cells = overlap(box or whole_box(problem.cells), whole_box(problem.cells))
+    """Check the cells in or nearest to `box`, by default all of them. The problem's own `dt` plays no part."""
+    spans = zip(box or whole_box(problem.cells), problem.cells, strict=True)
+    cells = tuple(range(min(max(span.start, 0), count - 1), min(max(span.stop, 1), count)) for span, count in spans)
     varies = [any(cell_values(problem, name).strides[axis] for name in PROPERTIES) for axis in range(3)]
     cells = tuple(span if varies[axis] else span[:1] for axis, span in enumerate(cells))
     found = in_slabs(lambda slab: _survey(problem, slab), cells, cpu().thread_count(threads))
@@ -71,5 +70,4 @@ def _survey(problem: Problem, cells: Box) -> Survey:
     elastic *= 1 + over_corners(node_gam(problem, grown(cells, 0, 1), p2.dtype), np.fmax) / 4
     weight = (problem.hourglass[0] + 2 * problem.hourglass[1]) * 16 / 3 * mean_spacing(problem)
     hourglass = float((s2 * (1 - s2 / p2)).max()) * weight / math.prod(problem.spacing)
-    slowness = 1 / float(np.where(vs > 0, vs, vp).min())
-    return Survey(max(float(elastic.max()), hourglass), float(vs.max()), -float(vs.min()), slowness)
+    return Survey(max(float(elastic.max()), hourglass), 1 / float(np.where(vs > 0, vs, vp).min()))

@@ -1,21 +1,19 @@
 """The scheme traced into stencils: the passes over memory that a back end schedules, and that are counted."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from nife.physics import absorbing, scheme
-from nife.physics.absorbing import Layer
+from nife.physics import scheme
 from nife.physics.operators import Operators, Order, SeparateOperators
-from nife.physics.scheme import Constants, Medium
+from nife.physics.scheme import Constants, Layers, Medium
 from roofline.codegen import Expr, flops, ordered, scalar, symbol
-from roofline.codegen.pipeline import substitute
+from roofline.codegen.pipeline import folded, substitute
 
 STATE = 6  # fields: ux, vx, uy, vy, uz, vz
-MEDIUM, MOBILITY = len(Medium._fields), Medium._fields.index("mobility")
+MEDIUM, MOBILITY = Medium._fields.index("drag"), Medium._fields.index("mobility")  # only layers need the drag
 WORDS = 2 * STATE + MEDIUM  # per node, held in memory and moved by a pass
-LAYER_MEMORIES = 6  # per damped axis: a gradient and a force for each component
-PROFILES = 6  # per axis: the first fields of a Layer
+PROFILES = len(Layers._fields)  # per axis
 
 
 class Field(NamedTuple):
@@ -32,22 +30,22 @@ class Profile(NamedTuple):
     slot: int
 
 
-class Memory(NamedTuple):
-    """What an absorbing layer keeps from step to step. Each tile of a sweep has its own, halo included."""
-
-    slot: int
-    gate: Profile  # where this is zero, so is the memory
-
-
-Target = Field | Memory
-
-
 @dataclass(frozen=True)
 class Stencil:
     """One pass: what it writes, in terms of what it reads."""
 
     name: str
-    outputs: dict[Target, Expr]
+    outputs: dict[Field, Expr]
+    neutral: dict[Profile, int] = field(default_factory=dict)  # what profiles are outside the layers, if 0 or 1
+
+    def known(self, axes: Container[int]) -> dict[Profile, int]:
+        """The values of profiles, where only the layers across `axes` are near."""
+        return {profile: value for profile, value in self.neutral.items() if profile.axis not in axes}
+
+    def near(self, axes: Container[int]) -> "Stencil":
+        """The same pass with less work, for where only the layers across `axes` are near."""
+        values = folded(self.outputs.values(), {symbol(key): value for key, value in self.known(axes).items()})
+        return Stencil(self.name, {target: values[value] for target, value in self.outputs.items()})
 
     @property
     def inputs(self) -> list[Any]:
@@ -58,12 +56,8 @@ class Stencil:
         return [array for array in (*self.inputs, *self.outputs) if isinstance(array, Field)]
 
     @property
-    def memories(self) -> int:
-        return sum(isinstance(array, Memory) for array in self.outputs)
-
-    @property
-    def damped(self) -> tuple[int, ...]:
-        return tuple(sorted({array.gate.axis for array in self.outputs if isinstance(array, Memory)}))
+    def absorbs(self) -> bool:
+        return any(isinstance(array, Profile) for array in self.inputs)
 
     @property
     def advances(self) -> bool:
@@ -77,39 +71,37 @@ class Stencil:
     @property
     def words(self) -> int:
         """Values read or written per node."""
-        return len(self.fields) + 2 * self.memories
+        return len(self.fields)
 
 
 def _fields(volume: str, slots: Iterable[int]) -> list[Expr]:
     return [symbol(Field(volume, slot)) for slot in slots]
 
 
-def _symbols(constants: Constants) -> tuple[list[Expr], Medium, Constants]:
-    traced = (value if type(value) is int else scalar(name) for name, value in constants._asdict().items())
-    return _fields("state", range(STATE)), Medium(*_fields("medium", range(MEDIUM))), Constants(*traced)
+def _symbols(constants: Constants, absorbs: bool) -> tuple[list[Expr], Medium, Constants, Layers]:
+    c = Constants(*(value if type(value) is int else scalar(name) for name, value in constants._asdict().items()))
+    profiles = ([symbol(Profile(axis, slot)) for axis in range(3)] for slot in range(PROFILES))
+    medium = Medium(*_fields("medium", range(MEDIUM + absorbs)))
+    return _fields("state", range(STATE)), medium, c, Layers(*profiles) if absorbs else Layers(c.aspect)
 
 
-def fused(constants: Constants, order: Order, damped: Sequence[int] = (), deep: bool = False) -> Stencil:
-    """A whole step, with absorbing layers along the `damped` axes. `deep` nodes have only layer cells around them."""
-    layers, memories = {}, list[Memory]()
-    for axis in damped:
-        gates = [Profile(axis, Layer._fields.index(name)) for name in ("cell_gain", "node_decay") for _ in range(3)]
-        memories += [Memory(len(memories) + i, gate) for i, gate in enumerate(gates)]
-        kept = [symbol(memory) for memory in memories[-LAYER_MEMORIES:]]
-        layers[axis] = Layer._make([*(symbol(Profile(axis, i)) for i in range(PROFILES)), kept[:3], kept[3:]])
-        layers[axis] = layers[axis]._replace(cell_open=0, node_open=0) if deep else layers[axis]
-    state, medium, c = _symbols(constants)
-    if layers:
-        moved = absorbing.step(state, medium, c, layers, order)
-    else:
-        moved = scheme.step(state, medium, c, Operators(c.aspect, order))
-    outputs: dict[Target, Expr] = {Field("next", slot): value for slot, value in enumerate(moved)}
-    renewed = (value for layer in layers.values() for value in layer.gradient + layer.force)
-    outputs.update(zip(memories, renewed, strict=True))
-    return Stencil("absorb" if damped else "step", outputs)
+def _neutral(constants: Constants, absorbs: bool) -> dict[Profile, int]:
+    rows = enumerate(Layers(constants.aspect, constants.aspect) if absorbs else ())
+    return {
+        Profile(axis, slot): value for slot, row in rows for axis, value in enumerate(row or ()) if type(value) is int
+    }
 
 
-def operators(constants: Constants, order: Order) -> list[Stencil]:
+def fused(constants: Constants, order: Order, absorbs: bool = False) -> Stencil:
+    """A whole step, on a mesh that has absorbing layers or on one that has none."""
+    state, medium, c, layers = _symbols(constants, absorbs)
+    moved = scheme.step(state, medium, c, layers, Operators(layers.aspect, layers.aspect_before, order))
+    return Stencil(
+        "step", {Field("next", slot): value for slot, value in enumerate(moved)}, _neutral(constants, absorbs)
+    )
+
+
+def operators(constants: Constants, order: Order, absorbs: bool = False) -> list[Stencil]:
     """A step as one pass per operator. A work field is used again once its last reader has run."""
     traced: list[tuple[str, list[Expr], list[Expr]]] = []
 
@@ -117,8 +109,8 @@ def operators(constants: Constants, order: Order) -> list[Stencil]:
         traced.append((name, values, [symbol((len(traced), i)) for i in range(len(values))]))
         return traced[-1][2]
 
-    state, medium, c = _symbols(constants)
-    store("update", scheme.step(state, medium, c, SeparateOperators(c.aspect, order, store)))
+    state, medium, c, layers = _symbols(constants, absorbs)
+    store("update", scheme.step(state, medium, c, layers, SeparateOperators(layers.aspect, order, store)))
     slots: dict[Expr, int] = {}
     stencils = []
     for k, (name, values, results) in enumerate(traced):
@@ -131,11 +123,5 @@ def operators(constants: Constants, order: Order) -> list[Stencil]:
             spare = sorted(set(range(len(slots) + len(results))) - set(slots.values()))
             slots |= zip(results, spare, strict=False)
             targets = [Field("work", slots[result]) for result in results]
-        stencils.append(Stencil(name, dict(zip(targets, values, strict=True))))
+        stencils.append(Stencil(name, dict(zip(targets, values, strict=True)), _neutral(constants, absorbs)))
     return stencils
-
-
-def reflection() -> list[Expr]:
-    """`scheme.reflect` on symbols named as its arguments."""
-    u, v, before, after, sign = map(symbol, ("u", "v", "image_before", "image_after", "sign"))
-    return scheme.reflect(u, v, before, after, sign, scalar("dt"))

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from nife.box import Box, slabs
 from nife.physics.problem import FIELDS, Problem
-from nife.solver.growth import Unstable
 
 # Node updates between two reports: under a second. Counted, not timed, so that every process makes the same calls.
 BATCH = {"numpy": 2e6, "numba": 2e8, "cupy": 1e10}
@@ -64,13 +63,7 @@ def drive(
     for goal in sorted({*checkpoints, problem.steps}):
         for step in itertools.chain(range(sim.step + batch, goal, batch), [goal]):
             before = sim.step
-            try:
-                sim.advance(step - before)
-            except Unstable as error:  # a batch may be the whole run, so keep what is sound of it
-                traces = sim.traces(before, keep=False)
-                if sink and error.since > before:
-                    sink.reach(error.since, traces[..., : error.since - before])
-                raise
+            sim.advance(step - before)
             if step in index:
                 for field, box in itertools.product(FIELDS, slabs(sim.owned, problem.shape)):
                     values = sim.read(field, box)

@@ -12,7 +12,7 @@ from nife.backends.volume import Volume
 from nife.box import Box, extents, nodes, slices, within
 from nife.physics import material
 from nife.physics.problem import FIELDS, Problem
-from nife.physics.stencils import MEDIUM, MOBILITY, STATE
+from nife.physics.stencils import MOBILITY, STATE
 from roofline.integers import ceil_div
 
 T = TypeVar("T")
@@ -22,15 +22,14 @@ GPU_COPY_THREADS = 8  # each has page-locked memory of its own
 class Fields:
     """The volumes that hold the nodes of `stored`. `threads` fill and copy them.
 
-    Passes alternate between the first two `states`. A third holds the step between two that unblocked nodes take.
+    Passes alternate between the two `states`.
     """
 
-    def __init__(self, backend: Backend, stored: Box, states: int, work: int, threads: int) -> None:
+    def __init__(self, backend: Backend, stored: Box, medium: int, work: int, threads: int) -> None:
         self.stored, self._device, self._dtype, self._threads = stored, backend.device, backend.dtype, threads
         self.states = [backend.volume(STATE) for _ in range(2)]
-        self.medium = backend.volume(MEDIUM)
+        self.medium = backend.volume(medium)
         self.shared = {"medium": self.medium} | ({"work": backend.volume(work)} if work else {})
-        self.states += [backend.volume(STATE) for _ in range(2, states)]
 
     @property
     def volumes(self) -> list[Volume]:
@@ -48,7 +47,8 @@ class Fields:
         # Where the mesh goes on past the stored box, its last cells too must have no stiffness.
         medium.modulus[:, -1] = medium.modulus[:, :, -1] = 0
         for slot, values in enumerate(medium):
-            self.medium.write(slot, local, values)
+            if np.ndim(values):
+                self.medium.write(slot, local, values)
 
     def mobility(self, node: NDArray[Any]) -> NDArray[Any]:
         """At (3, count) nodes, counted from the corner of the stored box."""
@@ -56,15 +56,25 @@ class Fields:
         return self._device.to_host(self.medium.array(MOBILITY)[offsets])
 
     def clear_states(self) -> None:
-        for state in self.states[:2]:
+        for state in self.states:
             state.clear(range(len(self.stored[0])))
 
     def write(self, state: Volume, values: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        """Copy u and v of the whole mesh into `state`. Returns for each slot whether it is finite once rounded."""
+        """Copy u and v of the problem's mesh into `state`. Returns for each slot whether it is finite once rounded.
+
+        Nodes outside that mesh are at rest, and displaced as the nearest node in it is.
+        """
 
         def copy(slab: Box) -> list[bool]:
-            parts = (values[slot % 2][slot // 2][slices(slab)] for slot in range(STATE))
-            return [np.isfinite(state.write(k, within(slab, self.stored), part)).all() for k, part in enumerate(parts)]
+            nearest = [np.clip(span, 0, count - 1) for span, count in zip(slab, values[0].shape[1:], strict=True)]
+            x, y, z = np.meshgrid(*map(np.equal, nearest, slab), indexing="ij", sparse=True)
+            finite = []
+            for slot in range(STATE):
+                part = material.picked(values[slot % 2][slot // 2], nearest)
+                if slot % 2 and not (x.all() and y.all() and z.all()):
+                    part = np.where(x & y & z, part, 0)
+                finite.append(bool(np.isfinite(state.write(slot, within(slab, self.stored), part)).all()))
+            return finite
 
         return np.all(self._transfer(copy, self.stored), axis=0)
 

@@ -1,67 +1,54 @@
-"""Checking the energy of a run at intervals, for a blow-up and for growth in absorbing layers."""
+"""Looking at a sample of the nodes at intervals, to notice a blow-up."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nife.solver.energy import Reading
-from nife.solver.growth import CHECK_INTERVAL, Growth
+from nife.box import within
+from nife.solver.fields import Fields
 from nife.solver.stepping import Stepper
 from nife.solver.subdomain import Subdomain
 
+CHECK_INTERVAL = 240  # steps between samples; a whole number of passes and of a GPU's graphs
+SAMPLING = 16  # nodes between those of a sample; NaN spreads by a node a step, and to every field
+
 
 class Monitor:
-    """`meters` start to sum the energy of each state volume. `growth` is there if the mesh has absorbing layers."""
-
-    def __init__(
-        self,
-        stepper: Stepper,
-        subdomain: Subdomain,
-        meters: Sequence[Callable[[], Reading]],
-        growth: Growth | None,
-        dtype: np.dtype,
-    ) -> None:
-        self._stepper, self._subdomain, self._dtype = stepper, subdomain, dtype
-        self.meters, self.growth = meters, growth
+    def __init__(self, stepper: Stepper, subdomain: Subdomain, fields: Fields) -> None:
+        self._stepper, self._subdomain, self._states = stepper, subdomain, fields.states
+        sampled = np.ix_(*(span[::SAMPLING] for span in within(subdomain.owned, fields.stored)))
+        self._offsets = self._states[0].device.xp.asarray(self._states[0].offsets(0, sampled).ravel())
+        self._start()()  # so that a GPU's compiling and allocating are part of the set-up
         self._sampled = 0  # the step of the last sample
-        self._reading: Reading | None = None
+        self._reading: Callable[[], NDArray[Any]] | None = None
 
-    @property
-    def interval(self) -> int:
-        """Steps from the last sample to the next."""
-        return self.growth.interval(self._sampled) if self.growth else CHECK_INTERVAL
-
-    def due(self, step: int) -> bool:
-        return step >= self._sampled + self.interval
+    def _start(self) -> Callable[[], NDArray[Any]]:
+        state = self._states[self._stepper.parity]
+        return state.device.fetch(state.array(0).take(self._offsets))
 
     def sample(self) -> None:
-        """Check the last sample, while a GPU works on the steps since, and start the next."""
-        self.check()
-        self._sampled, self._reading = self._stepper.step, self.meters[self._stepper.parity]()
+        """If it is time: check the last sample, while a GPU works on the steps since, and start the next."""
+        if self._stepper.step >= self._sampled + CHECK_INTERVAL:
+            self.check()
+            self._sampled, self._reading = self._stepper.step, self._start()
 
     def check(self) -> None:
-        """Raise if the sample that was started last shows that the solution has gone wrong."""
+        """Raise in every process if the sample that was started last shows a blow-up in any."""
         reading, self._reading = self._reading, None
         if reading:
-            with np.errstate(all="ignore"):
-                sums = self._subdomain.total(reading().sum(axis=0))
-            self.finite(sums[:2])  # the third reads the other state, which a pass in place leaves stale
-            if self.growth:
-                self.growth.note(self._sampled, *self.finite(sums).tolist())
+            self.finite(self._subdomain.maximum(np.array([0 if np.isfinite(reading()).all() else np.inf])))
 
     def restart(self) -> None:
         """Forget the past, because the state was set."""
         self._sampled, self._reading = self._stepper.step, None
-        if self.growth:
-            self.growth.restart(self._sampled)
 
     def finite(self, values: NDArray[Any]) -> NDArray[Any]:
         """`values`, unless they show a blow-up."""
         if not np.isfinite(values).all():
             raise FloatingPointError(
-                f"the solution blew up by step {self._stepper.step}: amplitudes overflow {self._dtype}, or dt or an "
-                "absorbing layer is unstable for this material"
+                f"the solution blew up by step {self._stepper.step}: amplitudes overflow "
+                f"{self._states[0].array(0).dtype}, or dt is unstable for this material"
             )
         return values

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from nife.box import Box, whole_box
 from nife.physics.problem import Problem
-from nife.physics.sources import forces, inside, node_positions, trilinear
+from nife.physics.sources import forces, inside, node_positions, reflected, trilinear
 from nife.solver.subdomain import Subdomain
 from roofline.codegen.source import render, with_real
 from roofline.hardware.device import Device
@@ -33,24 +33,24 @@ class SparsePoints:
         problem: Problem,
         stored: Box,
         subdomain: Subdomain,
-        profiles: list[NDArray[Any]],
         mobility: Callable[[NDArray[Any]], NDArray[Any]],
         device: Device,
         dtype: np.dtype,
     ) -> None:
-        self._device, self._shape = device, problem.shape
-        loads, self._pulses = forces(problem, stored, profiles)
+        self._device = device
+        loads, self._pulses = forces(problem, stored)
+        loads = reflected(problem, stored, loads)
         index, weight = trilinear(node_positions(problem, problem.receivers))
         used = inside(index, subdomain.owned) & inside(index, whole_box(problem.shape)) & (weight > 0)
-        self._recorded, slot = np.unique(self._flat(index[:, used]), return_inverse=True)
-        count = len(self._recorded)
+        recorded, slot = np.unique(np.ravel_multi_index(tuple(index[:, used]), problem.shape), return_inverse=True)
+        count = len(recorded)
         slots = np.full(weight.shape, count, np.int64)  # a last record stays zero
         slots[used] = slot
         self._slots = device.xp.asarray(slots.reshape(-1, 8))
         self._weights = device.xp.asarray(weight.reshape(-1, 8), dtype)
 
         corner = np.array([[span.start] for span in stored])
-        self.node = np.hstack([loads.node, np.unravel_index(self._recorded, problem.shape)]) - corner
+        self.node = np.hstack([loads.node, np.unravel_index(recorded, problem.shape)]) - corner
         injection = (loads.force * mobility(loads.node - corner)).T
         with np.errstate(over="ignore"):  # the run reports it as a blow-up
             self.injection = np.vstack([injection, np.zeros((count, 3))]).astype(dtype)
@@ -58,7 +58,7 @@ class SparsePoints:
         self.record = np.concatenate([np.full(len(loads.pulse), -1), np.arange(count)])
 
         columns = max(len(self._pulses.columns), 1)
-        # The end of a window cuts passes short and moves the energy checks, so all subdomains must share it.
+        # The end of a window cuts passes short and moves the checks for a blow-up, so all subdomains must share it.
         width = int(subdomain.maximum(np.array([columns + 3 * count + 3], float))[0])
         fitting = min(WINDOW_BYTES // (dtype.itemsize * width), 1 << 14)
         self.rows = max(fitting // ROUND, 1) * ROUND
@@ -67,16 +67,8 @@ class SparsePoints:
         if isinstance(device, Gpu):
             source = cuda_source(dtype)
             self._interpolate = device.kernel(source, "interpolate", "--fmad=false")
-            self._start_interpolating(self.rows)()  # so that compiling and allocating are subdomain of the set-up
+            self._start_interpolating(self.rows)()  # so that compiling and allocating are part of the set-up
         self.reset()
-
-    def _flat(self, node: NDArray[Any]) -> NDArray[Any]:
-        return np.ravel_multi_index(tuple(node), self._shape)
-
-    def record_of(self, node: NDArray[Any]) -> NDArray[Any]:
-        """The record of each of these nodes of the whole mesh, or -1."""
-        flat = self._flat(node)
-        return np.where(np.isin(flat, self._recorded), np.searchsorted(self._recorded, flat), -1)
 
     def reset(self) -> None:
         self._past: list[NDArray[Any]] = []  # the traces of whole windows, after step `_oldest`

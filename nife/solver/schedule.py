@@ -1,39 +1,21 @@
 """The kernels of one pass, in the order that they run, and what they cost."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from nife.backends.base import Backend, Call, Setting, Sweep, Task, TieTable, Volumes, in_turn
+from nife.backends.base import Backend, Call, Setting, Sweep, TieTable, in_turn
 from nife.backends.volume import Volume
-from nife.box import Box, around, common, nodes, whole_box
-from nife.physics import boundaries, stencils
-from nife.physics.boundaries import Zone
+from nife.box import Box, around, common, nodes, overlap, whole_box, within
+from nife.physics import mesh
 from nife.physics.problem import Problem
-from nife.physics.stencils import Stencil
-from nife.solver.regions import Regions
+from nife.physics.stencils import STATE, Stencil
 from nife.solver.subdomain import Subdomain
-from roofline.codegen import flops
-
-SPARE = 2  # the index of the third state volume
-
-
-class Route(NamedTuple):
-    """The indices of the state volumes that a launch reads and writes."""
-
-    source: int
-    target: int
-
-
-# Between the two states, and then to and from the spare one. A sweep has a call for each, in this order.
-ROUTES = [Route(0, 1), Route(1, 0), Route(0, SPARE), Route(1, SPARE), Route(SPARE, 1), Route(SPARE, 0)]
-
-
-def routes(states: Sequence[Volume], others: Volumes) -> list[Volumes]:
-    """The volumes of each route that `states` allow."""
-    return [{"state": states[a], "next": states[b], **others} for a, b in ROUTES if max(a, b) < len(states)]
+from roofline.integers import round_up
 
 
 class Launch(NamedTuple):
@@ -43,19 +25,6 @@ class Launch(NamedTuple):
     sweep: Sweep
     flops: int
     bytes: int
-
-
-def reflection(problem: Problem, owned: Box, stored: Box, backend: Backend, setting: Setting) -> Launch | None:
-    """The kernel for the nodes that symmetries tie, if there are any."""
-    ties = boundaries.ties(problem, owned)
-    if not (count := len(ties.sign)):
-        return None
-    corner, state = np.array([[span.start] for span in stored]), setting.volumes[0]["state"]
-    node, image = (state.offsets(2 * ties.component + 1, at - corner) for at in (ties.node, ties.image))
-    order = np.argsort(node, kind="stable")
-    columns = ties.component, node, image, setting.points.record_of(ties.node), ties.sign.astype(backend.dtype)
-    sweep = backend.reflect(TieTable(*(column[order] for column in columns)), setting)
-    return Launch("reflect", sweep, flops(stencils.reflection()) * count, 6 * count * backend.dtype.itemsize)
 
 
 class Schedule:
@@ -71,80 +40,83 @@ class Schedule:
         self.pairs = [partial(_pair, passes[k], passes[1 - k], steps) for k in (0, 1)]
 
 
-class Planner:
-    """Builds the schedules of a simulation. `operators` are empty unless that is the variant."""
+def schedules(
+    problem: Problem,
+    subdomain: Subdomain,
+    stored: Box,
+    backend: Backend,
+    setting: Setting,
+    stencils: Sequence[Stencil],
+    depth: int,
+) -> list[Schedule]:
+    """One for a full pass of `depth` steps, and one for a single step if that is less. `stencils` make up a step."""
+    everything, owned = whole_box(backend.shape), within(subdomain.owned, stored)
+    useful, core = within(mesh.extent(problem, ghosts=False), stored), _core(owned, subdomain.shell, backend, depth)
 
-    def __init__(
-        self, backend: Backend, setting: Setting, regions: Regions, operators: Sequence[Stencil], tied: Launch | None
-    ) -> None:
-        self._backend, self._setting, self._regions, self._operators = backend, setting, regions, operators
-        self._tied = [tied] if tied else []
-
-    def schedules(self, subdomain: Subdomain, depth: int) -> list[Schedule]:
-        """One for a full pass, and one for a single step if that is less."""
-        if self._regions.unblocked:
-            return self._with_unblocked_nodes()
-        return [self._plain(subdomain, steps) for steps in sorted({depth, 1}, reverse=True)]
-
-    def _launch(self, tasks: list[Task], boxes: list[Box], steps: int, counted: list[Box]) -> list[Launch]:
-        """A launch, unless it has nothing to do. Only its work on `counted` is useful."""
-        if not (tasks := [Task(stencil, found) for stencil, own in tasks if (found := common(own, boxes))]):
+    def launch(stencil: Stencil, boxes: list[Box], steps: int = 1) -> list[Launch]:
+        if not (boxes := [box for box in boxes if nodes([box])]):
             return []
-        counts = [(stencil, nodes(common(own, counted))) for stencil, own in tasks]
-        words = sum(stencil.words * count for stencil, count in counts)
-        work = sum(stencil.flops * count for stencil, count in counts) * steps, words * self._backend.dtype.itemsize
-        sweep = self._backend.sweep(tasks, boxes, self._setting, steps)
-        return [Launch(tasks[-1].stencil.name, sweep, *work)]
+        flops = words = 0
+        for axes, zone in _zones(useful, setting.interior).items():
+            least, count = stencil.near(axes), nodes(common(boxes, zone))
+            flops, words = flops + least.flops * count, words + least.words * count
+        work = flops * steps, words * backend.dtype.itemsize
+        return [Launch(stencil.name, backend.sweep(stencil, boxes, setting, steps), *work)]
 
-    def _stencil(self, zone: Zone) -> Stencil:
-        if self._operators and not zone.damped:
-            return self._operators[-1]
-        return stencils.fused(self._setting.constants, self._backend.tuning.order, *zone)
+    first = _reflection(problem, stored, backend, setting)
+    first += [one for stencil in stencils[:-1] for one in launch(stencil, [everything])]
 
-    def _update(self, boxes: list[Box], steps: int = 1, counted: list[Box] | None = None) -> list[Launch]:
-        zones = sorted(self._regions.zones.items(), reverse=True)  # the interior comes last
-        return self._launch([Task(self._stencil(zone), own) for zone, own in zones], boxes, steps, counted or boxes)
-
-    def _plain(self, subdomain: Subdomain, steps: int) -> Schedule:
-        owned, core, stored = self._regions.owned, self._regions.core, [whole_box(self._backend.shape)]
-        before = [
-            k for stencil in self._operators[:-1] for k in self._launch([Task(stencil, stored)], stored, 1, stored)
-        ]
-        after: list[Launch] = []
-        for launches, boxes in (before, around(owned, core)), (after, [core]):
-            if update := self._update(boxes, steps):
-                launches += update + self._tied
+    def schedule(steps: int) -> Schedule:
+        before, after = first + launch(stencils[-1], around(owned, core), steps), launch(stencils[-1], [core], steps)
         passes = []
-        for route, volumes in zip(ROUTES, self._setting.volumes, strict=False):
-            first, last = _calls(before, route), _calls(after, route)
-            if [owned] != stored:
+        for k, volumes in enumerate(setting.volumes):
+            early, late = ([one.sweep.calls[k] for one in launches] for launches in (before, after))
+            if owned != everything:
                 send, receive = (
-                    partial(_exchange, action, volumes["next"]) for action in (subdomain.send, subdomain.receive)
+                    partial(_exchange, act, volumes["next"]) for act in (subdomain.send, subdomain.receive)
                 )
-                last = [send, *last, receive]
-            passes.append(in_turn(first + last))
+                late = [send, *late, receive]
+            passes.append(in_turn(early + late))
         return Schedule(steps, before + after, passes)
 
-    def _with_unblocked_nodes(self) -> list[Schedule]:
-        """Those take two single steps by way of the spare state, and then the blocked box overwrites the overlap."""
-        regions, inside = self._regions, [self._regions.blocked]
-        single = self._update(regions.unblocked, counted=around(regions.owned, regions.blocked)) + self._tied
-        plain = [Task(self._stencil(Zone(())), inside)]
-        twice, once = (self._launch(plain, inside, steps, inside) for steps in (2, 1))
-
-        def two_steps(route: Route) -> Call:
-            first, second = Route(route.source, SPARE), Route(SPARE, route.target)
-            both = partial(_pair, in_turn(_calls(single, first)), in_turn(_calls(single, second)), 1)
-            return in_turn([both, *_calls(twice, route)])
-
-        return [
-            Schedule(2, 2 * single + twice, [two_steps(route) for route in ROUTES[:2]]),
-            Schedule(1, single + once, [in_turn(_calls(single + once, route)) for route in ROUTES[:2]]),
-        ]
+    return [schedule(steps) for steps in sorted({depth, 1}, reverse=True)]
 
 
-def _calls(launches: Sequence[Launch], route: Route) -> list[Call]:
-    return [launch.sweep.calls[ROUTES.index(route)] for launch in launches]
+def _zones(box: Box, interior: Box) -> dict[tuple[int, ...], list[Box]]:
+    """`box` in pieces, by the axes along which they lie outside `interior`."""
+    sides = [
+        [(range(span.start, inside.start), True), (inside, False), (range(inside.stop, span.stop), True)]
+        for span, inside in zip(box, interior, strict=True)
+    ]
+    found = defaultdict(list)
+    for choice in itertools.product(*sides):
+        if nodes([piece := overlap(box, tuple(span for span, _ in choice))]):
+            found[tuple(axis for axis, (_, outside) in enumerate(choice) if outside)].append(piece)
+    return found
+
+
+def _core(owned: Box, shell: Sequence[int], backend: Backend, depth: int) -> Box:
+    """The owned nodes that no neighbour needs."""
+    core = []
+    for axis, span in enumerate(owned):
+        margin, unit = max(depth, shell[axis]), backend.layout.lanes if axis == 2 else 1
+        start = round_up(span.start + margin, unit) if span.start else 0
+        core.append(range(start, (span.stop - margin) // unit * unit if span.stop < backend.shape[axis] else span.stop))
+    return tuple(core)
+
+
+def _reflection(problem: Problem, stored: Box, backend: Backend, setting: Setting) -> list[Launch]:
+    """The kernel for the nodes that symmetries tie, if there are any.
+
+    Those in the halo are set too, and a neighbour that shares their memory gives them the same values.
+    """
+    ties = mesh.ties(problem, stored)
+    node, image = (setting.volumes[0]["state"].offsets(0, at) for at in (ties.node, ties.image))
+    if not len(node):
+        return []
+    order = np.argsort(node, kind="stable")
+    table = TieTable(node[order], image[order], np.ascontiguousarray(ties.sign.T[order], backend.dtype))
+    return [Launch("reflect", backend.reflect(table, setting), 0, 2 * STATE * len(node) * backend.dtype.itemsize)]
 
 
 def _pair(there: Call, back: Call, steps: int, row: int) -> None:

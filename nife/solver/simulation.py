@@ -11,14 +11,25 @@ from nife.backends.base import Volumes
 from nife.backends.tuning import Tuning, tuning_for
 from nife.box import Box, extents, grown, overlap, whole_box
 from nife.checks import instance, one_of, whole
+from nife.physics import mesh
 from nife.physics.problem import FIELDS, Problem
-from nife.solver import variants
+from nife.solver.monitoring import CHECK_INTERVAL
 from nife.solver.schedule import Launch
 from nife.solver.setup import set_up
 from nife.solver.stepping import Work
 from nife.solver.subdomain import Subdomain
 from roofline.hardware.cpu import cpu
 from roofline.hardware.gpu import launches_only
+
+
+def _chosen(variant: str, subdomain: Subdomain, backend: str, dtype: np.dtype, tuning: Tuning) -> str:
+    """`variant` checked, or for "auto" the fastest. All subdomains choose alike."""
+    offered = backends.VARIANTS[backend]
+    one_of(f"variant of the {backend} back end", variant, ("auto", *offered))
+    if variant != "auto" or len(offered) == 1:
+        return offered[0] if variant == "auto" else variant
+    wins = tuning.blocking_wins(extents(subdomain.owned), dtype)
+    return "fused" if subdomain.maximum(np.array([not wins], float))[0] else "blocked"
 
 
 class Simulation:
@@ -39,13 +50,14 @@ class Simulation:
     ) -> None:
         self.problem, self.dtype = instance(Problem, "problem", problem), backends.precision(dtype)
         self.backend, threads = backends.resolve(backend), cpu().thread_count(threads)
-        mesh = whole_box(problem.shape)
-        self._subdomain = subdomain = subdomain or Subdomain(mesh)
+        extent = mesh.extent(problem)
+        self._subdomain = subdomain = subdomain or Subdomain(extent)
         self.tuning = tuning = tuning_for(self.backend, threads, subdomain.sharers, tuning)
-        self.variant = variants.choose(variant, problem, subdomain, self.backend, self.dtype, threads, tuning)
+        self.variant = _chosen(variant, subdomain, self.backend, self.dtype, tuning)
         kind = backends.backend_class(self.backend)
         depth = kind.depth if self.variant == "blocked" else 1
-        self.owned, self.stored = subdomain.owned, overlap(grown(subdomain.owned, depth, depth), mesh)
+        self.owned = overlap(subdomain.owned, whole_box(problem.shape))
+        self.stored = overlap(grown(subdomain.owned, depth, depth), extent)
         chosen = kind(extents(self.stored), self.dtype, self.variant, threads, tuning)
         self.device, self.threads = chosen.device, chosen.threads
         parts = set_up(problem, subdomain, self.stored, chosen, self.variant, depth, threads)
@@ -92,17 +104,13 @@ class Simulation:
         end, monitor = self.step + whole("steps", steps), self._monitor
         self._stepper.require_whole()
         while self.step < end:
-            rows = self._points.window(self.step)[: min(end - self.step, monitor.interval)]
-            due = monitor.due(self.step + len(rows))
-            # The test for growth compares the two states, which must then be one step apart.
-            self._stepper.run(rows, last_alone=due and monitor.growth is not None)
-            if due:
-                monitor.sample()
+            self._stepper.run(self._points.window(self.step)[: min(end - self.step, CHECK_INTERVAL)])
+            monitor.sample()
         self.device.synchronize()
         monitor.check()
 
     def set_state(self, u: ArrayLike, v: ArrayLike) -> None:
-        """Set displacement and velocity, each (3, nx, ny, nz), and empty the absorbing layers. The step count stays."""
+        """Set displacement and velocity, each (3, nx, ny, nz). The step count stays."""
         given = np.asarray(u), np.asarray(v)
         for name, values in zip(FIELDS, given, strict=True):
             if values.shape != (3, *self.problem.shape) or values.dtype.kind not in "fiu":

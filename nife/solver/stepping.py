@@ -34,7 +34,7 @@ class Stepper:
 
     @property
     def memory(self) -> list[Any]:
-        """The kernels' own arrays: the absorbing layers' memory, and scratch."""
+        """The kernels' own arrays: scratch, and ghost rows."""
         sweeps = {launch.sweep for schedule in self.schedules for launch in schedule.launches}
         return [array for sweep in sweeps for array in sweep.memory]
 
@@ -46,14 +46,11 @@ class Stepper:
                 total = Work(total.flops + passes * launch.flops, total.bytes + passes * launch.bytes)
         return total
 
-    def run(self, rows: range, last_alone: bool = False) -> None:
-        """A step for each of these rows of the points' tables. With `last_alone`, the last is a pass of its own."""
-        last = rows[-1:] if last_alone and len(self.schedules) > 1 else rows[:0]
-        rows = rows[: len(rows) - len(last)]
+    def run(self, rows: range) -> None:
+        """A step for each of these rows of the points' tables."""
         self._interrupted = not self._interruptible  # stays set if Ctrl-C strikes here
         for schedule in self.schedules:
             rows = self._run(schedule, rows)
-        self._run(self.schedules[-1], last)
         self._interrupted = False
 
     def _run(self, schedule: Schedule, rows: range) -> range:
@@ -72,7 +69,7 @@ class Stepper:
         """A call that takes the same step `count` times, from the "state" of `volumes` to their "next"."""
         binds = [launch.sweep.bind for launch in self.schedules[-1].launches]
         if None in binds:
-            raise ValueError("only a problem with free or rigid faces can be stepped on other volumes")
+            raise ValueError("a problem with symmetry faces cannot be stepped on other volumes")
         call = in_turn([bind(volumes) for bind in binds if bind])
 
         def run() -> None:

@@ -9,7 +9,7 @@ from nife.box import Box
 
 
 class Subdomain:
-    """A process alone, which owns the whole mesh. A subclass that owns less exchanges halos with its neighbours.
+    """A process alone, which owns all of `mesh.extent`. A subclass that owns less exchanges halos with neighbours.
 
     A simulation stores `owned` and, where the mesh goes on, a halo as deep as a pass has steps. A pass updates the
     nodes that neighbours need, calls `send`, updates the rest and calls `receive`. Along z, halo nodes may be
@@ -24,10 +24,6 @@ class Subdomain:
 
     def maximum(self, values: NDArray[Any]) -> NDArray[Any]:
         """The element-wise maximum over all subdomains."""
-        return values
-
-    def total(self, values: NDArray[Any]) -> NDArray[Any]:
-        """The element-wise sum over all subdomains, the same to the bit in each."""
         return values
 
     def place(self, stored: Box, states: list[Volume]) -> None:

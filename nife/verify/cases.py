@@ -12,7 +12,7 @@ FACES = {
     "walls": (("rigid", "mirror", "free"), ("antimirror", "free", "mirror")),
     "absorbing": (("antimirror-cell", "pml", "free"), ("pml", "mirror-cell", "pml")),
 }
-CHECKPOINTS = (10, 25, 60)
+CHECKPOINTS, PML_NODES = (10, 25, 60), 5
 
 
 def rough_problem(
@@ -38,11 +38,11 @@ def rough_problem(
         steps=CHECKPOINTS[-1],
         material=Material(rho, vp, vs, rough_gam if gam is None else gam),
         sources=sources,
-        receivers=[*places[3:], (0, 0, 0)],
+        receivers=[*places[3:], (0, PML_NODES * spacing[1] * (FACES[faces][0][1] == "pml"), 0)],
         hourglass=(1, 1.5),
         boundary_low=FACES[faces][0],
         boundary_high=FACES[faces][1],
-        pml_nodes=5,
+        pml_nodes=PML_NODES,
     )
 
 

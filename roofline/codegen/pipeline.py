@@ -1,14 +1,16 @@
 """Turning a stencil's shifts into values that a sweep carries from one iteration to the next."""
 
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from roofline.codegen.expr import Expr, ordered, symbol
 
 Offset = tuple[int, ...]
 HERE: Offset = (0, 0, 0)
+FUSED = "fma", "fms", "fnma"
 
 
 class Load(NamedTuple):
@@ -30,11 +32,33 @@ def substitute(outputs: Iterable[Expr], values: Mapping[Expr, Expr]) -> list[Exp
     return [new[node] for node in outputs]
 
 
+_FOLDING: dict[str, Any] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "fma": lambda a, b, c: a * b + c,
+    "fms": lambda a, b, c: a * b - c,
+    "fnma": lambda a, b, c: c - a * b,
+    **dict.fromkeys(("shift", "slide", "delay"), lambda value, *_: value),
+}
+
+
+def folded(outputs: Iterable[Expr], values: Mapping[Expr, int]) -> dict[Expr, Any]:
+    """What each node comes to if some have the `values` 0 or 1 everywhere: an integer, or a node with less work."""
+    new: dict[Expr, Any] = dict(values)
+    for node in ordered(outputs, values):
+        args = tuple(new[arg] for arg in node.args)
+        if any(type(arg) is int for arg in args):
+            new[node] = _FOLDING[node.op](*args)
+        else:
+            new[node] = Expr(node.op, args, node.attr)
+    return new
+
+
 def pipelined(
     outputs: Iterable[Expr],
     swept: Container[int],
     vector_axis: int | None = None,
-    anywhere: Container[Expr] = (),
     longest: float = math.inf,
 ) -> list[Expr]:
     """`outputs` as the body of loops that run upwards along the `swept` axes.
@@ -45,7 +69,6 @@ def pipelined(
     Along `vector_axis` the loop advances a vector at a time, and a shift becomes a "slide" over two.
     Shifts along other axes stay, for threads to exchange.
     A "bundle" node is computed once, and what is taken from it counts as an array that cannot be reloaded.
-    Outputs are at the loop's position, but those that may be `anywhere` are where the others need them, if they do.
     """
     outputs = list(outputs)
     nodes = ordered(outputs)
@@ -65,10 +88,9 @@ def pipelined(
                 return [(f, moved(offset, axis, by))]
         return [(arg, offset) for arg in node.args]
 
-    wanted: defaultdict[Expr, set[Offset]] = defaultdict(set, {n: {HERE} for n in outputs if n not in anywhere})
+    wanted: defaultdict[Expr, set[Offset]] = defaultdict(set, {n: {HERE} for n in outputs})
     lead: dict[Expr, Offset] = {}
     for node in reversed(nodes):
-        wanted[node] = wanted[node] or {HERE}
         if not cheap[node]:
             lead[node] = tuple(map(max, zip(*wanted[node], strict=True)))
         for offset in wanted[node] if cheap[node] else [lead[node]]:
@@ -78,8 +100,16 @@ def pipelined(
                     wanted[arg].add(offset)
 
     for node in nodes:  # delay one result, not each of its arguments
-        if node in lead and node.op in ("add", "subtract") and all(arg in lead for arg in node.args):
-            earliest = map(min, *(lead[arg] for arg in node.args))
+        terms = node.args[
+            node.op in FUSED and node.args[0].op in ("symbol", "scalar") :
+        ]  # a factor can be loaded anywhere
+        if (
+            node in lead
+            and node.op in ("add", "subtract", *FUSED)
+            and len(terms) == 2
+            and all(arg in lead for arg in terms)
+        ):
+            earliest = map(min, *(lead[arg] for arg in terms))
             pairs = enumerate(zip(lead[node], earliest, strict=True))
             lead[node] = tuple(own if axis == vector_axis else max(own, most) for axis, (own, most) in pairs)
 
@@ -102,7 +132,7 @@ def pipelined(
             return Expr("slide", args, node.attr[1])
         return args[0] if node.op == "shift" and needed[0][1] != offset else Expr(node.op, args, node.attr)
 
-    return [at(node, lead[node] if node in anywhere else HERE) for node in outputs]
+    return [at(node, HERE) for node in outputs]
 
 
 def depth(outputs: Iterable[Expr], op: str, attr: Hashable) -> int:

@@ -14,6 +14,7 @@ import pytest
 
 from nife.backends import naming
 from nife.backends.cuda import source as solver_source
+from nife.backends.tuning import GpuTuning as SolverTuning
 from nife.backends.tuning import gpu_tuning_for
 from nife.mpi import packing
 from nife.physics import stencils
@@ -21,7 +22,7 @@ from nife.physics.scheme import Constants
 from nife.sem import gpu_source, on_cupy
 from nife.sem.gll import ORDERS
 from nife.sem.tuning import GpuTuning
-from nife.solver import energy, points
+from nife.solver import points
 from nife.workloads.arrays import mandelbrot
 from nife.workloads.twins import on_gpu
 from roofline.codegen import source as templates
@@ -39,9 +40,9 @@ ROOT = Path(__file__).parents[2]
 SHARED_BYTES = {"sm_75": 64 << 10, "sm_80": 163 << 10, "sm_90": 227 << 10}  # the most that a block may have
 PRECISIONS = np.dtype("float32"), np.dtype("float64")
 ASSEMBLED = {
-    "cubic step, damped along (), float32, 2 a pass, whole=True",
-    "cubic step, damped along (0,), float32, 1 a pass, whole=True",
-    "cubic step, damped along (), float64, 1 a pass, whole=True",
+    "cubic step, float32, 2 a pass, whole=True",
+    "absorbing step, float32, 1 a pass, whole=True",
+    "cubic step, float64, 1 a pass, whole=True",
 }
 SEPARATE = defaultdict(lambda: SimpleNamespace(width=1))  # volumes in which each field has an array of its own
 
@@ -49,41 +50,41 @@ SEPARATE = defaultdict(lambda: SimpleNamespace(width=1))  # volumes in which eac
 @functools.cache
 def all_stencils():
     found = {}
-    for cells, aspects in ("cubic", (1, 1)), ("oblong", (1.1, 0.9)):
-        constants = Constants(0.01, *aspects, 0.1, 1, 0.02)
-        for k, stencil in enumerate(stencils.operators(constants, (0, 1, 2))):
+    for cells, aspects in ("cubic", (1, 1)), ("oblong", (1.1, 0.9)), ("absorbing", (1, 1)):
+        constants, absorbs = Constants(0.01, *aspects, 0.1, 1, 0.02), cells == "absorbing"
+        for k, stencil in enumerate(stencils.operators(constants, (0, 1, 2), absorbs)):
             found[f"{cells} {stencil.name} {k}"] = stencil
-        for count in range(4):
-            for damped in itertools.combinations(range(3), count):
-                found[f"{cells} step, damped along {damped}"] = stencils.fused(constants, (0, 1, 2), damped)
+        found[f"{cells} step"] = stencils.fused(constants, (0, 1, 2), absorbs)
     return found
 
 
 @functools.cache
 def lowered(key, dtype, shape, steps, whole):
     stencil = all_stencils()[key]
-    return solver_source.lower(stencil, naming.places(stencil, SEPARATE), dtype.name, shape, steps, whole)
+    return solver_source.lower(
+        stencil, naming.places(stencil, SEPARATE), dtype.name, shape, steps, whole, SolverTuning.layer_cases
+    )
 
 
 def solver(shared):
     tuning = gpu_tuning_for(50 << 20, shared, 2)
     for dtype in PRECISIONS:
         yield f"reflect {dtype}", solver_source.reflect_source(dtype.name)
-        key = "cubic step, damped along ()"
+        key = "cubic step"
         by_word = tuning.shape(all_stencils()[key], dtype, 1, True)._replace(unaligned=True)
         yield f"unaligned {dtype}", lowered(key, dtype, by_word, 1, True).source
         for key, stencil in all_stencils().items():
-            plain = stencil.name == "step" and not stencil.damped
             # Beyond the plain step, `whole` changes one condition, so one value of it serves each kernel.
-            passes = itertools.product((1, 2), (True, False)) if plain else [(1, 2 not in stencil.damped)]
+            wholes = (True,) if stencil.absorbs else (True, False)
+            passes = itertools.product((1, 2), wholes) if stencil.name == "step" else [(1, True)]
             for steps, whole in passes:
                 code = lowered(key, dtype, tuning.shape(stencil, dtype, steps, whole), steps, whole)
                 assert code.shared <= shared, key
                 yield f"{key}, {dtype}, {steps} a pass, {whole=}", code.source
 
 
-def monitoring_and_halos(_):
-    for module, dtype in itertools.product((energy, points, packing), PRECISIONS):
+def traces_and_halos(_):
+    for module, dtype in itertools.product((points, packing), PRECISIONS):
         yield f"{module.__name__} {dtype}", module.cuda_source(dtype)
 
 
@@ -137,7 +138,7 @@ def fusion(_):
         yield name, gpu_fusion.lower(Program.of(steps, Layout(dtype, shape, (256, 4), True), False))[0]
 
 
-FAMILIES = [solver, monitoring_and_halos, spectral_elements, probes, fusion]
+FAMILIES = [solver, traces_and_halos, spectral_elements, probes, fusion]
 
 
 @pytest.mark.parametrize("architecture", SHARED_BYTES)

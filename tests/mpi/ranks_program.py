@@ -72,8 +72,12 @@ def sharing(comm, limited=None, **case):
 
 
 def without_others_material(problem, comm):
-    """NaN in the cells more than three away from this rank's nodes."""
-    near = tuple(slice(max(s.start - 3, 0), s.stop + 3) for s in split.Split(problem, comm.size).owned(comm.rank))
+    """NaN in the cells that are far from this rank's nodes. Those of a layer lie further out than their indices say."""
+    reach = 3 + problem.pml_nodes
+    near = tuple(
+        slice(min(max(s.start - reach, 0), n - reach), max(s.stop, 0) + reach)
+        for s, n in zip(split.Split(problem, comm.size).owned(comm.rank), problem.cells, strict=True)
+    )
     known = np.full(problem.cells, np.nan)
     known[near] = 1
     values = (known * getattr(problem.material, name) for name in ("rho", "vp", "vs", "gam"))

@@ -21,7 +21,13 @@ def on(grid, **case):
 
 def kernel_cases(backend, grids, hosts=None):
     """The mesh has room for a core within the shell along every axis."""
-    kinds = [("free", "fused"), ("free", "blocked"), ("walls", "operators"), ("absorbing", "fused")]
+    kinds = [
+        ("free", "fused"),
+        ("free", "blocked"),
+        ("walls", "operators"),
+        ("absorbing", "fused"),
+        ("absorbing", "blocked"),
+    ]
     return {
         f"{backend} {variant} {faces} {grid}" + f" on {hosts}" * bool(hosts): on(
             grid, problem=crowded(*FACES[faces], (13, 43, 67)), backend=backend, variant=variant, hosts=hosts
@@ -39,6 +45,9 @@ for k in range(len(BOUNDARIES)):  # each kind of boundary on each face, beside r
     faces = [BOUNDARIES[(k + face) % len(BOUNDARIES)] for face in range(6)]
     CASES[f"thin {faces}"] = exact(problem=crowded(faces[:3], faces[3:], (4, 5, 4)))
 CASES |= kernel_cases("numba", [(2, 1, 1), (1, 3, 1), (1, 1, 3), (2, 2, 2)], hosts="abcdefgh")
+for low, high in ("mirror-cell", "antimirror"), ("mirror", "antimirror-cell"):
+    walled = crowded((low,) * 3, (high,) * 3, (4, 5, 4))
+    CASES[f"blocked thin between {low} and {high}"] = {"problem": walled, "backend": "numba", "variant": "blocked"}
 CASES["blocked thin"] = {"problem": crowded(shape=(4, 5, 4)), "backend": "numba", "variant": "blocked"}
 CASES |= kernel_cases("numba", [(2, 2, 2)])
 for hosts in "aaaaaaaa", "aaabbbbc", "abababab":  # shared memory alone, and beside messages

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nife
-from nife.box import slices
+from nife.box import extents, slices, within
 from nife.mpi.split import Split
+from nife.physics.mesh import extent
 from roofline.scaling import Link, best_grid, model, weak_shape
 
 
@@ -17,27 +18,27 @@ def mesh(shape, **options):
     return nife.Problem(shape=shape, spacing=(1, 1, 1), dt=1e-5, steps=1, material=nife.Material(1, 2, 1), **options)
 
 
-@given(st.tuples(*[st.integers(5, 24)] * 3), st.integers(1, 40), st.sampled_from(["free", "pml"]))
+@given(st.tuples(*[st.integers(5, 24)] * 3), st.integers(1, 40), st.sampled_from(["free", "pml", "mirror"]))
 def test_each_node_has_one_owner_or_the_advice_works(shape, count, face):
     problem = mesh(shape, boundary_low=(face,) * 3, pml_nodes=4)
     try:
         split = Split(problem, count)
     except ValueError as error:
         split = Split(problem, count := int(str(error).split()[-1]))
-    owners = np.full(shape, -1)
-    for rank in range(count):
-        assert (owners[slices(split.owned(rank))] == -1).all()
-        owners[slices(split.owned(rank))] = rank
+    owners = np.full(extents(extent(problem)), -1)
+    boxes = [within(split.owned(rank), extent(problem)) for rank in range(count)]
+    for rank, box in enumerate(boxes):
+        assert (owners[slices(box)] == -1).all()
+        owners[slices(box)] = rank
     assert owners.min() == 0 and split.thinnest >= 2
     for rank in range(count):
-        near = owners[tuple(slice(max(span.start - 1, 0), span.stop + 1) for span in split.owned(rank))]
+        near = owners[tuple(slice(max(span.start - 1, 0), span.stop + 1) for span in boxes[rank])]
         assert {other.rank for other in split.neighbours(rank)} == set(near.flat) - {rank}
 
 
-def test_ranks_in_a_layer_own_fewer_planes():
+def test_ranks_share_the_nodes_outside_an_absorbing_face_too():
     split = Split(mesh((200, 20, 20), boundary_low=("pml", "free", "free")), 4)
-    first, *others = map(len, split.spans[0])
-    assert first < min(others) - 4 and max(others) - min(others) <= 1
+    assert split.spans[0] == [range(start, start + 52) for start in range(-8, 200, 52)]
 
 
 def test_ranks_that_share_memory_cut_mostly_along_y():

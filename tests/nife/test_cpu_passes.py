@@ -11,7 +11,7 @@ from solver_cases import assert_right, outcome, problem_of, start_of, tuned
 
 import nife
 from nife.backends.cpu import source as simd_source
-from nife.solver.growth import CHECK_INTERVAL
+from nife.solver.monitoring import CHECK_INTERVAL
 from roofline.codegen.source import render
 from roofline.hardware.thread_pool import ThreadPool
 

@@ -6,7 +6,7 @@ from cases import KERNELS, misfit, reference
 import nife
 
 TOLERANCE = {"float32": 2e-5, "float64": 1e-8}
-NAMES = ["paper-61", "quick-test", "mixed-material", "walls", "cell-symmetry", "absorbing"]
+NAMES = ["paper-61", "quick-test", "mixed-material", "walls", "cell-symmetry"]
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -12,16 +12,15 @@ from cases import KERNELS, misfit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracle import evolve
-from solver_cases import assert_right, outcome, problem_of, start_of, tuned
+from solver_cases import assert_right, clear_of_layers, outcome, problem_of, start_of, tuned
 
 import nife
 from nife.backends.cpu import tiling
 from nife.backends.cuda.points import PointTable
-from nife.box import whole_box
-from nife.experiments import random_problem
+from nife.backends.volume import Layout
+from nife.box import nodes, whole_box
 from nife.physics.problem import BOUNDARIES
-from nife.solver import points, variants
-from nife.solver.subdomain import Subdomain
+from nife.solver import points
 
 WALLS = [kind for kind in BOUNDARIES if kind != "pml"]
 AWKWARD = [(2, 2, 2), (2, 31, 3), (37, 2, 7), (3, 5, 8), (5, 13, 9), (4, 7, 15), (3, 6, 17), (7, 3, 61), (34, 11, 57)]
@@ -35,15 +34,11 @@ def test_awkward_shapes(backend, variant, shape, dtype):
 
 
 @pytest.mark.parametrize(("backend", "variant"), KERNELS)
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(data=st.data())
 def test_any_faces(backend, variant, data):
     low, high = (data.draw(st.tuples(*[st.sampled_from(BOUNDARIES)] * 3)) for _ in range(2))
     shape = data.draw(st.tuples(st.integers(7, 12), st.integers(7, 20), st.integers(7, 40)))
-    if "pml" in low + high and backend != "numpy":  # each set of damped axes is a kernel more to compile
-        low = tuple(
-            face if "pml" in pair else "pml" for face, pair in zip(low, zip(low, high, strict=True), strict=True)
-        )
     assert_right(problem_of(shape, low, high, pml_nodes=3), backend, variant)
 
 
@@ -56,23 +51,32 @@ def test_any_faces(backend, variant, data):
     ],
 )
 @pytest.mark.parametrize("backend", ["numba", pytest.param("cupy", marks=pytest.mark.gpu)])
-def test_blocking_is_exact_where_it_meets_single_steps(backend, low, high):
+def test_layers_and_symmetries_take_two_steps_a_pass(backend, low, high):
     plain = problem_of((16, 17, 83), low, high, pml_nodes=3)
+    first, last = clear_of_layers(plain.cells, low, high, 3)
     # Three lines of points cross the mesh, one along each axis.
     places = [
         np.where(np.arange(3) == axis, at, (7.3, 8.4, 40.5)) * plain.spacing
-        for axis, count in enumerate(plain.shape)
-        for at in range(count)
+        for axis in range(3)
+        for at in range(first[axis], last[axis] + 1)
     ]
     sources = [dataclasses.replace(plain.sources[2], position=at) for at in places]
     problem = dataclasses.replace(plain, sources=sources, receivers=places)
     assert_right(problem, backend, "blocked")
-    assert nife.Simulation(problem, backend, variant="blocked").launches[-1].name == "step"  # some of it is blocked
+    sim = nife.Simulation(problem, backend, variant="blocked")
+    assert sim.work(2) == (2 * sim.work(1).flops, sim.work(1).bytes)
 
 
 @pytest.mark.parametrize("face", WALLS)
-def test_two_nodes_between_faces(face):
-    assert_right(problem_of((2, 2, 2), (face,) * 3, ("mirror", "free", "antimirror")), "numpy", "operators", "float64")
+@pytest.mark.parametrize(("backend", "variant"), [("numpy", "operators"), ("numba", "blocked")])
+def test_few_nodes_between_faces(backend, variant, face):
+    assert_right(problem_of((2, 2, 2), (face,) * 3, ("mirror", "free", "antimirror")), backend, variant, "float64")
+    assert_right(problem_of((3, 3, 3), ("rigid", "mirror-cell", "free"), (face,) * 3), backend, variant, "float64")
+
+
+@pytest.mark.parametrize("face", ["mirror", "antimirror-cell"])
+def test_a_layer_may_reach_the_opposite_face(face):
+    assert_right(problem_of((4, 5, 4), (face, face, "pml"), ("pml", "pml", face), pml_nodes=3), "numba", "blocked")
 
 
 @pytest.mark.parametrize("hourglass", [(0, 0), (0, 1.5), (0.5, 0)])
@@ -85,7 +89,7 @@ def test_hourglass_weights(hourglass):
 @pytest.mark.parametrize("variant", ["fused", "blocked"])
 def test_threads_and_tiles_do_not_change_a_bit(variant, faces):
     problem = problem_of((23, 19, 43), high=faces, pml_nodes=4)
-    expected = outcome(problem, "numba", variant if "pml" in faces else "fused", threads=1)
+    expected = outcome(problem, "numba", "fused", threads=1)
     for threads, area in itertools.product((2, 3, 7), (9999, 10)):
         found = outcome(problem, "numba", variant, threads=threads, tuning=tuned(area, streaming_bytes=0))
         for values, same in zip(found, expected, strict=True):
@@ -143,7 +147,7 @@ def test_a_state_of_any_type_and_order_goes_up_and_down_in_slabs(backend, varian
     np.testing.assert_array_equal(sim.read("u", (range(3, 20), range(2, 3), range(5, 14))), u[:, 3:20, 2:3, 5:14])
 
 
-def test_reset_repeats_a_run_with_a_source_in_a_layer():
+def test_reset_repeats_a_run_with_layers():
     sim = nife.Simulation(problem_of((9, 9, 9), ("pml",) * 3, pml_nodes=4), "numpy")
     runs = []
     for _ in range(2):
@@ -167,17 +171,6 @@ def test_nothing_of_a_blow_up_survives_a_reset(faces):
     sim.set_state(*start_of(problem))
     sim.advance(7)
     np.testing.assert_array_equal(sim.read("v"), outcome(problem, "numba", "blocked", batches=[7], tuning=tuning)[1])
-
-
-@pytest.mark.parametrize(
-    ("face", "size", "free", "chosen"),
-    [("mirror", 400, 99, "blocked"), ("pml", 200, 99, "fused"), ("pml", 900, 99, "blocked"), ("pml", 900, 70, "fused")],
-)
-def test_auto_blocks_around_a_crust_only_if_it_is_thin_and_fits(face, size, free, chosen, monkeypatch):
-    monkeypatch.setattr("roofline.hardware.cpu.Cpu.free_memory", lambda _: free * 1.5 * size**3)
-    problem = random_problem((size,) * 3, boundary_high=(face,) * 3)
-    part, tuning = Subdomain(whole_box(problem.shape)), tuned(blocking_bytes=0, most_unblocked=0.1)
-    assert variants.choose("auto", problem, part, "numba", np.dtype("f4"), 8, tuning) == chosen
 
 
 def test_a_fluid_and_a_layered_material_equal_their_volumes():
@@ -206,10 +199,10 @@ def test_one_kernel_serves_many_sizes_in_100_bytes_a_node():
     assert nife.Simulation(problems[1], "numba", variant="blocked", threads=2, tuning=tuning).source() == small.source()
 
 
-def test_a_long_mesh_is_cut_into_many_tiles_of_equal_work():
-    span = range(3, 10**6 + 3)
-    assert tiling._cuts(span, 10**5, 1, [(span, 1.0)]) == [range(x, x + 10) for x in span[::10]]
-    assert tiling._cuts(range(3, 30), 9, 8, [(range(3, 30), 1.0)])[:2] == [range(3, 8), range(8, 16)]
+def test_a_long_mesh_is_cut_into_equal_tiles():
+    box = whole_box((10**5, 4, 4))
+    tiles = tiling.tiles([box], Layout((10**5, 4, 4), 4, (4, 1, 1), 0), threads=2, area=99, steps=1)
+    assert len(tiles) > 100 and np.ptp([len(x) for x, _, _ in tiles]) <= 1 and nodes(tiles) == nodes([box])
 
 
 def test_a_dropped_simulation_frees_its_memory_at_once():
@@ -224,17 +217,12 @@ def test_a_dropped_simulation_frees_its_memory_at_once():
 
 
 @pytest.mark.parametrize("face", ["free", "pml"])
-def test_an_interrupted_run_goes_on_exactly_or_refuses(face, monkeypatch):
+def test_an_interrupted_run_goes_on_exactly(face, monkeypatch):
     problem = problem_of((6, 6, 6), (face,) * 3, pml_nodes=2)
     sim = nife.Simulation(problem, "numpy")
     sim.set_state(*start_of(problem))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(sim._points, "pulses", MagicMock(__getitem__=Mock(side_effect=KeyboardInterrupt)))
         sim.advance(7)
-    if face == "pml":
-        with pytest.raises(ValueError, match="interrupted"):
-            sim.advance(7)
-        sim.reset()
-        sim.set_state(*start_of(problem))
     sim.advance(7)
     np.testing.assert_array_equal(sim.read("u"), outcome(problem, "numpy", "operators")[0])

@@ -53,7 +53,6 @@ def with_cell(name, value):
         (with_cell("gam", 0.9), "from 0 to 0.8"),
         (with_cell("vp", 60000), "dt = 0.005 is unstable"),
         ({"hourglass": (1, 40)}, "dt = 0.005 is unstable"),
-        ({**with_cell("vs", 0), "boundary_low": ("pml",) * 3, "pml_nodes": 2}, "absorbs nothing"),
         ({"shape": (20000,) * 3}, "20000 × 20000 × 20000 nodes needs .* GB of CPU memory"),
     ],
 )

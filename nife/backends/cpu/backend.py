@@ -7,16 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nife.backends import naming
-from nife.backends.base import Backend, Call, Setting, Sweep, Task, TieTable, Volumes, padded_profiles
+from nife.backends.base import Backend, Call, Setting, Sweep, TieTable, Volumes, padded_profiles
 from nife.backends.cpu import ghost_rows, tiling
 from nife.backends.cpu.loops import Core
 from nife.backends.cpu.plan import Plan
-from nife.backends.cpu.source import SIZES, lower, reflect_source
+from nife.backends.cpu.source import SIZES, lower
 from nife.backends.tuning import CpuTuning, mesh_bytes
 from nife.backends.volume import Layout
-from nife.box import Box, common, whole_box
-from nife.physics.stencils import STATE
+from nife.box import Box, whole_box
+from nife.physics.stencils import STATE, Stencil
 from roofline.codegen.host import CACHE_LINE
+from roofline.codegen.source import render
 from roofline.hardware.cpu import cpu
 from roofline.integers import ceil_div
 
@@ -53,20 +54,18 @@ class NumbaBackend(Backend):
         room = self.device.free_memory() / 2 / (STATE * self.layout.vectors * self.layout.lanes * self.dtype.itemsize)
         return ghost_rows.share(tiles, self.layout, steps) <= min(self.tuning.most_ghost_rows, room)
 
-    def sweep(self, tasks: Sequence[Task], boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
+    def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
         layout, points, lanes = self.layout, setting.points, self.layout.lanes
-        places = [naming.places(task.stencil, setting.volumes[0]) for task in tasks]
-        tiles = tiling.tiles(boxes, tasks, layout, self.threads, self._area(steps), steps)
-        lengths = [{len(layout.block_range(z)) for _, _, z in common(task.boxes, tiles)} for task in tasks]
-        whole = [found == {layout.blocks} or not self.interleaved for found in lengths]
-        in_place = steps > 1 and all(whole) and self._in_place(boxes, tiles, steps)
-        codes = [
-            lower(task.stencil, at, self.dtype.name, self._core(max(found)), spans, in_place)
-            for task, at, found, spans in zip(tasks, places, lengths, whole, strict=True)
-        ]
-        plan = Plan(tiles, tasks, codes, layout, steps)
+        places = naming.places(stencil, setting.volumes[0])
+        tiles = tiling.tiles(boxes, layout, self.threads, self._area(steps), steps)
+        lengths = {len(layout.block_range(z)) for _, _, z in tiles}
+        whole = lengths == {layout.blocks} or not self.interleaved
+        in_place = steps > 1 and whole and self._in_place(boxes, tiles, steps)
+        code = lower(
+            stencil, places, self.dtype.name, self._core(max(lengths)), whole, in_place, self.tuning.layer_cases
+        )
+        plan = Plan(tiles, code, layout, steps)
         ghosts = ghost_rows.GhostRows(tiles, layout, steps, self.dtype) if in_place else None
-        memory = self.device.zeros(plan.memory, self.dtype)
         scratch = self.device.zeros(self.threads * plan.scratch, self.dtype)
         profiles = padded_profiles(setting, lanes, max(self.shape) + 3 * lanes, self.dtype)
         values = {
@@ -79,18 +78,19 @@ class NumbaBackend(Backend):
             "profile_stride": profiles.shape[2],
             "pulse_count": points.pulses.shape[1],
             "record_count": points.records.shape[1],
+            **naming.interior(setting),
             "row": 0,
         }
         sizes = np.array([values[name] for name in SIZES], np.int64)
         self._point_tables = self._point_tables or self._points(setting)
-        shared = sizes, self._scalars(setting), profiles, memory, *self._point_tables
+        shared = sizes, np.array(setting.constants, self.dtype), profiles, *self._point_tables
 
         def bound(volumes: Volumes) -> Call:
-            arguments = [(*shared, *naming.arguments(at, volumes)) for at in places]
+            arguments = [*shared, *naming.arguments(places, volumes)]
             launches = []
             if ghosts:
                 row_table, copy = ghosts.bind(volumes["state"], self.threads)
-                arguments, launches = [(*arguments[0], row_table)], [copy]
+                arguments, launches = [*arguments, row_table], [copy]
             launches.append(plan.bind(arguments, scratch, setting.clock, steps * in_place, self.threads))
 
             def call(row: int) -> None:
@@ -100,12 +100,8 @@ class NumbaBackend(Backend):
 
             return call
 
-        source = "\n\n".join(code.source for code in codes)
-        arrays = [memory, scratch, *([ghosts.copies] if ghosts else [])]
-        return Sweep([bound(volumes) for volumes in setting.volumes], source, arrays, in_place, bound)
-
-    def _scalars(self, setting: Setting) -> NDArray[Any]:
-        return np.array(setting.constants, self.dtype)
+        arrays = [scratch, *([ghosts.copies] if ghosts else [])]
+        return Sweep([bound(volumes) for volumes in setting.volumes], code.source, arrays, in_place, bound)
 
     def _points(self, setting: Setting) -> tuple[NDArray[Any], ...]:
         """The points by x and y, with where each row's start."""
@@ -123,18 +119,13 @@ class NumbaBackend(Backend):
         )
 
     def reflect(self, ties: TieTable, setting: Setting) -> Sweep:
-        source, records = reflect_source(self.dtype.name), setting.points.records
-        sizes = np.array([len(ties.node), records.shape[1], 0, -self.layout.lanes * self.interleaved])
+        source = render(__file__, "reflect.py.in")
 
         def bound(volumes: Volumes) -> Call:
-            arrays = [volumes[name].array(slot) for name in ("state", "next") for slot in range(STATE)]
-            args = sizes, self._scalars(setting), *ties, records, *arrays
-            launch = cpu().bind(source, "reflect", *args, threads=self.threads, independent=True)
-
-            def call(row: int) -> None:
-                sizes[2] = row
-                launch()
-
-            return call
+            fields = map(volumes["state"].field, range(STATE))
+            launch = cpu().bind(
+                source, "reflect", len(ties.node), *ties, *fields, threads=self.threads, independent=True
+            )
+            return lambda row: launch()
 
         return Sweep([bound(volumes) for volumes in setting.volumes], source)

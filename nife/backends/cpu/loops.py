@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from nife.backends.cpu.code import Code, NumberAt, Plane, VectorAt, variable
-from nife.backends.naming import Place, invariants
-from nife.physics.stencils import PROFILES, Field, Memory, Profile, Target
+from nife.backends.naming import Axes, Place, invariants
+from nife.physics.stencils import PROFILES, Field, Profile
 from roofline.codegen import Expr, ordered
+from roofline.codegen.expr import lift
 from roofline.codegen.ordering import program
-from roofline.codegen.pipeline import HERE
+from roofline.codegen.pipeline import HERE, folded
 from roofline.codegen.source import SIMD, indent
 
 X, Y, Z = range(3)
 AHEAD = 8  # vectors that prefetches run ahead
-STAGGER = 7, 5  # for `ordering.program`: in the plain step, and in layers, which have fewer registers to spare
+STAGGER = 7  # for `ordering.program`
 COLUMN = variable("i")  # the vector's place in its row
 
 
@@ -33,21 +34,40 @@ def _jumping(array: str, width: int, lead: int) -> str:
 
 
 class Loops:
-    """Writes the statements for pipelined `outputs`."""
+    """Writes the statements for pipelined `outputs`: a loop body for each case, in which some profiles are `known`.
 
-    def __init__(self, outputs: dict[Target, Expr], places: dict[Field, Place], core: Core, in_place: bool) -> None:
+    The bodies carry the same values in the same places, so that any may follow any other, and they round alike.
+    """
+
+    def __init__(
+        self,
+        outputs: dict[Field, Expr],
+        places: dict[Field, Place],
+        core: Core,
+        in_place: bool,
+        known: dict[Axes, dict[Profile, int]],
+    ) -> None:
         self._outputs, self._places, self._nodes = outputs, places, ordered(outputs.values())
         self._core, self._in_place = core, in_place
-        self._memories = sum(isinstance(target, Memory) for target in outputs)
         self._pointers: dict[str, str] = {}  # to a row of a plane, with its definition
         self.planes: set[Plane] = set()  # that the pointers start from
         self.functions: list[str] = []
         self.carried = {axis: [n for n in self._nodes if n.op == "delay" and n.attr == axis] for axis in (X, Y, Z)}
         lower_halves = {node.args[0] for node in self._nodes if node.op == "slide" and node.attr > 0}
         self.primed = [node for node in self.carried[Z] if node in lower_halves]  # those that serve a shift upwards
-        names, self.constants = invariants(self._nodes)
+        self._delays = [node for node in self._nodes if node.op == "delay"]
+        self._originals: dict[Expr, Expr] = {}  # for each delay in a body, the one whose place it has
+        self._bodies = {axes: self._body(values) for axes, values in known.items()}
+        names, self.constants = invariants(value for body in reversed(self._bodies.values()) for value in body)
         self.setup = SIMD.statements(self.constants, names, "k")
         self.setup += [str(self._constant(node).call("store", names[node])) for node in self.constants]
+
+    def _body(self, known: dict[Profile, int]) -> list[Expr]:
+        """The outputs, and then what each delay is given."""
+        loads = (node for node in self._nodes if node.op == "symbol" and node.attr.array in known)
+        values = folded(self._outputs.values(), {node: known[node.attr.array] for node in loads})
+        self._originals |= {values[delay]: delay for delay in self._delays}
+        return [lift(values[node]) for node in (*self._outputs.values(), *(delay.args[0] for delay in self._delays))]
 
     def field(self, field: Field, offset: Sequence[int] = HERE, index: Code = COLUMN) -> VectorAt:
         name, width, slot = self._places[field]
@@ -80,20 +100,23 @@ class Loops:
         if not node.varies:
             return self._constant(node)
         if node.op == "delay":
-            return self._carry(node, "those")
+            return self._carry(self._originals[node], "those")
         array, offset = node.attr
         if isinstance(array, Profile):
             at = Code.of("{} * {} + LANES", variable("profile_stride"), array.axis * PROFILES + array.slot)
             if array.axis == Z:
-                return VectorAt(variable("profiles"), Code.of("{} + ({} + {}) * LANES", at, variable("start"), COLUMN))
-            return NumberAt(variable("profiles"), Code.of("{} + {}", at, variable("xy"[array.axis])))
-        return VectorAt.slot("kept", array.slot) if isinstance(array, Memory) else self.field(array, offset)
+                index = Code.of("{} + ({} + {} + {}) * LANES", at, variable("start"), COLUMN, offset[Z])
+                return VectorAt(variable("profiles"), index)
+            index = Code.of("{} + {} + {}", at, variable("xy"[array.axis]), offset[array.axis])
+            return NumberAt(variable("profiles"), index)
+        return self.field(array, offset)
 
     def _statements(self, stores: dict[Any, Expr], results: list[Expr]) -> tuple[list[Code], list[str]]:
         """Lines that do the `stores`, and the names of the `results` after them."""
         lines, names = list[Code](), dict[Expr, str]()
-        loads = {node: self._place(node) for node in self._nodes if node.op in ("symbol", "delay") or not node.varies}
-        for action, node, place in program(results, stores, loads, self._core.registers, STAGGER[self._memories > 0]):
+        nodes = ordered([*results, *stores.values()])
+        loads = {node: self._place(node) for node in nodes if node.op in ("symbol", "delay") or not node.varies}
+        for action, node, place in program(results, stores, loads, self._core.registers, STAGGER):
             if action == "store":
                 lines.append(place.call("store", names[node]))
                 continue
@@ -115,13 +138,13 @@ class Loops:
         return call
 
     def _prefetches(self, whole: bool) -> tuple[list[str], list[Code]]:
-        """Ask early for the layers' memory, and for the rows in which interleaved fields are first read.
+        """Ask early for the rows in which interleaved fields are first read.
 
         Returns the lines that find how far ahead, and the prefetches. At the end of a row the distance is a jump,
         unless the next row follows in memory.
         """
         per_line, rows = self._core.per_line, self._core.rows
-        places = [VectorAt.slot("kept", AHEAD * self._memories + k) for k in range(0, self._memories, per_line)]
+        places = []
         loads = [node.attr for node in self._nodes if node.op == "symbol" and isinstance(node.attr.array, Field)]
         ahead = {}
         for field, (name, width, slot) in self._places.items():
@@ -139,17 +162,20 @@ class Loops:
         lines += [place.call("store", variable("zero")) for place in rest]
         return self.with_pointers([self._call("prime", lines)]) if lines else []
 
-    def vector(self, whole: bool) -> tuple[list[str], list[str]]:
-        """The lines for one place along z: those that rows swept together share, and those of each row.
+    def vector(self, whole: bool) -> tuple[list[str], dict[Axes, list[str]]]:
+        """The lines for one place along z: those that rows swept together share, and each case's for a row.
 
         Rows are `whole` if they span the mesh.
         """
-        outputs = self._outputs.items()
-        stores = {self._carry(node): node.args[0] for node in self._nodes if node.op == "delay"}
-        fields = {self.field(key): value for key, value in outputs if isinstance(key, Field)}
-        stores |= {VectorAt.slot("kept", key.slot): value for key, value in outputs if isinstance(key, Memory)}
-        lines, results = self._statements(stores, list(fields.values()))
         ahead, prefetches = self._prefetches(whole)
+        bodies = enumerate(self._bodies.items())
+        calls = {axes: self._call(f"vector{k or ''}", self._vector(body, prefetches)) for k, (axes, body) in bodies}
+        return ahead, {axes: self.with_pointers([call]) for axes, call in calls.items()}
+
+    def _vector(self, body: list[Expr], prefetches: list[Code]) -> list[Code]:
+        fields = [self.field(key) for key in self._outputs]
+        stores = dict(zip(map(self._carry, self._delays), body[len(fields) :], strict=True))
+        lines, results = self._statements(stores, body[: len(fields)])
         length = len(lines)
         for k, prefetch in enumerate(prefetches):  # evenly spaced, since a burst would hold up the loads
             lines.insert(k + length * k // len(prefetches), prefetch)
@@ -158,7 +184,7 @@ class Loops:
         for verb, test in ({"store": stored} if self._in_place else tests).items():
             lines.append(Code.of("with when({}):", test))
             lines += [Code.of("    {}", place.call(verb, name)) for place, name in zip(fields, results, strict=True)]
-        return ahead, self.with_pointers([self._call("vector", lines)])
+        return lines
 
 
 def _variables(lines: list[Code]) -> frozenset[str]:

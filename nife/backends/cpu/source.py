@@ -1,6 +1,6 @@
 """A stencil as Python source over explicit vectors, for Numba.
 
-A kernel does one plane of a piece of a tile, a row or two at a time, and each row a vector at a time along z, in which
+A kernel does one plane of a tile, a row or two at a time, and each row a vector at a time along z, in which
 memory is contiguous. Values carried along x and y wait in a plane and a row buffer. Those carried along z are too many
 for registers, and wait in two small buffers that swap. Loops start early to fill the carries, and store nothing until
 they are full.
@@ -11,24 +11,26 @@ from typing import NamedTuple
 
 from nife.backends.cpu.code import Code
 from nife.backends.cpu.loops import Core, Loops, X, Y, Z
-from nife.backends.naming import SCALARS, Place
-from nife.physics.stencils import STATE, Field, Memory, Stencil, reflection
-from roofline.codegen import ordered
+from nife.backends.naming import INTERIOR, SCALARS, Axes, Place, cases
+from nife.physics.stencils import STATE, Field, Stencil
 from roofline.codegen.host import CACHE_LINE
 from roofline.codegen.pipeline import depth, pipelined
-from roofline.codegen.source import SIMD, contract, indent, render
+from roofline.codegen.source import contract, indent, render
 
 STACK = 64 << 10  # bytes for the row buffer; a longer one lies in the scratch
 
-# The integers that a kernel is given, in the arrays `sizes` and `piece`.
+# The integers that a kernel is given, in the arrays `sizes` and `tile`.
 SIZES = (
     "nx", "ny", "nz", "margin", "x_stride", "y_stride", "steps", "streaming",
-    "profile_stride", "pulse_count", "record_count", "row",
+    "profile_stride", "pulse_count", "record_count", *INTERIOR, "row",
 )  # fmt: skip
-PIECE = (
+TILE = (
     "x_start", "x_stop", "y_start", "y_stop", "z_start", "z_stop", "width", "area",
-    "plane_start", "memory_start", "table_start", "height",
+    "plane_start", "table_start", "height",
 )  # fmt: skip
+
+# Whether no absorbing layer across x, y or z is near.
+CLEAR = "x_low <= x < x_high", "y_low <= first <= y_high - rows", "z_clear"
 
 # In place, a table says where the rows in the tile's `ghost_rows.reach` are, for this plane and the next.
 ROW_TABLES = [
@@ -38,32 +40,28 @@ ROW_TABLES = [
 
 class Lowered(NamedTuple):
     source: str
-    warm: tuple[int, ...]  # iterations before the first output, along x, y and z
+    warm: int  # planes before the first output
     line_slots: int  # vectors of the row buffer, for each in a row
     step_slots: int  # vectors that each step of a pass needs, for each in a plane
 
 
-def reflect_source(real: str) -> str:
-    outputs = contract(reflection())
-    names = {node: node.attr for node in ordered(outputs) if not node.args}
-    body = indent(SIMD.statements(outputs, names), 2)
-    arrays = ", ".join(f"{prefix}{field}{c}" for prefix in ("", "next_") for c in range(3) for field in "uv")
-    header = render(__file__, "header.py.in", real=real, lanes=1)
-    return render(
-        __file__, "reflect.py.in", header=header, arrays=arrays, body=body, u=names[outputs[0]], v=names[outputs[1]]
-    )
-
-
-def lower(stencil: Stencil, places: dict[Field, Place], real: str, core: Core, whole: bool, in_place: bool) -> Lowered:
-    outputs = dict(zip(stencil.outputs, contract(stencil.outputs.values()), strict=True))
-    kept = [value for target, value in outputs.items() if isinstance(target, Memory)]
-    values = pipelined(outputs.values(), swept=(X, Y, Z), vector_axis=Z, anywhere=kept, longest=2)
+def lower(
+    stencil: Stencil,
+    places: dict[Field, Place],
+    real: str,
+    core: Core,
+    whole: bool,
+    in_place: bool,
+    layer_cases: Sequence[Axes],
+) -> Lowered:
+    values = pipelined(contract(stencil.outputs.values()), swept=(X, Y, Z), vector_axis=Z, longest=2)
+    known = {axes: stencil.known(axes) for axes in cases(stencil, layer_cases)}
     ringed = stencil.name == "step" and not in_place
-    loops = Loops(dict(zip(outputs, values, strict=True)), places, core, in_place)
+    loops = Loops(dict(zip(stencil.outputs, values, strict=True)), places, core, in_place, known)
     warm = depth(values, "delay", X), depth(values, "delay", Y), int(len(loops.primed) < len(loops.carried[Z]))
     x_slots, y_slots, z_slots = (len(loops.carried[axis]) for axis in (X, Y, Z))
     slots = {"x_slots": x_slots, "z_slots": z_slots, "step_slots": x_slots + 2 * STATE * ringed}
-    ahead, vector = loops.vector(whole)
+    row = _row(*loops.vector(whole), slots)
     prime = loops.prime()
     points = _points(loops) if stencil.advances else []
 
@@ -84,7 +82,7 @@ def lower(stencil: Stencil, places: dict[Field, Place], real: str, core: Core, w
         functions="".join(loops.functions),
         name=stencil.name,
         arrays=", ".join([*widths, *["row_table"] * in_place]),
-        sizes=indent([*_unpacked("sizes", SIZES), *_unpacked("piece", PIECE)]),
+        sizes=indent([*_unpacked("sizes", SIZES), *_unpacked("tile", TILE)]),
         scalars=indent([*(f"{name} = splat(scalars[{k}], LANES)" for k, name in enumerate(SCALARS)), *loops.setup]),
         stack_slots=len(loops.constants) + 2 * core.rows * z_slots,
         line_room=STACK // CACHE_LINE * core.per_line,
@@ -92,16 +90,31 @@ def lower(stencil: Stencil, places: dict[Field, Place], real: str, core: Core, w
         constant_slots=len(loops.constants),
         planes=indent(planes, 2),
         prime=indent(prime, 4),
-        ahead=indent(ahead, 4),
-        vector=indent(vector, 5),
+        row=indent(row, 3),
         points=indent(points, 2),
         warm_x=warm[X],
         warm_y=warm[Y],
         warm_z=warm[Z],
-        memories=stencil.memories,
         **slots,
     )
-    return Lowered(source, warm, y_slots, slots["step_slots"])
+    return Lowered(source, warm[X], y_slots, slots["step_slots"])
+
+
+def _row(ahead: list[str], bodies: dict[Axes, list[str]], slots: dict[str, int]) -> list[str]:
+    """The loop along a row. With several bodies, it is a run before, between and after the layers across z."""
+
+    def run(span: str, body: list[str]) -> list[str]:
+        return render(
+            __file__, "run.py.in", span=span, ahead=indent(ahead), vector=indent(body, 2), **slots
+        ).splitlines()
+
+    if len(bodies) == 1:
+        return run("count", *bodies.values())
+    lines = ["for low, high, z_clear in (0, i_low, False), (i_low, i_high, True), (i_high, count, False):"]
+    for k, (axes, body) in enumerate(bodies.items()):
+        test = " and ".join(CLEAR[axis] for axis in (X, Y, Z) if axis not in axes)
+        lines += [f"    {'elif' if k else 'if'} {test or True}:", indent(run("low, high", body), 2)]
+    return "\n".join(lines).splitlines()
 
 
 def _unpacked(array: str, names: Sequence[str]) -> list[str]:

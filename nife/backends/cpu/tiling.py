@@ -2,13 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
 
-import numpy as np
-
-from nife.backends.base import Task
 from nife.backends.volume import Layout
-from nife.box import Box, common
+from nife.box import Box, split
 from roofline.integers import ceil_div
 
 MOST_VECTORS = 128  # of a tile's row, so that its row buffer stays in L2
@@ -36,42 +32,18 @@ def _counts(x: int, y: int, z: int, threads: int, area: int, steps: int) -> tupl
     return min(options, key=cost)
 
 
-def _cuts(span: range, parts: int, unit: int, loads: Iterable[tuple[range, float]]) -> list[range]:
-    """`span` in at most `parts` pieces that end on multiples of `unit`, with equal shares of the `loads` on it."""
-    density = np.zeros(span.stop + 1)
-    for where, load in loads:
-        density[where.start + 1 : where.stop + 1] += load / len(where)
-    ends = np.r_[span.start, np.arange(span.start // unit * unit + unit, span.stop, unit), span.stop]
-    before = density.cumsum()[ends]
-    shares = np.linspace(0, before[-1], parts + 1)
-    above = before.searchsorted(shares).clip(1)
-    nearest = above - (shares - before[above - 1] <= before[above] - shares)
-    return list(itertools.starmap(range, itertools.pairwise(np.unique(ends[nearest]).tolist())))
-
-
-def tiles(boxes: list[Box], tasks: Sequence[Task], layout: Layout, threads: int, area: int, steps: int) -> list[Box]:
-    """Tiles that cover `boxes`, of equal work and about `area` rows times vectors at most.
+def tiles(boxes: list[Box], layout: Layout, threads: int, area: int, steps: int) -> list[Box]:
+    """Tiles that cover `boxes`, of about `area` rows times vectors at most.
 
     Tiles that are neighbours in the list are neighbours in memory.
     """
-
-    def load(box: Box, flops: int) -> float:
-        x, y, z = box
-        return flops * (len(x) + 1) * (len(y) + 2) * (len(layout.block_range(z)) + (z.start > 0) + 0.3)
-
-    weights = [(own, stencil.flops) for stencil, own in tasks]
-    loads = [[(part, load(part, flops)) for own, flops in weights for part in common(own, [box])] for box in boxes]
-    totals = [sum(work for _, work in parts) for parts in loads]
+    loads = [(len(x) + 1) * (len(y) + 2) * (len(layout.block_range(z)) + (z.start > 0) + 0.3) for x, y, z in boxes]
     found: list[Box] = []
-    for box, parts, total in zip(boxes, loads, totals, strict=True):
-        x, y, z = box
-        share = math.ceil(threads * total / sum(totals))
-        counts = [*_counts(len(x), len(y), len(layout.block_range(z)), share, area, steps)]
+    for (x, y, z), load in zip(boxes, loads, strict=True):
+        blocks, lanes = layout.block_range(z), layout.lanes
+        counts = [*_counts(len(x), len(y), len(blocks), math.ceil(threads * load / sum(loads)), area, steps)]
         if threads > 1:
             counts[0] *= max(len(x) // counts[0] // (LEAST_PLANES * steps), 1)
-        along_x, along_y, along_z = (
-            _cuts(box[axis], counts[axis], unit, ((part[axis], work) for part, work in parts))
-            for axis, unit in enumerate((1, 1, layout.lanes))
-        )
-        found += itertools.product(along_x, along_y, along_z)
+        along_z = [range(max(s.start * lanes, z.start), min(s.stop * lanes, z.stop)) for s in split(blocks, counts[2])]
+        found += itertools.product(split(x, counts[0]), split(y, counts[1]), along_z)
     return found

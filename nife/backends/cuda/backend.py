@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nife.backends import naming
-from nife.backends.base import Backend, Call, Setting, Sweep, Task, TieTable, Volumes, joined, padded_profiles
+from nife.backends.base import Backend, Call, Setting, Sweep, TieTable, Volumes, padded_profiles
 from nife.backends.cuda.points import PointTable
-from nife.backends.cuda.source import SIZES, Lowered, lower, reflect_source
+from nife.backends.cuda.source import PROFILE_MARGIN, SIZES, Lowered, lower, reflect_source
 from nife.backends.tuning import GpuTuning, Shape
 from nife.backends.volume import Layout
-from nife.box import Box, nodes, split
-from nife.physics.stencils import STATE, Stencil
+from nife.box import Box, split
+from nife.physics.stencils import Stencil
 from roofline.hardware.gpu import gpu
 from roofline.integers import ceil_div
 
@@ -41,7 +41,7 @@ class CupyBackend(Backend):
         self._points: dict[int, PointTable] = {}  # by the lanes of a pack
         self._graphs: dict[tuple[Call, int], Any] = {}
 
-    def _patches(self, boxes: list[Box], shape: Shape, code: Lowered, slots: float) -> NDArray[Any]:
+    def _patches(self, boxes: list[Box], shape: Shape, code: Lowered, slots: int) -> NDArray[Any]:
         """A row for each block. Boxes are cut along x into the chunks that finish soonest, `slots` blocks at a time."""
         halo = sum(code.halo_z)
         rows, columns = shape.height * shape.rows - sum(code.halo_y), shape.width - halo
@@ -59,88 +59,58 @@ class CupyBackend(Backend):
 
         planes = min(range(1, self.tuning.most_planes + 1), key=cost)
         chunks = [(chunk, patches) for x, patches in flat for chunk in split(x, ceil_div(len(x), planes))]
-        table = np.array([(x.start, x.stop, *patch, 0, 0) for x, patches in chunks for patch in patches], np.int32)
+        table = np.array([(x.start, x.stop, *patch, 0) for x, patches in chunks for patch in patches], np.int32)
         table[:, 7] = np.unique(table[:, 0], return_inverse=True)[1]
-        table[1:, 8] = np.cumsum(table[:-1, 1] - table[:-1, 0] + code.warm)
         return table
 
     def _groups(self, shape: Shape) -> int:
         """Threads to a row of the mesh."""
         return self.layout.blocks * self.layout.lanes // shape.lanes
 
-    def sweep(self, tasks: Sequence[Task], boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
-        return joined([self._sweep(*task, setting, steps) for task in tasks], self._together)
-
-    def _sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int) -> Sweep:
+    def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
         whole = all(len(box[2]) == self.shape[2] for box in boxes)
         xp, points, shape = self.xp, setting.points, self.tuning.shape(stencil, self.dtype, steps, whole)
         places = naming.places(stencil, setting.volumes[0])
-        code = lower(stencil, places, self.dtype.name, shape, steps, whole)
+        code = lower(stencil, places, self.dtype.name, shape, steps, whole, self.tuning.layer_cases)
         kernel, threads = self.gpu.kernel(code.source, "sweep", "--fmad=false"), shape.width * shape.height
         kernel.max_dynamic_shared_size_bytes = code.shared
         resident = xp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(kernel.kernel.ptr, threads, code.shared)
-        # Absorbing layers run beside the interior, and long chunks on a part of the card waste least.
-        share = min(self.tuning.layer_cost * nodes(boxes) / math.prod(self.shape), 1) if stencil.memories else 1
-        patches = self._patches(boxes, shape, code, max(share * resident * self.gpu.multiprocessors, 1))
-        iterations = int((patches[:, 1] - patches[:, 0] + code.warm).sum())
-        memory = xp.zeros(max(iterations * stencil.memories * threads * shape.rows * shape.lanes, 1), self.dtype)
-        profiles = padded_profiles(setting, 2 * shape.lanes, max(self.shape) + 32, self.dtype)
+        patches = self._patches(boxes, shape, code, max(resident, 1) * self.gpu.multiprocessors)
+        profiles = padded_profiles(setting, PROFILE_MARGIN, max(self.shape) + 2 * PROFILE_MARGIN, self.dtype)
         per_block = self.layout.lanes // shape.lanes
         values = {
-            "ny": self.shape[1],
+            **dict(zip(("nx", "ny", "nz"), self.shape, strict=True)),
             "groups": self._groups(shape),
             "margin": self.layout.margin * per_block,
             "x_stride": self.layout.strides[0] * per_block,
             "profile_stride": profiles.shape[2],
             "pulse_count": points.pulses.shape[1],
             "record_count": points.records.shape[1],
+            **naming.interior(setting),
         }
         served = (np.unique(patches[:, 0]) - steps + 1).clip(0) if stencil.advances else np.empty(0, int)
         if shape.lanes not in self._points:
             self._points[shape.lanes] = PointTable(points, self.shape, shape.lanes, values["groups"], xp)
         tables = xp.asarray(self._points[shape.lanes].starts(served)), self._points[shape.lanes].points
-        first = xp.asarray(patches), xp.asarray(profiles), memory, *tables, points.pulses, points.records, self._clock
+        first = xp.asarray(patches), xp.asarray(profiles), *tables, points.pulses, points.records, self._clock
         last = *map(self.dtype.type, setting.constants), *(np.int32(values[name]) for name in SIZES[:-1])
 
         def bound(volumes: Volumes) -> Call:
             args = *first, *naming.arguments(places, volumes), *last
             return lambda row: kernel((len(patches),), (threads,), (*args, np.int32(row)), shared_mem=code.shared)
 
-        calls = [bound(volumes) for volumes in setting.volumes]
-        return Sweep(calls, code.source, [memory] * bool(stencil.memories), bind=bound)
+        return Sweep([bound(volumes) for volumes in setting.volumes], code.source, bind=bound)
 
     def reflect(self, ties: TieTable, setting: Setting) -> Sweep:
-        source, records, count = reflect_source(self.dtype.name), setting.points.records, len(ties.node)
-        kernel = self.gpu.kernel(source, "reflect", "--fmad=false")
+        source, count = reflect_source(self.dtype.name), len(ties.node)
+        kernel, tables = self.gpu.kernel(source, "reflect"), [self.xp.asarray(column) for column in ties]
         kernel.compile()
-        table = np.rec.fromarrays([ties.node, ties.image, ties.component, ties.record], formats="i8,i8,i4,i4")
-        first = self.xp.asarray(np.asarray(table).view(np.uint8)), self.xp.asarray(ties.sign), records, self._clock
-        last = self.dtype.type(setting.constants.dt), np.int32(count), np.int32(records.shape[1])
 
         def bound(volumes: Volumes) -> Call:
-            args = *first, *(volumes[name].array(slot) for name in ("state", "next") for slot in range(STATE)), *last
-            return lambda row: kernel((ceil_div(count, 128),), (128,), (*args, np.int32(row)))
+            args = np.int64(count), *tables, *volumes["state"].arrays
+            return lambda row: kernel((ceil_div(count, 128), 3), (128,), args)
 
         return Sweep([bound(volumes) for volumes in setting.volumes], source)
-
-    def _together(self, calls: Sequence[Call]) -> Call:
-        cuda = self.xp.cuda
-        streams = [cuda.Stream(non_blocking=True) for _ in calls[1:]]
-        fork, *joins = (cuda.Event(disable_timing=True) for _ in calls)
-
-        def run(row: int) -> None:
-            main = cuda.get_current_stream()
-            fork.record(main)
-            for stream, join, call in zip(streams, joins, calls, strict=False):
-                stream.wait_event(fork)
-                with stream:
-                    call(row)
-                join.record(stream)
-            calls[-1](row)
-            for join in joins:
-                main.wait_event(join)
-
-        return run if streams else calls[0]
 
     def replay(self, call: Call, rows: range, steps: int) -> Iterator[int]:
         if len(rows) < steps:

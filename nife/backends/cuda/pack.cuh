@@ -5,7 +5,7 @@
 #define INLINE __device__ __forceinline__
 
 struct alignas(sizeof(real) * LANES) Row { real at[LANES]; };
-struct Patch { int x0, x1, y0, y1, group0, group1, column, chunk, memory; };
+struct Patch { int x0, x1, y0, y1, group0, group1, column, chunk; };
 struct alignas(16) Point { Row injection[3]; int x, next_x, pulse, record[LANES]; };
 
 struct Pack {
@@ -25,19 +25,11 @@ INLINE Pack fma(const Pack& a, const Pack& b, const Pack& c) PACK_OF(fma(a(r, l)
 INLINE Pack along_y(const real* profile) PACK_OF(profile[r])
 INLINE Pack along_z(const real* profile) PACK_OF(profile[l])
 
-INLINE bool nonzero(const Pack& a) {
-    bool any = false;
-    EACH any |= a(r, l) != 0;
-    return any;
-}
-
 INLINE Pack load(const real* __restrict__ field, unsigned at, int stride) {
     Pack p;
     EACH_ROW p.row[r] = ((const Row*)field)[at + r * stride];
     return p;
 }
-
-INLINE Pack recall(const Pack* kept, int slot, bool wanted) { return wanted ? kept[slot * WIDTH * HEIGHT] : Pack(0); }
 
 // Results are not read again in this pass, so they are the first to leave the cache.
 INLINE void store(real* __restrict__ field, unsigned at, int stride, const Pack& p, bool due, const bool* owns) {

@@ -1,18 +1,12 @@
-struct Tie { long long node, image; int component, record; };
-
 extern "C" __global__ void reflect(
-    const Tie* ties, const real* signs, real* records, const int* clock, $arrays,
-    real dt, int count, int record_count, int row
+    long long count, const long long* nodes, const long long* images, const real* signs,
+    real* ux, real* vx, real* uy, real* vy, real* uz, real* vz
 ) {
-    const int k = blockIdx.x * blockDim.x + threadIdx.x;
+    const long long k = (long long)blockIdx.x * blockDim.x + threadIdx.x;
     if (k >= count) return;
-    const Tie tie = ties[k];
-    const int c = tie.component;
-#define PICK(name) (c == 0 ? name##0 : c == 1 ? name##1 : name##2)
-    const real u = PICK(u)[tie.node], v = PICK(v)[tie.node], sign = signs[k];
-    const real image_before = PICK(v)[tie.image], image_after = PICK(next_v)[tie.image];
-$body
-    PICK(next_u)[tie.node] = $u;
-    PICK(next_v)[tie.node] = $v;
-    if (tie.record >= 0) records[((size_t)(*clock + row) * record_count + tie.record) * 3 + c] = $v;
+    const int c = blockIdx.y;
+    real *const u = c == 0 ? ux : c == 1 ? uy : uz, *const v = c == 0 ? vx : c == 1 ? vy : vz;
+    const long long node = nodes[k], image = images[k];
+    const real sign = signs[3 * k + c], image_u = u[image], image_v = v[image];
+    u[node] = sign * image_u, v[node] = sign * image_v;
 }

@@ -12,18 +12,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nife.backends.naming import SCALARS, Place, invariants
+from nife.backends.naming import INTERIOR, SCALARS, Axes, Place, cases, invariants
 from nife.backends.tuning import Shape
-from nife.physics.stencils import LAYER_MEMORIES, PROFILES, STATE, Field, Memory, Profile, Stencil, reflection
+from nife.physics.stencils import PROFILES, STATE, Field, Profile, Stencil
 from roofline.codegen import Expr, ordered, symbol
 from roofline.codegen.pipeline import depth, pipelined, substitute
 from roofline.codegen.source import CUDA, contract, indent, render, with_real
 from roofline.integers import round_up
 
 X, Y, Z = range(3)
+PROFILE_MARGIN = 64  # zeros at each end of a profile, for the threads of a patch that lie outside the mesh
 
 # The integers that a kernel is given, as arguments.
-SIZES = ("ny", "groups", "margin", "x_stride", "profile_stride", "pulse_count", "record_count", "row")
+SIZES = (
+    "nx",
+    "ny",
+    "nz",
+    "groups",
+    "margin",
+    "x_stride",
+    "profile_stride",
+    "pulse_count",
+    "record_count",
+    *INTERIOR,
+    "row",
+)
 
 
 class Lowered(NamedTuple):
@@ -35,16 +48,10 @@ class Lowered(NamedTuple):
 
 
 def reflect_source(dtype: str) -> str:
-    outputs = contract(reflection())
-    names = {node: node.attr for node in ordered(outputs) if not node.args}
-    body = indent(CUDA.statements(outputs, names))
-    arrays = ", ".join(f"real* {prefix}{field}{c}" for prefix in ("", "next_") for c in range(3) for field in "uv")
-    return with_real(
-        dtype, render(__file__, "reflect.cu", arrays=arrays, body=body, u=names[outputs[0]], v=names[outputs[1]])
-    )
+    return with_real(dtype, render(__file__, "reflect.cu"))
 
 
-def _composed(stencil: Stencil, steps: int) -> dict[Field | Memory, Expr]:
+def _composed(stencil: Stencil, steps: int) -> dict[Field, Expr]:
     """The outputs after `steps` steps. Each step's state passes through a "bundle", where the points act."""
     outputs = dict(zip(stencil.outputs, contract(stencil.outputs.values()), strict=True))
     if not stencil.advances:
@@ -56,23 +63,38 @@ def _composed(stencil: Stencil, steps: int) -> dict[Field | Memory, Expr]:
             "bundle", tuple(substitute(moved, dict(zip(start, state, strict=True)))), (step, steps - 1 - step)
         )
         state = [Expr("take", (bundle,), slot) for slot in range(STATE)]
-    return outputs | {Field("next", slot): value for slot, value in enumerate(state)}
+    return {Field("next", slot): value for slot, value in enumerate(state)}
 
 
 def lower(
-    stencil: Stencil, places: dict[Field, Place], dtype: str, shape: Shape, steps: int = 1, whole: bool = True
+    stencil: Stencil,
+    places: dict[Field, Place],
+    dtype: str,
+    shape: Shape,
+    steps: int = 1,
+    whole: bool = True,
+    layer_cases: Sequence[Axes] = (),
 ) -> Lowered:
     """The kernel for boxes that are `whole`, spanning the mesh along z, or for any."""
-    composed = _composed(stencil, steps)
-    kept = [value for target, value in composed.items() if isinstance(target, Memory)]
-    values = pipelined(composed.values(), swept=[X], anywhere=kept)
+    graphs = {
+        axes: pipelined(_composed(stencil.near(axes), steps).values(), [X]) for axes in cases(stencil, layer_cases)
+    }
+    values = graphs[X, Y, Z]
     halo_y, halo_z = (tuple(depth(values, "shift", (axis, by)) for by in (-1, 1)) for axis in (Y, Z))
     halo_z = tuple(round_up(nodes, shape.lanes * shape.align) // shape.lanes for nodes in halo_z)
-    writer = _Writer(places, shape, values)
-    writer.store(dict(zip(composed, values, strict=True)))
-    warm = depth(values, "delay", X)
+    warm, loops, slots = depth(values, "delay", X), [], 0
+    for axes, graph in graphs.items():
+        writer = _Writer(places, shape, graph)
+        writer.store(dict(zip(stencil.outputs, graph, strict=True)))
+        test = " && ".join(f"{'xyz'[axis]}_clear" for axis in (X, Y, Z) if axis not in axes) or "true"
+        body = indent([*writer.top, *writer.body, *writer.bottom], 3)
+        loops.append(render(__file__, "march.cu", test=test, before=indent(writer.before, 2), body=body).strip())
+        slots = max(slots, len(writer.slots))
     parameters = [
-        *(f"{'' if field in composed else 'const '}real* __restrict__ {place.name}" for field, place in places.items()),
+        *(
+            f"{'' if field in stencil.outputs else 'const '}real* __restrict__ {place.name}"
+            for field, place in places.items()
+        ),
         *(f"real {name}" for name in SCALARS),
         *(f"int {name}" for name in SIZES),
     ]
@@ -89,18 +111,17 @@ def lower(
         halo_z_high=halo_z[1],
         warm=warm,
         idle="false" if whole else f"group < 0 || group >= groups || y >= patch.y1 + {halo_y[1]}",
-        memories=stencil.memories,
-        before=indent(writer.before),
-        body=indent([*writer.top, *writer.body, *writer.bottom], 2),
+        cases=len(loops),
+        loops=" else ".join(loops),
     )
-    rows = len(writer.slots) * shape.width * shape.height + 2 * shape.width
-    size = rows * shape.lanes * np.dtype(dtype).itemsize * bool(writer.slots)
+    rows = slots * shape.width * shape.height + 2 * shape.width
+    size = rows * shape.lanes * np.dtype(dtype).itemsize * bool(slots)
     return Lowered(with_real(dtype, source), warm, (halo_y[0], halo_y[1]), (halo_z[0], halo_z[1]), size)
 
 
-def _profile(profile: Profile) -> str:
-    start = f"profiles + {profile.axis * PROFILES + profile.slot} * profile_stride + 2 * LANES"
-    return (f"Pack(*({start} + x))", f"along_y({start} + y)", f"along_z({start} + group * LANES)")[profile.axis]
+def _profile(profile: Profile, dx: int) -> str:
+    start = f"profiles + {profile.axis * PROFILES + profile.slot} * profile_stride + {PROFILE_MARGIN}"
+    return (f"Pack(*({start} + x + {dx}))", f"along_y({start} + y)", f"along_z({start} + group * LANES)")[profile.axis]
 
 
 def _crosses_rows(node: Expr) -> bool:
@@ -122,7 +143,7 @@ class _Writer:
         self.before += CUDA.statements(fixed, self.names, "k")
         nodes = ordered(outputs)
         self._windows([node for node in nodes if node.op == "symbol" and isinstance(node.attr.array, Field)])
-        self._layers(nodes)
+        self._profiles([node for node in nodes if node.op == "symbol" and node not in self.names])
 
         # Exchanges along y that do not depend on one another share a barrier.
         rounds: dict[Expr, int] = {}
@@ -160,40 +181,15 @@ class _Writer:
             self.bottom += [f"{held[dx]} = {held[dx + 1]};" for dx in older]
             self.names |= {node: held[dx] for dx, node in planes.items()}
 
-    def _layers(self, nodes: list[Expr]) -> None:
-        """Profiles and memory are read before any barrier, which a load could not be moved across."""
-        fresh = [node for node in nodes if node.op == "symbol" and node not in self.names]
-        self.names |= {node: f"w{next(self.numbers)}" for node in fresh}
-        memories = [node for node in fresh if isinstance(node.attr.array, Memory)]
-        for node in (node for node in fresh if node not in memories):
-            lines = self.top if node.attr.array.axis == X else self.before
-            lines.append(f"const Pack {self.names[node]} = {_profile(node.attr.array)};")
-        for node in memories:
-            name, slot, keeps = self.names[node], node.attr.array.slot, self._keeps(node, nodes)
-            if self.shape.prefetch and len(memories) == LAYER_MEMORIES:  # for more, it costs what it saves
-                place = f"kept + (2 * MEMORIES + {slot}) * WIDTH * HEIGHT"
-                self.top.append(f"if (x + 2 < patch.x1 && {keeps}(x + 2)) PREFETCH(L2, {place});")
-            if self.shape.ahead:
-                self.before.append(f"Pack {name} = recall(kept, {slot}, {keeps}(x));")
-                value = f"recall(kept, MEMORIES + {slot}, x + 1 < patch.x1 && {keeps}(x + 1))"
-                self.top.append(f"const Pack {name}_next = {value};")
-                self.bottom.append(f"{name} = {name}_next;")
-            else:
-                self.top.append(f"const Pack {name} = recall(kept, {slot}, {keeps}(x));")
-
-    def _keeps(self, node: Expr, nodes: list[Expr]) -> str:
-        """A function of x that tells whether a thread holds this memory.
-
-        It does only in the layer, and past a patch's end only if a shift brings the value back.
-        """
-        memory, tests = node.attr.array, []
-        for axis, within, past in (Y, "feeds_y", "y <= patch.y1"), (Z, "feeds_z", "group <= patch.group1"):
-            brought = ordered(shift for shift in nodes if shift.op == "shift" and shift.attr == (axis, 1))
-            tests.append(past if node in brought else within)
-        test = " && ".join([*tests, f"nonzero({_profile(memory.gate)})"])
-        varying, fixed = f"[&](int x) {{ return {test}; }}", f"[wanted = {test}](int) {{ return wanted; }}"
-        self.before.append(f"const auto keeps{memory.slot} = {varying if memory.gate.axis == X else fixed};")
-        return f"keeps{memory.slot}"
+    def _profiles(self, nodes: list[Expr]) -> None:
+        """They are read before any barrier, which a load could not be moved across."""
+        read: dict[str, str] = {}
+        for node in nodes:
+            profile, (dx, _, _) = node.attr
+            if (value := _profile(profile, dx)) not in read:
+                read[value] = f"w{next(self.numbers)}"
+                (self.top if profile.axis == X else self.before).append(f"const Pack {read[value]} = {value};")
+            self.names[node] = read[value]
 
     def _compute(self, output: Expr) -> None:
         for node in ordered([output], self.names):
@@ -216,13 +212,8 @@ class _Writer:
             elif node.op != "take":
                 self.body.append(CUDA.assignment.format(name, CUDA.spell(node, args)))
 
-    def store(self, outputs: dict[Field | Memory, Expr]) -> None:
+    def store(self, outputs: dict[Field, Expr]) -> None:
         for value in outputs.values():
             self._compute(value)
         for target, value in outputs.items():
-            if isinstance(target, Memory):
-                self.body.append(
-                    f"if (keeps{target.slot}(x)) kept[{target.slot} * WIDTH * HEIGHT] = {self.names[value]};"
-                )
-            else:
-                self.body.append(f"store({self._address(target, 0, 0)}, {self.names[value]}, x >= patch.x0, owns);")
+            self.body.append(f"store({self._address(target, 0, 0)}, {self.names[value]}, x >= patch.x0, owns);")

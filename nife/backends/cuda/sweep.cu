@@ -1,9 +1,8 @@
 // $name
 constexpr int LANES = $lanes, ROWS = $rows, WIDTH = $width, HEIGHT = $height;
-constexpr int MEMORIES = $memories;
 $prelude
 extern "C" __global__ void __launch_bounds__(WIDTH * HEIGHT, $resident) sweep(
-    const Patch* __restrict__ patches, const real* __restrict__ profiles, Pack* __restrict__ memory,
+    const Patch* __restrict__ patches, const real* __restrict__ profiles,
     const int* __restrict__ point_starts, const Point* __restrict__ points, const real* __restrict__ pulses,
     real* __restrict__ records, const int* __restrict__ clock,
 $parameters
@@ -25,8 +24,6 @@ $parameters
     bool owns[ROWS];
     EACH_ROW owns[r] = inside && line + r >= $halo_y_low && line + r < HEIGHT * ROWS - $halo_y_high && y + r < patch.y1;
 
-    const bool feeds_y = y < patch.y1 && line < HEIGHT * ROWS - $halo_y_high;
-    const bool feeds_z = group < patch.group1 && lane < WIDTH - $halo_z_high;
     const Tables tables{points, pulses, records, pulse_count, record_count};
     const int* const my_starts = point_starts + (size_t)patch.chunk * ny * groups;
     const int first_row = *clock + row;
@@ -36,11 +33,13 @@ $parameters
     const bool idle = $idle;
     const unsigned stride = idle ? 0 : x_stride;
     unsigned at = idle ? groups : margin + x * stride + y * groups + group;
-    Pack* kept = memory + (size_t)patch.memory * MEMORIES * WIDTH * HEIGHT + threadIdx.x;
-$before
-#pragma unroll 1
-    for (; x < patch.x1; x++, at += stride, kept += MEMORIES * WIDTH * HEIGHT) {
-$body
-    }
+    // Whether the whole block stays clear of the absorbing layers across each axis.
+    const auto clear = [](int first, int last, int low, int high, int count) {
+        return $cases > 1 && __syncthreads_and((first >= low || low == 0) && (last < high || high == count));
+    };
+    [[maybe_unused]] const bool x_clear = clear(x, patch.x1 + $warm, x_low, x_high, nx);
+    [[maybe_unused]] const bool y_clear = clear(y, y + ROWS - 1, y_low, y_high, ny);
+    [[maybe_unused]] const bool z_clear = clear(group * LANES, (group + 1) * LANES - 1, z_low, z_high, nz);
+    $loops
     drain();
 }

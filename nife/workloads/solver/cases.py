@@ -1,6 +1,5 @@
 """The wave solver's benchmarks. Each times `Simulation.advance`, after checking the same kernel against NumPy."""
 
-import contextlib
 import dataclasses
 import math
 import weakref
@@ -9,7 +8,6 @@ from typing import Any
 
 from nife.backends import VARIANTS
 from nife.experiments import noise, paper_problem, random_problem, with_random_state
-from nife.solver.growth import PATIENCE
 from nife.solver.simulation import Simulation
 from nife.verify import check
 from roofline.counting import count
@@ -77,20 +75,6 @@ def _advance(sim: Simulation) -> Job:
     return _job(sim, partial(sim.advance, steps), steps, *work, details=counts)
 
 
-def _restarting(sim: Simulation) -> Job:
-    """A random displacement loads absorbing layers until they grow, so it is set anew, untimed, well before then."""
-    job, steps = _advance(sim), _steps(sim)
-
-    def run() -> float:
-        if sim.step + steps >= PATIENCE:
-            sim.reset()
-            with_random_state(sim)
-        with cpu().pinned(sim.threads) if sim.device.kind == "cpu" else contextlib.nullcontext():
-            return sim.device.time(job.run)
-
-    return dataclasses.replace(job, run=run, self_timed=True)
-
-
 def solver(backend: str, variant: str, size: int) -> Job:
     if variant not in VARIANTS[backend]:
         raise Skip(f"{backend} has no {variant} variant")
@@ -124,18 +108,17 @@ def solver_threads(variant: str, threads: int) -> Job:
 
 
 def solver_cases(backend: str, problem: str, side: str) -> Job:
-    """A problem, or beside it a random float32 cube of as many nodes with free faces, on the same variant."""
+    """A problem, or beside it a random float32 cube of as many nodes with free faces."""
     shape, options = PROBLEMS[problem]
     if side == "cube":
-        variant = "fused" if "boundary_low" in options else "auto"
-        sim = Simulation(random_problem((round(math.prod(shape) ** (1 / 3)),) * 3), backend, variant=variant)
+        sim = Simulation(random_problem((round(math.prod(shape) ** (1 / 3)),) * 3), backend)
     elif problem == "point source":  # by then its front, full of denormals, is crossing the mesh
         sim = Simulation(paper_problem(shape[0]), backend)
         sim.advance(60)
         return _advance(sim)
     else:
         sim = Simulation(random_problem(shape, **options), backend, "float64" if problem == "float64" else "float32")
-    return (_restarting if "boundary_low" in options else _advance)(with_random_state(sim))
+    return _advance(with_random_state(sim))
 
 
 def paper(backend: str, size: int) -> Job:

@@ -147,7 +147,9 @@ def cases(view: View) -> Iterator[Chart]:
     if len(rows):
         share = 100 * rows["rate"] / rows["rate_cube"]
         panel = Bars(bars(rows, "{backend} {chosen}", "{problem}", share), "Speed (% of the cube's)")
-        caption = "Each problem against a random float32 cube of as many nodes, with free faces and the same variant."
+        caption = (
+            "Each problem against a random float32 cube of as many nodes with free faces, each on its default variant."
+        )
         yield Chart("cases", "Other problems", caption, [panel])
 
 

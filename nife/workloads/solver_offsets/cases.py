@@ -43,8 +43,9 @@ def _alignment(sim: Simulation) -> tuple[int, int]:
     tuning = sim.tuning
     if isinstance(tuning, GpuTuning):
         return tuning.float32.fused.lanes, tuning.float32.fused.lanes
-    streams = isinstance(tuning, CpuTuning) and mesh_bytes(sim.problem.shape, sim.dtype) > tuning.streaming_bytes
-    return tuning.pack(sim.dtype) if streams else 1, 1
+    if isinstance(tuning, CpuTuning) and mesh_bytes(sim.problem.shape, sim.dtype) > tuning.streaming_bytes:
+        return tuning.pack(sim.dtype), 1
+    return 1, 1
 
 
 def solver_offsets(backend: str, memory: str, access: str, form: str, offset: int) -> Job:
