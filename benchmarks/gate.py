@@ -65,10 +65,14 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=20)
     parser.add_argument("--budget", type=float, default=300, help="seconds a trial")
     parser.add_argument("--busy", action="store_true", help="run beside a busy process")
+    parser.add_argument("--alone", action="store_true", help="leave out the unchanged sizes, which is much quicker")
     args = parser.parse_args()
     planted, alarms = Counter[str](), 0
     with tempfile.TemporaryDirectory() as folder, busy() if args.busy else contextlib.nullcontext():
         plant(project := Path(folder, "project"), args.slowdown)
+        if args.alone:
+            suite = project / "benchmarks" / "__init__.py"
+            suite.write_text(suite.read_text().replace("10**4, 10**5, 10**6", f"{PLANTED},"))
         with contextlib.chdir(project), installed(project_commits("HEAD~1", "HEAD")) as sides:
             for _ in range(args.trials):
                 start = time.monotonic()
