@@ -59,7 +59,8 @@ def _sentence(remark: str) -> str:
     return f"Note: {remark.removesuffix('.')}."
 
 
-def judge(limits: Limits, point: Point) -> Verdict:
+def judge(limits: Limits, point: Point, with_causes: bool = True) -> Verdict:
+    """Finding the causes takes most of the time."""
     if not isinstance(point, Point):
         raise ValueError(f"a verdict is on a point from `measure`, not on a {type(point).__name__}")
     if point.device and limits.device and point.device != limits.device:
@@ -92,7 +93,7 @@ def judge(limits: Limits, point: Point) -> Verdict:
         fault = _fault(rates.roof, point, binding.roof, excess) if excess > 1 + 1e-9 else ""
         if share > WORTH and not fault:
             remarks.append(f"it beats the probe of {'its mix of reads and writes' if best else binding.roof}")
-    found = () if fault else causes.find(point, demand, rates)
+    found = () if fault or not with_causes else causes.find(point, demand, rates)
     if point.spread > NOISY:
         launches = any(cause.kind == "overhead" and cause.gain > 2 for cause in found)
         unsteady = {"launches": launches, "cold calls": point.cold, "page faults": point.paging > NOISY}

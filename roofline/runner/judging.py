@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from roofline.model import Point, Roof, Verdict
+from roofline.model import Point, Roof, Verdict, verdict
 from roofline.profile import Profile
 from roofline.workload import FOUND
 
@@ -26,16 +26,16 @@ def point_of(row: Any) -> Point:
     return Point(f"{row.workload} ({row.parameters})", row.flops, row.bytes, row.seconds, **known)
 
 
-def judge(roof: Roof | None, point: Point) -> Verdict | None:
+def judge(roof: Roof | None, point: Point, with_causes: bool = True) -> Verdict | None:
     """The verdict, unless there is no roof that applies."""
-    return roof.verdict(point) if roof and (point.bytes or roof.peak) else None
+    return verdict.judge(roof, point, with_causes) if roof and (point.bytes or roof.peak) else None
 
 
 def columns(frame: pd.DataFrame, roofs: Mapping[str, Mapping[str, Roof]]) -> pd.DataFrame:
     """Each row's `roof`, `bound`, `limit`, `share`, `gain` and `causes`, given the roofs by run and device.
 
     Rows that do the same work, such as the offsets of a sweep, have the same least time, so only one of them is judged.
-    A row that knows more of its call has causes, which depend on its time, and is judged on its own.
+    A row with a profile has causes, which depend on its time, and is judged on its own.
     """
     rows = frame[frame.status == "ok"]
     detailed = rows.reindex(columns=["profile", *FOUND]).notna().any(axis=1)
@@ -53,10 +53,11 @@ def columns(frame: pd.DataFrame, roofs: Mapping[str, Mapping[str, Roof]]) -> pd.
 
 def _cells(roof: Roof | None, row: Any) -> tuple[Any, ...]:
     try:
-        verdict = judge(roof, point_of(row))
+        point = point_of(row)
+        found = judge(roof, point, with_causes=point.profile is not None)
     except ValueError:  # a damaged count, or a roof that lacks the only peak that applies
-        verdict = None
-    if verdict is None:
+        found = None
+    if found is None:
         return (None,) * 5
-    causes = ", ".join(cause.kind for cause in verdict.causes) or None
-    return verdict.roof, verdict.bound, verdict.limit, verdict.share * row.seconds, causes
+    causes = ", ".join(cause.kind for cause in found.causes) or None
+    return found.roof, found.bound, found.limit, found.share * row.seconds, causes
