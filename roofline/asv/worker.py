@@ -27,6 +27,7 @@ try:
     from roofline.runner import suite
 except ImportError:  # in release 0.1.0, the runner is one module
     suite = importlib.import_module("roofline.runner")  # type: ignore[assignment]
+    vars(suite)["find"] = vars(suite)["hardware"].find
 
 Case = dict[str, Any]
 
