@@ -102,10 +102,7 @@ def _plans(sides: Sequence[Installation], patterns: Sequence[str], quick: bool) 
         names = [name for name in names if (before | after)[name]["quick"]] or names
     plans, unshared = [], []
     for name in names:
-        old, new = (
-            (side[name]["quick"] if quick else None) or side[name]["full"] if name in side else []
-            for side in (before, after)
-        )
+        old, new = _groups(before.get(name), quick), _groups(after.get(name), quick)
         unmatched = {frozenset(axes.items()): axes for group in old for axes in group}
         groups = [[Case(name, axes) for axes in group] for group in new]
         for case in (case for group in groups for case in group):
@@ -114,6 +111,10 @@ def _plans(sides: Sequence[Installation], patterns: Sequence[str], quick: bool) 
         unshared += [Case(name, axes, verdict="missing") for axes in unmatched.values()]
         plans.append(Plan(name, (before | after)[name]["budget"], groups))
     return plans, unshared
+
+
+def _groups(workload: dict[str, Any] | None, quick: bool) -> list[list[dict[str, Any]]]:
+    return (quick and workload["quick"]) or workload["full"] if workload else []
 
 
 def _round(plan: Plan, sides: Sequence[Installation], deadline: float) -> None:

@@ -36,7 +36,7 @@ def record(run: Journal) -> Record:
 
 def _from_header(name: str, stored: dict[str, Any]) -> Record:
     known: dict[str, Any] = {field: stored.get(field) for field in vars(Hardware())}
-    hardware = Hardware(**known | {"caches": tuple(stored.get("caches", ()))})
+    hardware = replace(Hardware(**known), caches=tuple(stored.get("caches", ())))
     return Record(hardware, "" if name == hardware.name else name)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from roofline.asv import sampling
 from roofline.runner import gate
 
 NOISES = {
@@ -46,6 +47,22 @@ def test_the_bounds_hold_under_repeated_looks():
 def test_more_cases_need_more_rounds_for_an_alarm():
     assert [gate.from_rounds([2] * 8, cases).verdict(0.05) for cases in (1, 1000)] == ["slower", "unsure"]
     assert gate.from_rounds([2] * 17, 1000).verdict(0.05) == "slower"
+
+
+def test_waiting_for_a_busy_processor_does_not_dilute_a_slowdown():
+    class Shared:
+        """Runs for a slice of 3 ms, and then waits for four other processes."""
+
+        def __init__(self, seconds):
+            self.seconds = seconds
+
+        def call(self, method, index, length):
+            work = (repeats := max(1, round(length / self.seconds))) * self.seconds
+            return (work + work // 0.003 * 0.012) / repeats, True
+
+    case = sampling.Case("toy", {}, prepared=[{"items": 0}] * 2)
+    sampling._time(case, 0, {0: Shared(0.0032), 1: Shared(0.0032 * 1.2)}, 0.25)
+    assert case.ratios == [pytest.approx(1.2, abs=0.06)]  # one call a sample would give 1.04
 
 
 def test_a_few_rounds_that_agree_prove_nothing():
