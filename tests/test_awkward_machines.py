@@ -18,6 +18,7 @@ from nife.workloads.mpi import starting
 from roofline.commands.console import application
 from roofline.hardware import gpu, kernel_cache
 from roofline.hardware.cpu import cpu
+from roofline.writing import replacing
 
 ROOT = Path(__file__).parents[1]
 SOURCE = "def seven(out):\n    out[0] = 7\n"
@@ -46,6 +47,23 @@ def test_a_cut_entry_is_compiled_again(cache, suffix, share):
     os.truncate(file, int(share * file.stat().st_size))
     loads_from_cache()
     assert loads_from_cache()
+
+
+@pytest.mark.parametrize("suffix", ["nbc", "nbi", "sha256"])
+def test_an_entry_with_zeros_in_it_is_compiled_again(cache, suffix):
+    loads_from_cache()
+    [file] = cache.rglob(f"*.{suffix}")
+    content = bytearray(file.read_bytes())
+    start = content.find(b"ELF") + 16
+    content[start : start + 50] = bytes(50)
+    file.write_bytes(content)
+    assert [loads_from_cache(), loads_from_cache()] == [False, True]
+
+
+@pytest.mark.slow
+def test_kernels_run_where_nothing_can_be_written(cache):
+    limit = "import resource, roofline; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"
+    assert python(f"{limit}; print((roofline.device.open('cpu').full(9, 1) * 2).get().sum())").stdout == "18.0\n"
 
 
 def test_a_read_only_cache_is_used(cache, monkeypatch):
@@ -127,6 +145,19 @@ def test_a_shell_under_srun_is_one_process(monkeypatch, more, size):
     assert launch._size() == size
 
 
+@pytest.mark.parametrize(("given", "size"), [("terminal", 1), (subprocess.PIPE, 4), (subprocess.DEVNULL, 4)])
+def test_a_script_that_srun_starts_from_its_shell_is_a_rank(monkeypatch, given, size):
+    ends = os.openpty()
+    with subprocess.Popen(["sleep", "60"], stdin=ends[1] if given == "terminal" else given) as task:
+        step = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PTY_PORT": "1", "SLURM_TASK_PID": str(task.pid)}
+        monkeypatch.setattr(os, "environ", step)
+        found = launch._size()
+        task.kill()
+    for end in ends:
+        os.close(end)
+    assert found == size
+
+
 def test_benchmark_ranks_see_no_allocation(monkeypatch):
     monkeypatch.setattr(os, "environ", {"SLURM_NODELIST": "n[1-4]", "PBS_NODEFILE": "hosts", "PATH": "bin"})
     assert starting.environment() == starting.PERMITS | {"PATH": "bin"}
@@ -160,6 +191,34 @@ def test_a_run_that_fails_keeps_the_output_that_it_was_to_replace(problem, monke
     run_file(problem, Path("p.nc"), "numpy", overwrite=True, quiet=True)
     assert Path("p.nc").read_bytes().startswith(b"\x89HDF")
     assert sorted(map(str, Path().glob("*.nc"))) == ["p.incomplete.nc", "p.nc"]
+
+
+def test_a_replaced_output_stays_private_and_a_protected_one_stays(problem, monkeypatch):
+    def write():
+        with replacing("p.csv") as draft:
+            assert draft.stat().st_mode & 0o777 == 0o640
+            draft.write_text("new")
+
+    def run():
+        run_file(problem, Path("p.nc"), "numpy", overwrite=True, quiet=True)
+
+    for path, replace in (Path("p.csv"), write), (Path("p.nc"), run):
+        path.write_text("old")
+        path.chmod(0o640)
+        with monkeypatch.context() as patch, pytest.raises(OSError, match=f"cannot write {path}: Permission denied"):
+            patch.setattr(os, "access", lambda *_: False)  # root may write anything
+            replace()
+        assert path.read_text() == "old"
+        replace()
+        assert (path.stat().st_mode & 0o777, path.read_bytes() != b"old") == (0o640, True)
+
+
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "table.csv")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        with replacing(pipe) as draft:
+            draft.write_text("rows")
+        assert (reader.read(), pipe.is_fifo()) == ("rows", True)
 
 
 @pytest.mark.slow

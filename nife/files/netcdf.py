@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from nife.box import Box, slab_planes, slices
 from nife.files import layout
 from nife.physics.problem import FIELDS, Problem
+from roofline.writing import start_like
 
 TRACE_CHUNK = (256, 3, 128)
 HEADROOM = 1 << 16  # bytes, for the index of the chunks
@@ -60,6 +61,8 @@ class FileSink:
             raise ValueError(f"{path} needs {needed / 1e6:,.1f} MB, but its disk has {free / 1e6:,.1f} MB free")
         self._raw = self.path.open("x+b")  # where there is no fallocate, the C library's substitute reads the file
         try:
+            if self.path != self._target:
+                start_like(self._target, self.path)
             self._raw.write(header)
             self._raw.flush()
         except OSError as error:
@@ -108,6 +111,8 @@ class FileSink:
             self._file.flush()
             self._raw.truncate(self._file.id.get_filesize())  # give back what was claimed and not used
         if self.path != self._target and self.step == self.steps and not any(error):
+            with self.path.open("ab") as file:
+                os.fsync(file.fileno())
             self.path.replace(self._target)
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nife.checks import positive, whole
-from nife.files.layer_table import LENGTHS, read_layers
+from nife.files.layer_table import LENGTHS, check_length_units, read_layers
 from nife.files.problem_text import VERSION, problem_text
 from nife.physics.problem import AXES, PROPERTIES, Material, Problem, Source, checkpoint_steps
 from nife.physics.stability import survey
@@ -109,8 +109,9 @@ def _lowered(table: dict[str, Any], *keys: str) -> dict[str, Any]:
 
 
 def _receivers(path: Path) -> dict[str, Any]:
-    aliases = dict.fromkeys(("station", "station_name"), "name")
+    aliases = dict.fromkeys(("station", "station_name", "station_code", "sta", "receiver", "code", "id"), "name")
     rows = read_table(path, tuple(AXES), ("name",), aliases, dict.fromkeys(AXES, LENGTHS))
+    check_length_units(rows[0], tuple(AXES))
     names = [" ".join("".join(c if c.isprintable() else " " for c in row.text("name")).split()) for row in rows]
     return {"receivers": [[row.number(axis) for axis in AXES] for row in rows], "receiver_names": names * any(names)}
 

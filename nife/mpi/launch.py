@@ -5,7 +5,6 @@ import os
 import time
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 # Where Open MPI, MVAPICH, MPICH or Intel MPI, and srun put the number of ranks and the rank within this host.
@@ -26,9 +25,14 @@ def _size() -> int:
 
 
 def _in_slurm_shell() -> bool:
-    """A step that is started from such a shell inherits its port, but gives its tasks a pipe for input."""
+    """A step that is started from such a shell inherits its port, but gives its tasks no terminal for input."""
     task = os.environ.get("SLURM_TASK_PID", "")
-    return "SLURM_PTY_PORT" in os.environ and task != str(os.getpid()) and not Path(f"/proc/{task}/fd/0").is_fifo()
+    if "SLURM_PTY_PORT" not in os.environ or task == str(os.getpid()):
+        return False
+    try:
+        return os.readlink(f"/proc/{task}/fd/0").startswith("/dev/pts/")
+    except OSError:  # the task has ended, or lies outside this container
+        return True
 
 
 def _world(size: int) -> Any:

@@ -96,9 +96,21 @@ class Array(Lender, NDArrayOperatorsMixin):
                 view.release()
 
     def astype(self, dtype: DTypeLike, order: str = "K", copy: bool = True) -> Self:
-        if not copy and np.dtype(dtype) == self.dtype and order == "K":
+        either = "CF" if transfers.check_order(order, "KACF") == "A" else order
+        if not copy and np.dtype(dtype) == self.dtype and (order == "K" or any(map(self._lies_in, either))):
             return self
+        if order == "A":
+            order = "F" if self._lies_in("F") and not self._lies_in("C") else "C"
         return dispatch.astype(self, dtype, order)._as_scalar(self._scalar)
+
+    def _lies_in(self, order: str) -> bool:
+        return transfers.lies_in(self._stored().data, order)
+
+    def conj(self) -> Self:
+        """As in NumPy, a real array is its own conjugate, and not a copy."""
+        return apply(self, "conjugate", (self,)) if self.dtype.kind == "c" else self
+
+    conjugate = conj
 
     def copy(self, order: str = "C") -> Self:
         return self.astype(self.dtype, order)
@@ -140,8 +152,10 @@ class Array(Lender, NDArrayOperatorsMixin):
 
     @property
     def imag(self) -> Self:
-        part: Any = self._view(lambda data: data.imag) if self.dtype.kind == "c" else np.zeros_like(self)
-        return part._as_scalar(self._scalar)
+        if self.dtype.kind == "c":
+            return self._view(lambda data: data.imag)._as_scalar(self._scalar)
+        zeros: Any = np.broadcast_to(np.zeros_like(self), self.shape)  # read-only, so that no write is lost
+        return zeros._as_scalar(self._scalar)
 
     @imag.setter
     def imag(self, value: Any) -> None:
@@ -227,6 +241,6 @@ class Array(Lender, NDArrayOperatorsMixin):
     sum, prod, mean, var, std = map(_method, (np.sum, np.prod, np.mean, np.var, np.std))
     min, max, argmin, argmax, any, all = map(_method, (np.min, np.max, np.argmin, np.argmax, np.any, np.all))
     cumsum, cumprod, argsort, dot = map(_method, (np.cumsum, np.cumprod, np.argsort, np.dot))
-    ravel, squeeze, conj, clip, round = map(_method, (np.ravel, np.squeeze, np.conjugate, np.clip, np.round))
+    ravel, squeeze, clip, round = map(_method, (np.ravel, np.squeeze, np.clip, np.round))
     swapaxes, diagonal, trace, take = map(_method, (np.swapaxes, np.diagonal, np.trace, np.take))
-    repeat, nonzero, conjugate = map(_method, (np.repeat, np.nonzero, np.conjugate))
+    repeat, nonzero = map(_method, (np.repeat, np.nonzero))

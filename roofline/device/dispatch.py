@@ -59,6 +59,14 @@ def function(array: Any, called: Callable[..., Any], _: Any, args: Sequence[Any]
     return library.call(array, name, args, options)
 
 
+def _parts(key: Any) -> tuple[Any, ...]:
+    """An integer that NumPy would hold as a scalar, such as an `argmax`, selects a view as Python's integers do."""
+    return tuple(
+        int(part) if isinstance(part, Lazy) and part._scalar and part._term.dtype.kind in "iu" else part  # type: ignore[call-overload]
+        for part in (key if isinstance(key, tuple) else (key,))
+    )
+
+
 def _is_basic(key: tuple[Any, ...]) -> bool:
     return all(
         part is None or part is ... or type(part) in (int, slice) or isinstance(part, np.integer) for part in key
@@ -94,7 +102,7 @@ def _indices(array: Any, key: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def get_item(array: Any, key: Any) -> Any:
-    key = key if isinstance(key, tuple) else (key,)
+    key = _parts(key)
     if not _is_basic(key):
         return library.call(array, "getitem", (array, _indices(array, key)), {}, operator.getitem)
     view = _slice(array, key)
@@ -104,7 +112,7 @@ def get_item(array: Any, key: Any) -> Any:
 def set_item(array: Any, key: Any, value: Any) -> None:
     array._scalar = False  # written to as an array, it is one
     whole = key is ... or (type(key) is slice and key == slice(None) and array.shape)
-    key = key if isinstance(key, tuple) else (key,)
+    key = _parts(key)
     if not (whole or _is_basic(key)):
         mask = key[0] if len(key) == 1 and isinstance(key[0], type(array)) else None
         if mask is not None and (mask.dtype, mask.shape) == (BOOL, array.shape) and np.isscalar(value):

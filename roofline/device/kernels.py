@@ -127,6 +127,7 @@ class NumbaFunction(Kernel):
             raise ValueError(f"the code has no kernel {name}, but has {', '.join(functions)}")
         super().__init__(engine, name, [Parameter(arg.arg) for arg in functions[name].args.args[2:]], signature)
         self._typed = signature is not None
+        self._may_wait = any(word in self._source for word in ("while", "barrier"))  # for another thread
 
     def __call__(self, *args: Any, **options: Any) -> None:
         plain = () if self._typed else (int, float, complex)
@@ -137,7 +138,7 @@ class NumbaFunction(Kernel):
 
         thread_pool()  # its own compilation is no part of the first launch's time
         words = (arg if isinstance(arg, np.ndarray | np.integer) else np.asarray(arg) for arg in args)
-        return cpu().bind(self._source, self.name, *words, threads=self._engine.threads)
+        return cpu().bind(self._source, self.name, *words, threads=self._engine.threads, independent=not self._may_wait)
 
 
 class CudaFunction(Kernel):

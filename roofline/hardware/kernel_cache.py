@@ -12,6 +12,7 @@ import types
 from pathlib import Path
 from typing import Any
 
+import numba
 import numpy as np
 import platformdirs
 
@@ -24,13 +25,16 @@ def compiled(source: str, name: str, parameters: tuple[np.dtype | None, ...]) ->
     """Function `name` of `source` as a C function. A parameter is a pointer to its dtype, or with None an integer."""
     digest = hashlib.sha256(repr((fingerprint(), source, name, parameters)).encode()).hexdigest()[:24]
     entry, folder = f"{name}_{digest}", platformdirs.user_cache_path("roofline") / "kernels"
-    try:
+    with contextlib.suppress(OSError):
         return _load(folder / f"{entry}.py", source, name, parameters)
-    except OSError:  # the cache is read-only or full, but may hold the kernel
+    with contextlib.suppress(OSError):  # the cache is read-only or full, but may hold the kernel
         for file in folder.glob(f"__pycache__/{entry}.*"):
             with contextlib.suppress(OSError):
                 shutil.copyfile(file, _scratch() / "__pycache__" / file.name)
         return _load(_scratch() / f"{entry}.py", source, name, parameters)
+    # Nothing can be written, so the kernel is compiled for this process alone.
+    kinds = (numba.intp if dtype is None else numba.types.CPointer(numba.from_dtype(dtype)) for dtype in parameters)
+    return numba.cfunc(numba.void(*kinds), error_model="numpy")(_define(Path(entry), source, name))
 
 
 @functools.cache
@@ -49,7 +53,34 @@ def _load(path: Path, source: str, name: str, parameters: tuple[np.dtype | None,
     if not path.exists() or path.read_bytes() != source.encode():
         with replacing(path) as draft:
             draft.write_bytes(source.encode())
+    # Numba runs whatever machine code it finds, so a damaged entry would crash the process.
+    seal = binaries / f"{path.stem}.sha256"
+    sealed = seal.exists()
+    if sealed and not _is_intact(seal):
+        for file in binaries.glob(f"{path.stem}.*.nb[ic]"):
+            file.unlink(missing_ok=True)
+    function = c_function(_define(path, source, name), parameters)
+    if not sealed or not function.cache_hits:
+        with contextlib.suppress(OSError), replacing(seal) as draft:
+            draft.write_bytes(b"".join(map(_checksum, binaries.glob(f"{path.stem}.*.nb[ic]"))))
+    return function
+
+
+def _checksum(file: Path) -> bytes:
+    """A line of a seal, as sha256sum writes it."""
+    return os.fsencode(f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}\n")
+
+
+def _is_intact(seal: Path) -> bool:
+    lines = seal.read_bytes().splitlines(keepends=True)
+    try:
+        return bool(lines) and all(line == _checksum(seal.with_name(os.fsdecode(line.split()[1]))) for line in lines)
+    except (OSError, IndexError, ValueError):
+        return False
+
+
+def _define(path: Path, source: str, name: str) -> Any:
     module = sys.modules[path.stem] = types.ModuleType(path.stem)
     module.__file__ = str(path)
     exec(compile(source, path, "exec"), vars(module))
-    return c_function(getattr(module, name), parameters)
+    return getattr(module, name)

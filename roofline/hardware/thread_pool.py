@@ -70,9 +70,11 @@ class ThreadPool:
     def run(self, job: ctypes.Array[ctypes.c_int64], independent: bool = False) -> None:
         with self._lock:
             if job[1] > len(self._workers) + 1:
-                # Python 3.12 starts no thread during `atexit`, and the caller can do all independent shares.
-                with contextlib.suppress(*[RuntimeError] * independent):
+                try:
                     self._start_workers(job[1])
+                except RuntimeError:  # as during `atexit` in Python 3.12; the caller can do all independent shares
+                    if not independent or self._pins:
+                        raise
             if self._words[SLOTS + (job[1] - 1) * SLOT] == ASLEEP and not self._pins:
                 self._wake(job, independent)
             else:

@@ -5,16 +5,20 @@ import re
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     whole = rf"(\d*|[1-9]\d{{0,2}}([{thousands} \xa0\u202f'’]\d{{3}})+)"
-    return re.compile(rf"[-+−]?(?=[{decimal}]?\d){whole}([{decimal}]\d*)?([eE][-+−]?\d+)?")
+    return re.compile(rf"[-+−]?(?=[{decimal}]?\d){whole}([{decimal}]\d*)?([eEdD][-+−]?\d+)?")
 
 
 _NUMBERS = {".": _pattern(".", ","), ",": _pattern(",", ".")}  # by decimal mark
+_PLAIN = re.compile(r"-?\d+(\.(?!\d{3}$)\d+)?")  # most cells, which have one value
+_SPELLINGS = str.maketrans("−dD", "-ee")  # d is Fortran's exponent
 
 
 def readings(cell: str) -> dict[str, float]:
     """What `cell` is worth under each decimal mark that fits it."""
+    if plain := _PLAIN.fullmatch(cell):
+        return dict.fromkeys("." if plain[1] else ".,", float(cell))
     return {
-        mark: float(re.sub(rf"[^-+\deE{mark}]", "", cell.replace("−", "-")).replace(",", "."))
+        mark: float(re.sub(rf"[^-+\deE{mark}]", "", cell.translate(_SPELLINGS)).replace(",", "."))
         for mark, pattern in _NUMBERS.items()
         if pattern.fullmatch(cell)
     }

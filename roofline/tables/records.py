@@ -10,7 +10,7 @@ from roofline.tables.numbers import readings
 
 COMMENT = re.compile(r"#|%|!|//")
 NUMBERED = re.compile(r"#\d+\b")  # may be a name
-BRACKETED = re.compile(r"[(\[].*[)\]]")
+REMARK = re.compile(r"(?<=[\d.])[ \t]+(#|!|//)(?=\s*[^\W\d])")  # after a row's last number
 
 
 class Record(NamedTuple):
@@ -22,17 +22,28 @@ class Record(NamedTuple):
 
 def records(text: str, separator: str) -> Iterator[Record]:
     """Those that hold a letter or a digit."""
+    text = "".join(map(_without_remark, io.StringIO(text))) if re.search(r"[ \t](#|!|//)", text) else text
     lines = io.StringIO(text).readlines()
+    if separator == " ":
+        lines = [line.replace("\t", " ").rstrip() + "\n" for line in lines]
     reader, start = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
     try:
         for cells in reader:
             if any(map(str.isalnum, "".join(cells))):
-                swallows = any(_is_row(line, separator) for cell in cells for line in cell.split("\n")[1:])
+                later = (line for cell in cells for line in cell.split("\n")[1:])
+                swallows = reader.line_num > start + 1 and any(_is_row(line, separator) for line in later)
                 quoted = lines[start].lstrip().startswith('"')
                 yield Record(start + 1, [cell.strip() for cell in cells], quoted, swallows)
             start = reader.line_num
     except csv.Error as error:
         raise ValueError(f"line {start + 1} of the table cannot be read, perhaps for a lone quote: {error}") from error
+
+
+def _without_remark(line: str) -> str:
+    """The line up to a comment that follows its numbers."""
+    found = REMARK.search(line)
+    numbers = found and '"' not in line and sum(map(bool, map(readings, re.split(r"[,;|\s]", line[: found.start()]))))
+    return line[: found.start()] + "\n" if found and numbers and numbers > 2 else line
 
 
 def _is_row(line: str, separator: str) -> bool:
@@ -45,7 +56,7 @@ def headings(cells: list[str], separator: str) -> list[str]:
         return cells
     joined: list[str] = []
     for cell in cells[bool(COMMENT.fullmatch(cells[0])) :]:
-        if joined and BRACKETED.fullmatch(cell):
+        if joined and (cell.startswith(("(", "[")) or re.search(r"[(\[][^)\]]*$", joined[-1])):
             joined[-1] += f" {cell}"
         else:
             joined.append(cell)

@@ -52,6 +52,16 @@ def test_each_sample_gives_the_clean_model(name):
     [
         "# top[km] rho[g/cm³] vp[km/s] vs[km/s]\n" + IN_KM.replace("\n0.6", "\n# 0.45 2.68 5.5 2.9\n0.6"),
         "h,rho,vp,vs,unit\n300,2600,4000,2000,a\n300,2650,5000,2500,b\n9,2700,6000,3464,c\n609,,,,Total\n",
+        "MODEL.01\nISOTROPIC\n H(KM) RHO(GM/CC) VP(KM/S) VS(KM/S)\n0.3 2.6 4 2\n0.3 2.65 5 2.5\n0 2.7 6 3.464\n",
+        "depth_km rho_gcc v_p_kms v_s_kms\n" + IN_KM,
+        "z (km)  ρ (g cm⁻³)  α (km s⁻¹)  β (km s⁻¹)\n" + IN_KM,
+        "# top rho vp vs\n# km g/cm3 km/s km/s\n" + IN_KM,
+        "# columns are depth, rho, vp, vs\ntop rho vp vs\n" + ROWS.replace(",", " "),
+        "top,rho,vp,vs\n# top (km),rho,vp,vs\n" + ROWS,
+        "top\trho vp\t\tvs\n0.d0\t2600 4.0D+03\t2000 # soil, wet\n300 2650 5000 2500\n600 2700 6000 3464 ! Moho\n",
+        "# top rho vp vs\n1 0 2600 4000 2000\n2 300 2650 5000 2500\n3 600 2700 6000 3464\n",
+        "top,rho,vp,vs\n" + ROWS.replace("\n300", "\n300,2600,4000,2000\n300"),
+        "top,rho,vp,vs,depth,note\n" + ROWS.replace("\n", ",7,average\n"),
         "top rho vp vs\nkm g/cc km/s km/s\n" + IN_KM,
         "top,rho,vp,vs\n" + ROWS.replace("\n600", "\n#450,2680,5500,2900\n% note\n600"),
         'top,rho,vp,vs,note\n0,2600,4000,2000,"two\nlines"\n' + ROWS.partition("\n")[2],
@@ -79,6 +89,10 @@ def test_a_doubtful_sample_is_refused_by_line_and_cause(name, message):
     ("text", "message"),
     [
         ('top,rho,vp,vs,note\n0,2600,4000,2000,"\n300,2650,5000,2500,"\n600,2700,6000,3464\n', "line 2: a lone quote"),
+        ("h rho vp vs qs\n300 2600 4000 2000 50\n    2700 6000 3464 70\n", "line 3: a cell is missing"),
+        ("depth,rho,vp (km/s),vs (km/s)\n0,2600,4,2\n410,2700,6,3\n", "the unit of top is unclear"),
+        ("top (m),rho,vp (km/s),vs (km/s)\n" + ROWS, "line 2: vp 4000 is too large"),
+        ("top,rho,vp,vs\n" + ROWS.replace("\n300", "\n300,2600,4500,2000\n300"), "line 4: top must be larger"),
         ("h,rho,vp,vs\n300,2600,4000,2000\n300,2650,5000,2500\n600,5250,9000,4500\n", "line 4: .* totals"),
         ("name,h,rho,vp,vs\na,300,2600,4000,2000\nTotal,1,2650,5000,2500\n", "line 3: .* totals"),
     ],
@@ -113,6 +127,25 @@ def test_station_names_reach_the_output(table):
 def test_a_numbered_receiver_can_be_commented_out(table):
     path = table("name,x,y,z\n1,100,0,0\n#2,200,0,0\n3,300,0,0\n")
     assert read_plan(path.with_name("p.toml")).problem.receiver_names == ("1", "3")
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("sta,x,y,z\nA,1,2,3\nAVG,1,2,3\n", ("A", "AVG")),
+        ("station,name,x,y,z\nPAS,Pit #2,1,2,3\n", ("Pit #2",)),
+        ("x,y,z,name\n1,2,3,Well 4 #2\n", ("Well 4 #2",)),
+    ],
+)
+def test_stations_keep_their_names(table, text, names):
+    assert read_plan(table(text).with_name("p.toml")).problem.receiver_names == names
+
+
+def test_a_kernel_named_sum_is_left_out_only_if_it_is_one_and_then_with_a_warning(table):
+    text = "name,flops,bytes,seconds\nadd,1,8,1\nmul,1,8,1\n"
+    assert len(read_points(table(text + "sum,1,8,1\n"))) == 3
+    with pytest.warns(UnusedInput, match="line 4: sum sums up"):
+        assert len(read_points(table(text + "sum,2,16,2\n"))) == 2
 
 
 def test_points_with_units_comments_and_totals(table):

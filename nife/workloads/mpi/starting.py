@@ -21,26 +21,13 @@ PERMITS = {
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
 # Launchers find the other hosts of a scheduler's allocation, or a host file, in these. Without them they stay here.
-ALLOCATIONS: tuple[str, ...] = (
-    "SLURM",
-    "PBS_",
-    "LSB_",
-    "LSF_",
-    "PE_HOSTFILE",
-    "LOADL_",
-    "COBALT_",
-    "FLUX_",
-    "PMI_",
-    "PMIX_RANK",
+ALLOCATIONS = (
+    *("SLURM", "PBS_", "LSB_", "LSF_", "PE_HOSTFILE", "LOADL_", "COBALT_", "FLUX_", "PMI_", "PMIX_RANK"),
+    *("HYDRA_HOST_FILE", "HYDRA_BOOTSTRAP", "HYDRA_LAUNCHER", "HYDRA_RMK"),
+    *("I_MPI_HYDRA_HOST_FILE", "I_MPI_HYDRA_BOOTSTRAP", "I_MPI_HYDRA_RMK"),
+    *("OMPI_MCA_orte_default_hostfile", "OMPI_MCA_plm", "OMPI_MCA_ras"),
+    *("PRTE_MCA_prte_default_hostfile", "PRTE_MCA_plm", "PRTE_MCA_ras"),
 )
-ALLOCATIONS += (
-    "HYDRA_HOST_FILE",
-    "I_MPI_HYDRA_HOST_FILE",
-    "I_MPI_HYDRA_BOOTSTRAP",
-    "HYDRA_BOOTSTRAP",
-    "HYDRA_LAUNCHER",
-)
-ALLOCATIONS += ("OMPI_MCA_orte_default_hostfile", "PRTE_MCA_prte_default_hostfile", "OMPI_MCA_plm", "PRTE_MCA_plm")
 ANSWER = "answer "  # starts a line from the worker, among whatever the launcher prints
 
 

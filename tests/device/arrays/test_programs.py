@@ -21,9 +21,11 @@ UNARY = [
     ),
     *("{a}.max()", "{a}.sum(axis=0)", "np.ones_like({a})", "np.where({a} > 0, {a}, 1)", "{a}[None].squeeze()"),
 ]
+UNARY += ["{a}.conj()", "{a}.copy('A')", "{a}[{b}.argmax() % 2]", "{a}[{a} > 0]", "{a}.reshape(2, 2, -1)"]
 STATEMENTS = [
     *(f"{{c}} = {expression}" for expression in UNARY),
     *("{c} = {a} + {b}", "{c} = {a} * 2", "{a} += {b}", "{a} *= 2", "{a} -= 1", "{a} += 3", "{a}[1:] += {a}[:-1]"),
+    *("{a}[{a} > 0] *= 2", "{a}[[0, 0, 1]] += 1", "{a}[{b}.argmin() % 2] += 1"),
     *("{a}[0] = 7", "{a}[0] -= 2", "{a}[:] = {b}", "{a}.reshape(-1)[:] = 5", "{a}.ravel()[::2] += 1"),
 ]
 
@@ -56,6 +58,12 @@ def assert_same(dev, lines):
         "s = p.max(); r = s.reshape(-1); r[0] = 1",
         "s = r[..., 0]; p = s; s *= 2",
         "r = s; s *= 2",
+        "r = p[r.argmax()]; r *= 2",
+        "r = p[:, r.argmin()]; p[0] = 9",
+        "r = p.conj(); r += 1",
+        "r = p.astype('f8', 'C', copy=False); r += 1",
+        "r = q.astype('f8', 'C', copy=False); r += 1",
+        "r = q.copy('A'); r.T.reshape(-1)[:] = 0",
     ],
 )
 def test_copies_and_scalars(dev, program):
