@@ -27,10 +27,10 @@ def fingerprint() -> str:
     return f"{numba.__version__} {llvmlite.__version__} {sys.version} {target()} {intrinsics.hexdigest()}"
 
 
-def c_function(function: Callable[..., None], parameters: Iterable[np.dtype | None]) -> Any:
+def c_function(function: Callable[..., None], parameters: Iterable[np.dtype | None], cache: bool = True) -> Any:
     """`function`, cached beside its file. A parameter is a pointer to its dtype, or with None an integer."""
     kinds = [types.intp if dtype is None else types.CPointer(numba.from_dtype(dtype)) for dtype in parameters]
-    compile_ = numba.cfunc(types.void(*kinds), cache=True, error_model="numpy")
+    compile_ = numba.cfunc(types.void(*kinds), cache=cache, error_model="numpy")
     try:
         return compile_(function)
     except (EOFError, pickle.UnpicklingError):  # a cut or empty entry

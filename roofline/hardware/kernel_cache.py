@@ -12,7 +12,6 @@ import types
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 import platformdirs
 
@@ -32,9 +31,7 @@ def compiled(source: str, name: str, parameters: tuple[np.dtype | None, ...]) ->
             with contextlib.suppress(OSError):
                 shutil.copyfile(file, _scratch() / "__pycache__" / file.name)
         return _load(_scratch() / f"{entry}.py", source, name, parameters)
-    # Nothing can be written, so the kernel is compiled for this process alone.
-    kinds = (numba.intp if dtype is None else numba.types.CPointer(numba.from_dtype(dtype)) for dtype in parameters)
-    return numba.cfunc(numba.void(*kinds), error_model="numpy")(_define(Path(entry), source, name))
+    return c_function(_define(Path(entry), source, name), parameters, cache=False)  # nothing can be written
 
 
 @functools.cache
