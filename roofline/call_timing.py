@@ -10,7 +10,7 @@ from roofline.gpu_activity import Trace, trace
 from roofline.hardware.cupti import Unavailable
 from roofline.hardware.device import Device
 from roofline.hardware.gpu import Gpu, gpu
-from roofline.probes.gpu_operations import GRAPH, empty_launches
+from roofline.probes.gpu_operations import GRAPH, brief_launches
 from roofline.probes.streams import stream_job
 from roofline.profile import Profile
 from roofline.timing import Timing, time_call
@@ -65,10 +65,10 @@ def device_at_work(call: Callable[[], object]) -> str | None:
 
 @functools.cache
 def _gap(device: Gpu) -> float:
-    """The seconds from the end of one kernel to the start of the next in a graph, which no way of launching saves."""
-    launches = empty_launches(device)
-    seen = trace(launches["graph"], device, 0.005)
-    return (statistics.median(seen.spans) - seen.busy) / (GRAPH - 1)
+    """The seconds that a kernel takes in a graph beyond those that a trace shows, to hand over to the next."""
+    launches = brief_launches(device, device.multiprocessors, 128)
+    replayed = time_call(launches["graph"], device, 0.02).best / GRAPH
+    return max(replayed - trace(launches["launch"], device, 0.005, SAMPLE[1]).busy, 0)
 
 
 def _flush_array(device: Gpu) -> Any:

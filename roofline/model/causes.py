@@ -57,6 +57,8 @@ def _waiting(fit: Fit) -> Cause:
     if profile.transfer_seconds > (point.seconds - fit.seconds) / 5:
         evidence += f", and copies to or from the host take {duration(profile.transfer_seconds, 2)}"
         return Cause("overhead", gain, evidence, "Keep the data on the GPU, or copy it through pinned memory")
+    if point.cold and launches <= 1:
+        return Cause("overhead", gain, f"{evidence}; the rest is starting it and timing it", "Give it more work")
     evidence += ", and then waits for the next launch"
     if kernels:
         share = kernels / launches  # of the launches, if each kernel had one

@@ -67,10 +67,10 @@ def probe_functions(device: Gpu, adds: Mapping[str, float], seconds: float) -> t
     )
 
 
-def empty_launches(device: Gpu) -> dict[str, Callable[[], object]]:
-    """A kernel that does nothing: "launch" starts it from Python, and "graph" replays it `GRAPH` times."""
-    kernel, tally = device.kernel(tally_source(), "tally"), device.xp.zeros(1, np.uint32)
-    launch = functools.partial(kernel, (1,), (1,), (tally,))
+def brief_launches(device: Gpu, blocks: int = 1, threads: int = 1) -> dict[str, Callable[[], object]]:
+    """A kernel that does next to nothing: "launch" starts it from Python, and "graph" replays it `GRAPH` times."""
+    kernel, tally = device.kernel(tally_source(), "tally"), device.xp.zeros(blocks * threads, np.uint32)
+    launch = functools.partial(kernel, (blocks,), (threads,), (tally,))
     launch()
     device.synchronize()
     with device.xp.cuda.Stream(non_blocking=True) as stream:
@@ -79,12 +79,12 @@ def empty_launches(device: Gpu) -> dict[str, Callable[[], object]]:
             launch()
         graph = stream.end_capture()
     graph.launch()
-    if device.to_host(tally)[0] != 1 + GRAPH:
+    if (device.to_host(tally) != 1 + GRAPH).any():
         raise WrongResult("the launch probe failed validation")
     return {"launch": launch, "graph": graph.launch}
 
 
 def probe_launches(device: Gpu, seconds: float) -> dict[str, float]:
     """The `overheads` of a roof."""
-    timings = interleave(empty_launches(device), device, seconds, shortest=SHORTEST)
+    timings = interleave(brief_launches(device), device, seconds, shortest=SHORTEST)
     return {"launch": timings["launch"].best, "kernel": timings["graph"].best / GRAPH}

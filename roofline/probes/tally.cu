@@ -1,2 +1,2 @@
 // The least that a kernel can do and still show that it ran.
-extern "C" __global__ void tally(unsigned* launches) { atomicAdd(launches, 1u); }
+extern "C" __global__ void tally(unsigned* launches) { ++launches[blockIdx.x * blockDim.x + threadIdx.x]; }

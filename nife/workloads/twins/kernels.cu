@@ -1,4 +1,4 @@
-// The kernels of the GPU's pairs. Each takes the number of results first and their array last, and runs on any grid.
+// The kernels of the GPU's pairs. Each takes the number of results first and their array last.
 #define EACH(i) for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
 
 extern "C" __global__ void expression(int n, const float* a, const float* b, const float* c, float* out) {
@@ -15,6 +15,12 @@ extern "C" __global__ void laplacian(int n, int side, const double* u, double* o
 // The positions and velocities are `pitch` apart.
 extern "C" __global__ void drift(int n, int pitch, const double* x, const double* v, double* out) {
     EACH(i) out[i] = x[i * pitch] + 0.1 * v[i * pitch];
+}
+
+// Each thread takes `row` values in a row, so the grid must have a thread for each row.
+extern "C" __global__ void double_rows(int n, int row, const float* a, float* out) {
+    const int first = (blockIdx.x * blockDim.x + threadIdx.x) * row;
+    for (int i = first; i < min(first + row, n); ++i) out[i] = 2 * a[i];
 }
 
 #define HORNER(name, step) \

@@ -57,6 +57,12 @@ def _records() -> Twins:
     return Twins(_kernel("drift", np.int32(16), flat, flat[8:], out), _kernel("drift", np.int32(1), x, v, out))
 
 
+def _uncoalesced() -> Twins:
+    """The slow one gives each thread a row, as suits a CPU."""
+    a, out = _values(LARGE), _values(LARGE)
+    return Twins(*(_kernel("double_rows", np.int32(row), a, out, blocks=LARGE // row // BLOCK) for row in (32, 1)))
+
+
 def _series() -> Twins:
     x, out = _values(LARGE), _values(LARGE)
     return Twins(_kernel("series_dividing", x, out), _kernel("series_multiplying", x, out))
@@ -92,15 +98,15 @@ def _rows() -> Twins:
 def _waits() -> Twins:
     """The slow one waits for each kernel before it launches the next."""
 
-    def in_turn(kernel: Any, wait: bool, a: Any, b: Any, c: Any, out: Any) -> Any:
+    def in_turn(kernel: Any, stream: Any, a: Any, b: Any, c: Any, out: Any) -> Any:
         for i in range(len(out)):
             _launch(kernel, out.shape[1] // BLOCK, np.int32(out.shape[1]), a[i], b[i], c[i], out[i])
-            if wait:
-                gpu().synchronize()
+            if stream is not None:
+                stream.synchronize()
         return out
 
     kernel, arrays = gpu().kernel(source(), "expression"), [_values((8, 3 << 20), seed=seed) for seed in range(4)]
-    return Twins(*(partial(in_turn, kernel, wait, *arrays) for wait in (True, False)))
+    return Twins(*(partial(in_turn, kernel, stream, *arrays) for stream in (gpu().xp.cuda.get_current_stream(), None)))
 
 
 PAIRS = {
@@ -108,6 +114,7 @@ PAIRS = {
     "laplacian": Pair("temporaries", _laplacian),
     "column": Pair("stride", _column),
     "records": Pair("stride", _records),
+    "uncoalesced": Pair("stride", _uncoalesced),
     "series": Pair("functions", _series),
     "neighbours": Pair("functions", _neighbours),
     "few blocks, streaming": Pair("threads", _few_blocks_streaming),
