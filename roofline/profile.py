@@ -66,6 +66,7 @@ class Profile:
     revisits: tuple[tuple[float, Traffic], ...] = ()
     scattered: float = 0  # bytes of `lines` that gathers and scatters jump to, so that they cannot be prefetched
     streaming: bool = False  # whether compiled code has stores that bypass the caches
+    uncoalesced: float = 0  # bytes of the lines that a GPU's warps touch beyond those of neighbouring elements
     allocated: float = 0  # bytes of the results that it makes anew
     grids: tuple[Grid, ...] = ()  # from a trace of the GPU, longest first
     transfer_seconds: float = 0  # of copies between host and GPU, from the same trace

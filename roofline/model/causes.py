@@ -35,7 +35,8 @@ def find(point: Point, demand: Demand, rates: Rates) -> tuple[Cause, ...]:
             left = found.demand.launches / (fit.demand.launches or 1)
             gain = fit.gain(fit.kernel(found.demand) + left * fit.overhead, left)
             causes.append(Cause(mend.__name__, gain, found.evidence, found.advice))
-    return tuple(sorted((cause for cause in causes if cause.gain >= WORTH), key=lambda cause: -cause.gain))
+    largest = {cause.kind: cause for cause in sorted(causes, key=lambda cause: cause.gain) if cause.gain >= WORTH}
+    return tuple(sorted(largest.values(), key=lambda cause: -cause.gain))
 
 
 def _overhead(fit: Fit) -> Iterator[Cause]:

@@ -65,7 +65,7 @@ class Fit:
 
 def _shortfalls(profile: Profile, demand: Demand) -> dict[str, grids.Shortfall]:
     """A library's routines and kernels on tensor cores hide their waits in other ways than by occupancy."""
-    found = {"threads": grids.threads(profile.grids)}
+    found = {"threads": grids.threads(profile.grids), "stride": grids.coalescing(profile)}
     if profile.executed and not any(one.name in (*PRODUCTS, "fft") for one in demand.operations):
         found["occupancy"] = grids.occupancy(profile.grids)
     return {kind: shortfall for kind, shortfall in found.items() if shortfall}

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from roofline.model.printing import percent, plural, quantity
-from roofline.profile import Grid
+from roofline.model.printing import percent, plural, quantity, times
+from roofline.profile import Grid, Profile
 
 LOW = 1 / 3  # an occupancy at or below this seldom hides the wait for a load
 
 
 class Shortfall(NamedTuple):
-    share: float  # of its time that the call would need at best with all warps at work
+    share: float  # of its time that the call would need at best without this
     evidence: str
     advice: str
 
@@ -41,4 +41,15 @@ def occupancy(grids: Sequence[Grid]) -> Shortfall | None:
         _share(grids, lambda grid: grid.occupancy if grid.occupancy <= LOW else 1),
         f"blocks of {needs} leave room for {percent(low.occupancy)} of the GPU's warps, too few to hide their waits",
         "Use fewer registers or less shared memory, or start loads earlier",
+    )
+
+
+def coalescing(profile: Profile) -> Shortfall | None:
+    """Threads of a warp that load or store far apart, which L1 serves one line at a time."""
+    if not 0 < (used := profile.accessed.total if profile.accessed else 0) < profile.uncoalesced:
+        return None
+    return Shortfall(
+        used / (used + profile.uncoalesced),
+        f"its warps touch {times(1 + profile.uncoalesced / used)} the lines that their loads and stores would fill",
+        "Give neighbouring threads neighbouring elements, or pass them through shared memory",
     )

@@ -342,3 +342,9 @@ def test_the_refinement_of_a_gpus_division_goes_with_it():
     card = dataclasses.replace(CARD, operations=(Ceiling("divide", "float32", 3300 * G),))
     dividing = [Operation("divide", "float32", 3300 * G), Operation("fma", "float32", 9 * 3300 * G)]
     assert gains(point(1, KIB, 0, dividing, None, executed=True), card) == {"functions": near(10)}
+
+
+@pytest.mark.parametrize(("uncoalesced", "expected"), [(9e9, {"stride": 4, "unexplained": 2}), (99e9, {"stride": 8})])
+def test_uncoalesced_warps_gain_up_to_the_roof(uncoalesced, expected):
+    scattered = point(8e-3, 3e9, threads=None, executed=True, accessed=Traffic(3e9), uncoalesced=uncoalesced)
+    assert gains(scattered, CARD) == pytest.approx(expected, rel=0.01)
