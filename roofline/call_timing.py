@@ -34,7 +34,8 @@ class CallTimes(NamedTuple):
     def added_to(self, profile: Profile | None) -> Profile | None:
         if not self.trace:
             return profile
-        return replace(profile or Profile(), grids=self.trace.grids, transfer_seconds=self.trace.transfers)
+        transfers = min(self.trace.transfers, self.timing.median)
+        return replace(profile or Profile(), grids=self.trace.grids, transfer_seconds=transfers)
 
 
 def call_times(call: Callable[[], object], device: Device, warm: Timing, budget: float, cold: bool) -> CallTimes:
@@ -65,10 +66,13 @@ def device_at_work(call: Callable[[], object]) -> str | None:
 
 @functools.cache
 def _gap(device: Gpu) -> float:
-    """The seconds that a kernel takes in a graph beyond those that a trace shows, to hand over to the next."""
+    """The seconds that a kernel takes in a long graph beyond those that a trace shows, to hand over to the next.
+
+    Both are the least of many, since other work on the GPU only adds to them.
+    """
     launches = brief_launches(device, device.multiprocessors, 128)
-    replayed = time_call(launches["graph"], device, 0.02).best / GRAPH
-    return max(replayed - trace(launches["launch"], device, 0.005, SAMPLE[1]).busy, 0)
+    replayed = min(device.time(launches["graph"]) for _ in range(10)) / GRAPH
+    return max(replayed - min(trace(launches["launch"], device, 0.005).spans), 0)
 
 
 def _flush_array(device: Gpu) -> Any:

@@ -96,6 +96,9 @@ def _threads(fit: Fit) -> Iterator[Cause]:
 def _idle_warps(fit: Fit) -> Iterator[Cause]:
     """A call that uses part of a GPU could be that much faster, as far as the probed rates allow."""
     for kind, (share, evidence, advice) in fit.shortfalls.items():
+        if kind == "occupancy" and (alone := costs(fit.demand, fit.rates)).issue:
+            memory, issue = (percent(min(part / fit.seconds, 1)) for part in (alone.memory + alone.passes, alone.issue))
+            evidence += f"; its memory traffic needs {memory} of the time, and issuing its instructions {issue}"
         yield Cause(kind, fit.gain(max(share * fit.seconds, fit.work + fit.overhead)), evidence, advice)
 
 

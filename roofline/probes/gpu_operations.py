@@ -16,7 +16,7 @@ from roofline.workload import Job, WrongResult
 FUNCTIONS = {name: f"{name}(x)" for name in ("sqrt", "cbrt", "exp", "exp2", "log", "sin", "tanh")}
 FUNCTIONS |= {"arctan": "atan(x)", "divide": "s / x", "arctan2": "atan2(s, x)", "power": "pow(x, s)"}
 S, CHAINS, ITERATIONS, STEP = 1.25, 4, 64, 2.0**-8
-GRAPH = 200  # launches
+GRAPH = 1000  # launches
 SHORTEST = 1e-3  # seconds of a sample
 
 

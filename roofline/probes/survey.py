@@ -78,7 +78,8 @@ def probe(device: str = "cpu", quick: bool = False, threads: int | None = None) 
     if isinstance(found, Gpu):
         adds = {c.level: c.rate for c in measured if c.name == "add"}
         operations, overheads = probe_functions(found, adds, 0.03 * seconds), probe_launches(found, 0.02 * seconds)
-        measured += _tensor_peaks(found)
+        doubles = max((c for c in measured if c.level == "float64"), key=lambda c: c.rate)
+        measured += _tensor_peaks(found, ["float64"] * (doubles.name == "GEMM") + tensor_precisions(found))
 
     inferred = {}
     if isinstance(found, Cpu) and "L3" not in found.caches():
@@ -115,9 +116,9 @@ def probe(device: str = "cpu", quick: bool = False, threads: int | None = None) 
     return dataclasses.replace(roof, remarks=tuple(circumstances.remarks(roof, running, list(inferred))))
 
 
-def _tensor_peaks(device: Gpu) -> Iterator[Ceiling]:
+def _tensor_peaks(device: Gpu, precisions: list[str]) -> Iterator[Ceiling]:
     """Last, and each after a rest: tensor cores reach the card's power limit, which then lowers every clock."""
-    for dtype in tensor_precisions(device):
+    for dtype in precisions:
         job = gemm_job(device, dtype)
         assert job.check
         job.check()

@@ -109,10 +109,10 @@ def test_device_time_leaves_out_the_host_on_any_stream(stream, cold):
         with stream:
             spin(60, 3)
             spin(40, 3)
-        time.sleep(0.001)
+        time.sleep(0.002)
 
     point = measure(call, cold=cold)
-    assert point.device == "gpu" and point.device_seconds == pytest.approx(100e-6, rel=0.1) and point.seconds > 8e-4
+    assert point.device == "gpu" and point.device_seconds == pytest.approx(100e-6, rel=0.1) and point.seconds > 1e-3
     assert [(grid.launches, grid.blocks, grid.threads) for grid in point.profile.grids] == [(2, 3, 32)]
 
 
@@ -123,7 +123,7 @@ def test_a_call_that_waits_and_copies_to_the_host():
     data = cupy.zeros(1 << 22)
     point = measure(lambda: (spin(100), data.get()))
     assert point.device_seconds == pytest.approx(100e-6, rel=0.1)
-    assert point.device_seconds < point.profile.transfer_seconds < point.seconds
+    assert point.device_seconds < point.profile.transfer_seconds <= point.seconds
 
 
 @pytest.mark.gpu
