@@ -75,6 +75,7 @@ class Ledger:
         self._regions, self._temporaries = Regions(), Temporaries()
         self._unfused_bytes = 0
         self._scattered, self._streaming = 0.0, False
+        self._uncoalesced = 0.0
         self._unfused = {READ: 0, WRITTEN: 0}  # in whole lines
         self._elements = {READ: 0, WRITTEN: 0}  # the bytes of single elements, which are part of both
         self._revisits: defaultdict[float, dict[int, float]] = defaultdict(lambda: {READ: 0, WRITTEN: 0})
@@ -93,11 +94,12 @@ class Ledger:
             self.flops[name or one.name, one.dtype] += round(one.flops)
             self._operations[one.name, one.dtype, one.lanes, one.serial] += round(one.flops)
 
-    def execute(self, instructions: float, accessed: Traffic, streaming: bool = False) -> None:
+    def execute(self, instructions: float, accessed: Traffic, streaming: bool = False, uncoalesced: float = 0) -> None:
         """What compiled code executed, and what its loads and stores moved."""
         self._executed, self._instructions = True, (self._instructions or 0) + instructions
         self._streaming |= streaming
         self._accessed = _sum([self._accessed or Traffic(), accessed])
+        self._uncoalesced += uncoalesced
 
     def move(self, traffic: Profile) -> None:
         """Add `compulsory`, `lines`, `footprint`, `unfused`, `temporaries` and `revisits` that no array stands for."""
@@ -232,6 +234,7 @@ class Ledger:
             accessed=self._accessed,
             scattered=self._scattered + sum(part.scattered for part in self._moved),
             streaming=self._streaming,
+            uncoalesced=self._uncoalesced,
             revisits=tuple(visits for part in parts for visits in part.revisits),
         )
         return Work(

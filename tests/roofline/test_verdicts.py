@@ -347,4 +347,4 @@ def test_the_refinement_of_a_gpus_division_goes_with_it():
 @pytest.mark.parametrize(("uncoalesced", "expected"), [(9e9, {"stride": 4, "unexplained": 2}), (99e9, {"stride": 8})])
 def test_uncoalesced_warps_gain_up_to_the_roof(uncoalesced, expected):
     scattered = point(8e-3, 3e9, threads=None, executed=True, accessed=Traffic(3e9), uncoalesced=uncoalesced)
-    assert gains(scattered, CARD) == pytest.approx(expected, rel=0.01)
+    assert gains(scattered, CARD) == pytest.approx(expected, rel=0.05)

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from roofline.codegen.ptx import revisits
+from roofline.codegen.ptx import coalescing, revisits
 from roofline.codegen.ptx.accesses import Access, access
 from roofline.codegen.ptx.arithmetic import Kind, flops
 from roofline.codegen.ptx.marking import TABLE, Marker
@@ -20,6 +20,7 @@ from roofline.codegen.ptx.parsing import Function, Instruction, UnsupportedPtx, 
 TOTALS = "roofline_totals"
 SLOTS = 32 * 256  # copies of each total, by lane and multiprocessor, so that threads seldom wait for each other
 INSTRUCTIONS, LOADED, STORED, STRAY_LOADED, STRAY_STORED = "instructions", "loaded", "stored", "strayed", "withheld"
+EXCESS = "uncoalesced lines"
 Total = Kind | str
 HARMLESS_CALLS = {"vprintf", "__assertfail"}
 POLLING = {"volatile", "relaxed", "acquire", "cv"}  # how a load sees what other blocks write
@@ -44,7 +45,8 @@ def instrument(ptx: str, kernel: str, depth: int, registers: int = 255, stamps: 
     reached = _reached({part.name: part for part in parts if isinstance(part, Function)}, kernel)
     exits = any(one.name == "exit" for function in reached[1:] for one in function.instructions)
     totals: dict[Total, int] = {STRAY_STORED: 0}  # its first word is set at once, for all threads to see
-    bodies = {function.name: _Rewriter(function, totals, exits).body() for function in reached}
+    matches = coalescing.supported(ptx)
+    bodies = {function.name: _Rewriter(function, totals, exits, matches).body() for function in reached}
     markers = {Marker.of(found) for function in reached for one in function.instructions if (found := access(one))}
 
     def spelled(part: Function | str) -> str:
@@ -82,12 +84,13 @@ def _reached(functions: dict[str, Function], kernel: str) -> list[Function]:
 class _Rewriter:
     """Writes "~" before its own registers and labels, for a prefix that no compiler uses."""
 
-    def __init__(self, function: Function, totals: dict[Total, int], callees_exit: bool) -> None:
+    def __init__(self, function: Function, totals: dict[Total, int], callees_exit: bool, matches: bool) -> None:
         self._function, self._callees_exit, self._flops = function, callees_exit, flops(function)
         self._accesses = {one: found for one in function.instructions if (found := access(one))}
         used: list[Total] = [INSTRUCTIONS, *(kind for done in self._flops.values() for kind in done)]
         used += [LOADED, STRAY_LOADED] * any(found.reads for found in self._accesses.values())
         used += [STORED] * any(found.writes for found in self._accesses.values())
+        used += [EXCESS] * bool(matches and self._accesses)
         self._rows = {total: totals.setdefault(total, len(totals)) for total in used}
         predicates = " ".join(re.findall(r"\.reg\s+\.pred\s([^;]*);", function.source))
         self._predicates = {name.rstrip("0123456789") for name in re.findall(r"[\w$%]+", predicates)} - {""}
@@ -166,6 +169,8 @@ class _Rewriter:
         elif found.supplied or isinstance(found.size, str):
             moved, extent = "~moved", found.supplied or found.size
             yield f"mov.b32 ~a, {extent}; cvt.u64.u32 ~moved, ~a; setp.ne.and.u32 ~on, ~a, 0, ~on;"
+        if EXCESS in self._rows:
+            yield from (*coalescing.excess(found), self._add(EXCESS, 1, "~p"))
         yield f"selp.b64 ~at, ~at, 0, ~on; mov.b32 ~b, {extent}; call (~a), {Marker.of(found).name}, (~at, ~b);"
         yield "setp.eq.and.u32 ~stray, ~a, 0, ~on;"
         if found.reads:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from roofline.codegen.ptx import coalescing, marking, revisits
 from roofline.codegen.ptx import instrumenting as ptx
-from roofline.codegen.ptx import marking, revisits
 from roofline.codegen.ptx.arithmetic import Kind
 from roofline.counting.cuda import driver
 from roofline.counting.cuda.memory import Marks, Memory, Region, array_at, distinct
@@ -116,7 +116,8 @@ class Session:
             verb = "writes" if totals.get(ptx.STRAY_STORED) else "reads"
             raise Uncountable(f"the kernel {code.name}, which {verb} memory outside the arrays that the call reaches")
         self.ledger.launch()
-        self.ledger.execute(totals[ptx.INSTRUCTIONS], Traffic(loaded, stored))
+        uncoalesced = coalescing.LINE * totals.get(ptx.EXCESS, 0)
+        self.ledger.execute(totals[ptx.INSTRUCTIONS], Traffic(loaded, stored), uncoalesced=uncoalesced)
         for kind, flops in totals.items():
             if isinstance(kind, Kind) and flops:
                 self.ledger.add(Operation(kind.name, kind.dtype, flops), name=kind.label, executed=True)
