@@ -68,11 +68,13 @@ def device_at_work(call: Callable[[], object]) -> str | None:
 def _gap(device: Gpu) -> float:
     """The seconds that a kernel takes in a long graph beyond those that a trace shows, to hand over to the next.
 
-    Both are the least of many, since other work on the GPU only adds to them.
+    The graph is made after the trace, so that CUPTI is attached whichever call comes first. Both times are the least
+    of many, since other work on the GPU only adds to them.
     """
-    launches = brief_launches(device, device.multiprocessors, 128)
-    replayed = min(device.time(launches["graph"]) for _ in range(10)) / GRAPH
-    return max(replayed - min(trace(launches["launch"], device, 0.005).spans), 0)
+    shape = device.multiprocessors, 128
+    traced = min(trace(brief_launches(device, *shape)["launch"], device, 0.005).spans)
+    launches = brief_launches(device, *shape)
+    return max(min(device.time(launches["graph"]) for _ in range(10)) / GRAPH - traced, 0)
 
 
 def _flush_array(device: Gpu) -> Any:
