@@ -309,6 +309,7 @@ def test_bad_stream_output_is_refused_with_the_cause(file, text, cause):
         read_roof(file(text))
 
 
+@pytest.mark.slow
 def test_stream_cut_anywhere_before_its_last_time_is_refused(file):
     text = stream_c()
     for end in range(len("STREAM version"), text.rindex("0.032000") + 3):
