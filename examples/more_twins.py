@@ -141,15 +141,83 @@ def allocation():
     yield "a + b, 80 MB", partial(np.add, a, b), partial(np.add, a, b, out=out)
 
 
+def further():
+    """One or two more of each kind."""
+
+    @numba.njit
+    def fused_update(p, q, z, out):
+        for i in range(len(out)):
+            out[i] = 2 * p[i] - q[i] + 0.3 * z[i] * p[i]
+
+    @numba.njit
+    def sliced_update(p, q, z, out):
+        step = z * p
+        change = 2 * p - q
+        out[:] = change + 0.3 * step
+
+    def column_sums(a, out):
+        for j in range(a.shape[1]):
+            for i in range(a.shape[0]):
+                out[j] += a[i, j]
+
+    def row_wise(a, out):
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                out[j] += a[i, j]
+
+    def variance(x):
+        total = squares = np.float32(0)
+        for i in range(len(x)):
+            total += x[i]
+            squares += x[i] * x[i]
+        return squares / len(x) - (total / len(x)) ** 2
+
+    def rotate(x, y, angle, out):
+        for i in range(len(x)):
+            out[i] = x[i] * np.cos(angle[i]) + y[i] * np.sin(angle[i])
+
+    def rotated(x, y, cos, sin, out):
+        for i in range(len(x)):
+            out[i] = x[i] * cos[i] + y[i] * sin[i]
+
+    def norms(a, out):
+        for i in numba.prange(len(a)):
+            out[i] = np.dot(a[i], a[i])
+
+    def update(p, q, z, out):
+        out[:] = 2 * p - q + 0.3 * z * p
+
+    large, small = random.random((4, 6 * 10**6)), random.random((4, 15_000))
+    (a, b, c), x, (p, q, z, out) = random.random((3, 2500, 2500)), random.random(10**5, np.float32), small
+    image, signals = random.random((2000, 2000, 4), np.float32), random.random((400, 200))
+    red, rows = np.empty((2000, 2000), np.float32), random.random((1000, 1000))
+    yield "temporaries", "wave update, 190 MB", partial(update, *large), partial(fused_update, *large)
+    yield "temporaries", "array code in Numba", partial(sliced_update, *small), partial(fused_update, *small)
+    yield "stride", "a + b.T", partial(np.add, a, b.T, out=c), partial(np.add, a, b, out=c)
+    yield "stride", "column sums", *(partial(numba.njit(fn), a, c[0]) for fn in (column_sums, row_wise))
+    channels = image[..., 0], image[..., 0].copy()
+    yield "stride", "one channel of four", *(partial(np.multiply, one, 2, out=red) for one in channels)
+    yield "scalar", "variance", partial(numba.njit(variance), x), partial(fast(variance), x)
+    tabulated = partial(numba.njit(rotated), p, q, np.cos(z), np.sin(z), out)
+    yield "functions", "rotation", partial(numba.njit(rotate), *small), tabulated
+    yield "threads", "norms of rows", *(partial(version, rows, c[0]) for version in serial_and_parallel(norms))
+    yield "overhead", "scaling by rows", lambda: [3 * row for row in signals], lambda: 3 * signals
+
+
+def pairs():
+    for kind in KINDS:
+        yield from ((kind.__name__, *pair) for pair in kind())
+    yield from further()
+
+
 KINDS = temporaries, stride, scalar, functions, threads, overhead, allocation
 
 if __name__ == "__main__":
     roof = roofline.probe("cpu")
     print("| Kernel | Planted | First cause | Predicted | Real |\n|---|---|---|--:|--:|")
-    for kind in KINDS:
-        for name, slow, mended in kind():
-            point = roofline.measure(slow)
-            real = point.seconds / roofline.measure(mended, flops=point.flops, bytes=point.bytes).seconds
-            gains = {cause.kind: cause.gain for cause in roof.verdict(point).causes}
-            first = next((found for found in gains if found != "threads" or kind is threads), "")
-            print(f"| {name} | {kind.__name__} | {first} | {gains.get(kind.__name__, 1):.3g} | {real:.3g} |")
+    for planted, name, slow, mended in pairs():
+        point = roofline.measure(slow)
+        real = point.seconds / roofline.measure(mended, flops=point.flops, bytes=point.bytes).seconds
+        gains = {cause.kind: cause.gain for cause in roof.verdict(point).causes}
+        first = next((kind for kind in gains if kind != "threads" or planted == "threads"), "")
+        print(f"| {name} | {planted} | {first} | {gains.get(planted, 1):.3g} | {real:.3g} |")

@@ -19,7 +19,7 @@ from roofline.counting.arrays import (
     owner,
     span,
 )
-from roofline.counting.lines import LEAST_GATHER, LINE, gathered_lines, masked_lines, pattern
+from roofline.counting.lines import LEAST_GATHER, LINE, crossed_lines, gathered_lines, masked_lines, pattern
 from roofline.counting.refusal import Uncountable
 from roofline.counting.regions import READ, TOUCHED, WRITTEN, Region, Regions
 from roofline.counting.temporaries import LEAST, Temporaries
@@ -30,6 +30,8 @@ __all__ = ["Ledger", "Uncountable", "Work", "as_array", "is_array", "on_gpu", "o
 
 ENTRY = 200  # about the bytes that a saved part takes besides its values
 MOST_KEPT = 64  # ranges of a region that are saved one by one
+
+STREAMS = 32  # that a prefetcher follows at once
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,14 @@ class Ledger:
         size = self._stream(array, WRITTEN)
         if size and (region := self._regions.find(array)) and region.enter(array, WRITTEN):
             self._save(region, array, ..., size)
+
+    def follow(self, sources: Iterable[Any], target: Any) -> None:
+        """NumPy reads `sources`, which are already entered, in the order in which `target` lies in memory."""
+        for source in sources if isinstance(target, np.ndarray) and target.ndim > 1 else ():
+            if crossed := crossed_lines(source, target):
+                (distance, visits), first = crossed, pattern(source.shape, source.strides, source.itemsize).lines
+                self._revisits[distance][READ] += max(visits - first, 0)
+                self._scattered += first * (distance > STREAMS * LINE)
 
     def element(self, array: Any, index: Any, access: int) -> None:
         """Read or write one element of a NumPy array."""

@@ -52,6 +52,21 @@ def pattern(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> 
     return Pattern(low, high, run, tuple(axes[::-1]), stored, min(lines, high - low + LINE - 1))
 
 
+def crossed_lines(source: Any, target: Any) -> tuple[int, int] | None:
+    """If a loop in the order of `target` takes each element of `source` from another line, as in a transposition:
+    the bytes of the lines that it visits between two uses of one, and of all its visits."""
+    if source.shape != target.shape or source.size < LEAST_GATHER:
+        return None
+    axes = sorted(
+        (abs(step), n, abs(own))
+        for step, n, own in zip(target.strides, target.shape, source.strides, strict=True)
+        if n > 1
+    )
+    dense = next((k for k, (_, _, own) in enumerate(axes) if 0 < own < LINE), 0)
+    between = math.prod(n for _, n, own in axes[:dense] if own)
+    return (LINE * between, LINE * source.size) if between > 1 and axes[0][2] else None
+
+
 def lines_in(flags: Any, per_line: int) -> int:
     """The groups of `per_line` flags, a power of two, that hold one that is set. Flags are aligned bytes."""
     whole = flags.size - flags.size % per_line

@@ -28,6 +28,7 @@ BASIC = INTEGERS | {slice, type(None), type(...)}  # the parts of an index that 
 SETTINGS = frozenset({int, float, bool, str, type, type(None)})
 # Functions that loops often call on small arrays. Each returns a new array or a scalar.
 BY_SHAPE = frozenset({"sum", "prod", "max", "min", "mean", "any", "all", "argmax", "argmin", "cumsum", "linalg.norm"})
+COPIES = {"copy", "copyto", "array", "asarray", "ascontiguousarray", "asfortranarray", "astype"}
 BY_SHAPE |= {"dot", "matmul", "vdot", "outer", "where", "copy", "zeros", "ones", "empty", "zeros_like", "empty_like"}
 OUTPUTS = ("out", "dst", "output")
 UFUNC_METHODS = ("reduce", "reduceat", "accumulate", "outer", "at")
@@ -125,6 +126,7 @@ class Observer:
             exponent = bare[1] if name == "power" and type(bare[1]) in NUMBERS and bare[1] in rules.POWERS else None
             self._elements[(name, exponent, result.dtype, *kinds)] += 0 if self.muted else result.size
             ledger.launch()
+            ledger.follow(arrays, result)
             if out is not None:
                 return [out]
             if type(result) in NUMBERS:
@@ -203,6 +205,7 @@ class Observer:
             ledger.launch()
             if is_array(result):
                 ledger.made(result, not name.startswith("empty"))
+                ledger.follow(arrays * (name == "copy"), result)
                 return [Traced(result, self)]
         return [traced(result, self) if arrays or family(type(result)) else result]
 
@@ -224,6 +227,7 @@ class Observer:
     ) -> Any:
         """Make the call, and enter its traffic."""
         ledger, sources = self.ledger, _parts(inputs)
+        looped = sources if name in COPIES or (isinstance(function, np.ufunc) and not function.signature) else ()
         picked, index = None, ...
         if rule.picks and is_array(args[0]):
             picked, index = rule.picks(*args, **options)
@@ -248,6 +252,7 @@ class Observer:
             for one in outputs:
                 if type(one) is Traced:
                     enter(ledger.write, one.value)
+                    ledger.follow(looped, one.value)
             changed = [one for one in outputs if type(one) is Compound]
             ledger.launch()
             return self._change(changed, lambda: function(*args, **options))
@@ -269,6 +274,7 @@ class Observer:
                 ledger.write(array)
         for array in made:
             ledger.made(array, not name.startswith("empty"))
+            ledger.follow(looped, array)
         return result
 
     def _search(self, name: str, array: Any, args: Sequence[Any]) -> bool:
@@ -376,6 +382,7 @@ class Observer:
                 if kind == "xarray" or (kind is None and basic):
                     for array in arrays:
                         self.ledger.write(array)
+                        self.ledger.follow(sources, array)
                 else:
                     self.ledger.write(compound.data(value)[0], index)
                 place[index] = bare

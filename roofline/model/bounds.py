@@ -26,7 +26,7 @@ def transfers(demand: Demand, rates: Rates) -> list[Bound]:
     def transfer(moved: float, scattered: float, size: float | None, mix: Mix | None) -> Bound:
         rate = rates.bandwidth(size, mix, demand.streaming)
         slower = min(rates.gather(size), rate) if demand.waits else rate
-        return Bound(rates.roof.level(size), moved, (moved - scattered) / rate + scattered / slower)
+        return Bound(rates.roof.level(size), moved, (moved - scattered) / rate + demand.slowdown * scattered / slower)
 
     again = (transfer(one.total, one.total, distance, mix_of(one)) for distance, one in demand.revisits)
     return [transfer(demand.moved, min(demand.scattered, demand.moved), demand.size, demand.mix), *again]

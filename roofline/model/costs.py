@@ -96,7 +96,8 @@ def _arithmetic(demand: Demand, rates: Rates) -> float:
 
 def _chain(operation: Operation, rates: Rates) -> float:
     rate = rates.operation("add", operation.dtype, ["serial"])
-    return slots(operation, rates) / rates.lanes(operation.dtype) / rate if rate else 0
+    results = operation.flops / (2 if operation.name == "fma" else 1)
+    return results / (operation.lanes or 1) / rate if rate else 0
 
 
 def _loads(demand: Demand, rates: Rates) -> float:

@@ -31,6 +31,7 @@ class Demand:
     revisits: tuple[tuple[float, Traffic], ...] = ()
     scattered: float = 0  # bytes of `moved` that come in no order
     waits: bool = True  # whether those and the `revisits` come no faster than a gather's lines
+    slowdown: float = 1  # of those lines, beyond the probe's
     streaming: bool = True  # whether its stores may bypass the caches
     passes: Traffic = NONE  # what separate array operations move besides
     temporaries: float = 0

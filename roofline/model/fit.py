@@ -15,8 +15,10 @@ from roofline.profile import Profile
 
 WORTH = 1.1  # a smaller gain is not listed
 STRETCH = 2  # ordinary loops take up to this many times as long as a probe's
-LAUNCH_POWER = 3  # launches stretch by that to this power: the probe times NumPy's, and other libraries' cost far more
-DISPROVED = 1.5  # a cost that is this many times the measured time cannot be that of this code
+# Two costs stretch by that to this power. Other libraries' launches cost far more than NumPy's, and lines in no order
+# miss the TLB or compete for cache sets far more in some patterns than in the probe's.
+WIDER = 3
+DISPROVED = 2  # a cost that is this many times the measured time cannot be that of this code
 
 
 class Fit:
@@ -33,6 +35,9 @@ class Fit:
         low, high = 0.0, float(STRETCH)
         for _ in range(30):
             self.stretch = (low + high) / 2
+            if demand.waits and (demand.scattered or demand.revisits):
+                self.demand = replace(self.demand, slowdown=max(self.stretch, 1) ** (WIDER - 1))
+                self.work = costs(self.demand, rates).total
             low, high = (self.stretch, high) if self.stretch * self.work + self.overhead < left else (low, self.stretch)
         self.rest = max(left - self.stretch * self.work - self.overhead, 0)
         # A GPU's host launches beside the work, so a call takes the longer of the two.
@@ -41,7 +46,7 @@ class Fit:
 
     @property
     def overhead(self) -> float:
-        return self.launching * self.stretch**LAUNCH_POWER
+        return self.launching * self.stretch**WIDER
 
     def _credible(self, demand: Demand) -> Demand:
         """Without the costs that were probed on NumPy or the C library, if this code is evidently faster."""

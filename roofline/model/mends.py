@@ -1,6 +1,5 @@
 """For each kind of cause: the evidence for it, and what the call would ask of the machine once it is mended."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -32,7 +31,12 @@ def temporaries(demand: Demand, rates: Rates, point: Point) -> Mend | None:
         evidence += f", and page faults take {percent(point.paging)} of the time"
     share = demand.moved / (demand.moved + demand.passes.total)  # of the launches too, as each makes one pass
     fused = replace(
-        demand, passes=Traffic(), temporaries=0, sums=0, paging=paging, launches=math.ceil(share * demand.launches)
+        demand,
+        passes=Traffic(),
+        temporaries=0,
+        sums=0,
+        paging=paging,
+        launches=max(round(share * demand.launches), min(demand.launches, 1)),
     )
     if demand.accessed.total > demand.passes.total:
         kept = 1 - demand.passes.total / demand.accessed.total

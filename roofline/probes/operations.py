@@ -32,6 +32,7 @@ LIBRARY += ("arcsinh", "arctanh", "cbrt", "hypot", "remainder")
 SIZE = 96 << 10  # bytes of an array: well within L2, and enough to hide the cost of a call
 SECOND = 1.3  # the second argument of a function that takes two
 STRIDE = 2
+Found = tuple[tuple[Ceiling, ...], dict[str, float]]
 LOOPS = [(name, "vector") for name in VECTOR] + [(name, "scalar") for name in SCALAR]
 
 
@@ -56,8 +57,8 @@ def operation_jobs() -> dict[tuple[str, str], Job]:
     return jobs
 
 
-def probe_operations(threads: int, seconds: float) -> tuple[tuple[Ceiling, ...], dict[str, float]]:
-    """The `operations` and `overheads` of a roof of `threads` threads."""
+def probe_operations(threads: int, seconds: float, before: Found = ((), {})) -> Found:
+    """The `operations` and `overheads` of a roof of `threads` threads, or those from `before` where they are better."""
     jobs, few = operation_jobs(), np.ones(8)
     for job in jobs.values():
         assert job.check
@@ -73,7 +74,9 @@ def probe_operations(threads: int, seconds: float) -> tuple[tuple[Ceiling, ...],
         timing, call = timings[name, dtype], timings["bound" if "(" in name else "ufunc"]
         own = max(timing.best - call.best, timing.best / 2)
         ceilings.append(Ceiling(name, dtype, job.flops / own, 1, timing.spread))
-    return tuple(ceilings), {"launch": timings["launch"].best / 2, "threads": timings["threads"].best}
+    best = {(c.name, c.level, c.working_set): c for c in sorted((*before[0], *ceilings), key=lambda c: c.rate)}
+    overheads = {"launch": timings["launch"].best / 2, "threads": timings["threads"].best}
+    return tuple(best.values()), {name: min(own, before[1].get(name, own)) for name, own in overheads.items()}
 
 
 def _arguments(name: str, x: np.ndarray) -> tuple[np.ndarray | float, ...]:

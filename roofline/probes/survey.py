@@ -62,7 +62,7 @@ def probe(device: str = "cpu", quick: bool = False, threads: int | None = None) 
     jobs = dict(_streams(found, counts, capacity, quick))
     chains = CPU_CHAINS if found.kind == "cpu" else CHAINS
     jobs |= {Case(k, real, n): chain_job(found, k, real, n) for k in chains for real in PRECISIONS for n in ends}
-    operations, overheads = probe_operations(counts[-1] or 1, 0.05 * seconds) if found.kind == "cpu" else ((), {})
+    operations, overheads = probe_operations(counts[-1] or 1, 0.03 * seconds) if found.kind == "cpu" else ((), {})
     seconds = max(seconds / 3, min(seconds, deadline - time.perf_counter()))  # compiling may have taken some
     # Brief calls are timed apart from the long ones, which would leave time for only a few samples of each.
     brief = {case: job for case, job in jobs.items() if job.working_set < BRIEF[found.kind]}
@@ -72,6 +72,8 @@ def probe(device: str = "cpu", quick: bool = False, threads: int | None = None) 
     if found.kind == "cpu":
         del jobs, brief  # to free their memory
         operations += probe_gathers(memory_size(found, 1), 0.03 * seconds)
+        # Again, since a shared core may have been slow throughout so brief a probe.
+        operations, overheads = probe_operations(counts[-1] or 1, 0.03 * seconds, (operations, overheads))
     # BLAS has threads of its own, which would inherit a pinned caller's core and which spin on after their work.
     jobs = {Case("GEMM", real, n): gemm_job(found, real, n) for real in PRECISIONS for n in ends}
     measured += _measure(found, jobs, 0.15 * seconds, counts[-1], pin=False)[0]

@@ -110,21 +110,39 @@ def test_whole_lines_are_judged_and_the_stride_is_the_cause():
 
 def test_a_gather_pays_for_the_lines_that_it_fetches_again():
     again = ((8 * KIB, Traffic(G)), (128 * MIB, Traffic(768 * MIB)))
-    verdict = ROOF.verdict(point(1024 * MIB / (10 * G), 256 * MIB, revisits=again))
-    assert (verdict.share, gains(verdict.point)["stride"]) == (near(0.5), near(4))
+    verdict = ROOF.verdict(point(1024 * MIB / (20 * G), 256 * MIB, revisits=again))
+    assert (verdict.share, gains(verdict.point)["stride"]) == (near(1), near(4))
 
 
 def test_lines_in_no_order_are_judged_by_the_gather_probe_unless_they_evidently_come_faster():
     roof = dataclasses.replace(ROOF, operations=(Ceiling("gather", "lines", 5 * G, 1, 0, 256 * MIB),))
     slow, fast = (point(256 * MIB / (rate * G), 256 * MIB, scattered=256 * MIB) for rate in (3.5, 14))
     assert [roof.verdict(one).share for one in (slow, fast)] == [near(0.7), near(0.7)]
-    assert gains(slow, roof)["stride"] == near(4) and "stride" not in gains(fast, roof)
+    assert 4 < gains(slow, roof)["stride"] < 20 / 3.5 and "stride" not in gains(fast, roof)
 
 
 def test_counting_tells_a_random_gather_from_an_ordered_one():
     table, index = np.ones(1 << 20), np.random.default_rng(0).integers(0, 1 << 20, 1 << 14)
     random, ordered = (roofline.count(lambda t, i: t[i], table, i).profile for i in (index, np.sort(index) // 8))
     assert random.scattered == pytest.approx(64 * np.unique(index // 8).size, rel=0.1) and not ordered.scattered
+
+
+@pytest.mark.parametrize(
+    ("kernel", "crossed"),
+    [
+        (lambda a, b: a + b.T, True),
+        (lambda a, b: np.add(a, b.T, out=a), True),
+        (lambda a, b: a.T.copy(), True),
+        (lambda a, b: np.ascontiguousarray(a.T), True),
+        (lambda a, b: a.__setitem__(..., b.T), True),
+        (lambda a, b: a.T + b.T, False),
+        (lambda a, b: a @ b.T, False),
+        (lambda a, b: a + b[:, :1], False),
+    ],
+)
+def test_counting_sees_numpy_go_across_the_lines_of_a_transposed_array(kernel, crossed):
+    profile = roofline.count(kernel, *np.ones((2, 128, 128))).profile
+    assert profile.revisits == ((128 * 64, Traffic(7 * 8 * 128**2)),) * crossed
 
 
 @given(st.floats(4 * KIB, 2048 * MIB), st.floats(0, 1), st.sampled_from([1, 3, 8]))

@@ -12,7 +12,7 @@ from roofline.hardware.discovery import find
 from roofline.workload import FOUND, Job, Skip, Workload, WrongResult
 
 PAIRS: dict[str, dict[str, Pair]] = {"cpu": on_cpu.PAIRS, "gpu": on_gpu.PAIRS}
-WATCHING = 0.15  # seconds in which `measure` finds the threads and page faults; the runner then times the twins in turn
+WATCHING = 0.1  # seconds in which `measure` finds the threads and page faults; the runner then times the twins in turn
 
 
 @dataclass

@@ -70,7 +70,7 @@ def _power() -> Twins:
 
 def _sine() -> Twins:
     """For angles this small, the sine is the angle."""
-    x, out = 1e-4 * values(1 << 20, "float64"), np.zeros(1 << 20)
+    x, out = 1e-4 * values(1 << 16, "float64"), np.zeros(1 << 16)
     return Twins(partial(np.sin, x, out=out), partial(np.multiply, x, 1, out=out))
 
 
