@@ -25,7 +25,7 @@ def test_one_command_measures_draws_and_reports(tmp_path, monkeypatch, wrong):
     assert "50%" in done.stdout
     assert ("toy (n=1): ZeroDivisionError" in done.stderr) == wrong
     assert {file.suffix for file in tmp_path.glob("figures/*/cpu-roofline.*")} == {".png", ".svg", ".pdf"}
-    assert "2.00×" in (tmp_path / "report.html").read_text()
+    assert "2.0x" in (tmp_path / "report.html").read_text()
     assert pd.read_csv(tmp_path / "results.csv").bandwidth.iloc[1] == 25e9
 
 
