@@ -81,8 +81,11 @@ def publishable(reason: str) -> str:
 
 def append(path: Path, record: Mapping[str, Any]) -> None:
     line = json.dumps(record, separators=(",", ":"), default=lambda number: number.item())
-    with path.open("a", encoding="utf-8") as file:
-        file.write(line + "\n")
+    try:
+        with path.open("a", encoding="utf-8") as file:
+            file.write(line + "\n")
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror}") from error
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ def source() -> str:
 
 
 def _values(shape: int | tuple[int, ...], dtype: str = "float32", seed: int = 0) -> Any:
-    gpu().require(np.prod(shape) * np.dtype(dtype).itemsize, "this pair")
+    gpu().require(int(np.prod(shape)) * np.dtype(dtype).itemsize, "this pair")
     array = gpu().xp.empty(shape, dtype)
     fill(gpu(), array.reshape(-1), values(PERIOD, dtype, seed))
     return array

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -73,7 +73,7 @@ def _extremes(function: Function) -> dict[Instruction, tuple[str, str]]:
         for one in function.instructions()
         if one.opcode == "fcmp" and not re.search(r" (uno|ord|[ou]eq|[ou]ne) ", one.text)
     }
-    found = {}
+    found: dict[Any, Any] = {}
     for block in function.blocks:
         choices = {frozenset(one.operands[1:]): one for one in block.instructions if one.opcode == "select"}
         found |= {one: ("add", one.operands[1].type) for pair, one in choices.items() if pair in compared}

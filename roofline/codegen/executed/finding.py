@@ -1,5 +1,6 @@
 """The LLVM code behind Numba's objects, whether it was compiled in this process or loaded from a cache."""
 
+import _ctypes
 import ctypes
 import functools
 import inspect
@@ -12,7 +13,7 @@ import numpy as np
 from numba.core import types, typing
 from numba.core.dispatcher import OmittedArg
 from numba.core.registry import CPUDispatcher, cpu_target
-from numba.np.ufunc import _internal
+from numba.np.ufunc import _internal  # type: ignore[attr-defined]
 from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 from numba.stencils.stencil import StencilFunc
@@ -83,7 +84,7 @@ def foreign_name(address: int, fn: Any) -> str | None:
         return None
     named = inspect.getclosurevars(fn.py_func) if hasattr(fn, "py_func") else None
     for name, value in {**named.globals, **named.nonlocals}.items() if named else ():
-        if isinstance(value, ctypes._CFuncPtr) and ctypes.cast(value, ctypes.c_void_p).value == address:
+        if isinstance(value, _ctypes.CFuncPtr) and ctypes.cast(value, ctypes.c_void_p).value == address:
             return name
     return (found[2] or b"from " + os.path.basename(found[0] or b"Python")).decode()
 
@@ -164,10 +165,11 @@ def numpy_ufunc(fn: Any, method: str, args: Sequence[Any], kwargs: Mapping[str, 
     """The ufunc behind `fn`. One that compiles on demand is first called on copies of the arguments."""
     if isinstance(fn, np.ufunc):
         return fn
-    if isinstance(fn, DUFunc) and not fn._frozen:
-        inputs = args[: fn.nin] if method in ("__call__", "outer") else args[:1] * fn.nin
+    universal, generalised = isinstance(fn, DUFunc), isinstance(fn, GUFunc)
+    if universal and not fn._frozen:
+        inputs = args[: fn.nin] if method in ("__call__", "outer") else [args[0]] * fn.nin
         fn(*(np.empty(0, arg.dtype) if isinstance(arg, np.ndarray) else arg for arg in inputs))
-    elif isinstance(fn, GUFunc) and fn.is_dynamic and not fn._frozen:
+    elif generalised and fn.is_dynamic and not fn._frozen:
         fn(*map(_copy, args), **{key: _copy(value) for key, value in kwargs.items()})
     return fn.ufunc
 
@@ -189,8 +191,9 @@ def loops(ufunc: np.ufunc) -> Iterator[Code | None]:
 def with_loops(fn: Any, ufunc: np.ufunc, addresses: list[int]) -> np.ufunc:
     """A ufunc like `ufunc`, the one behind `fn`, that runs other loops."""
     kinds = [[np.dtype(letter).num for letter in letters.replace("->", "")] for letters in ufunc.types]
-    identity = ctypes.c_int.from_address(id(ufunc) + object.__basicsize__ + 12).value
-    writable = fn.gufunc_builder.writable_args if isinstance(fn, GUFunc) else ()
+    identities = {0: _internal.PyUFunc_Zero, 1: _internal.PyUFunc_One}
+    identity = identities.get(ufunc.identity, _internal.PyUFunc_ReorderableNone)
+    writable = fn.gufunc_builder.writable_args if hasattr(fn, "gufunc_builder") else ()
     core = (ufunc.signature, writable) if ufunc.signature else ()
     nothing = [None] * len(addresses)
     return _internal.fromfunc(ufunc.__name__, "", addresses, kinds, ufunc.nin, ufunc.nout, nothing, [], identity, *core)

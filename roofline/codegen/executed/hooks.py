@@ -68,7 +68,7 @@ def _slot(s: Any, table: int, bits: int, key: int) -> int:
     """The word of a table that holds `key`, or the empty one where it belongs."""
     slot = _hash(key, bits)
     while True:
-        found = peek(s, table + 2 * slot)
+        found: int = peek(s, table + 2 * slot)  # type: ignore[call-arg]
         if found == key or found == 0:
             return table + 2 * slot
         slot = (slot + 1) & ((1 << bits) - 1)
@@ -269,4 +269,4 @@ def clear(state: int) -> int:
 @functools.cache
 def compiled(hook: Any) -> Any:
     signature = types.int64(*[types.int64] * hook.__code__.co_argcount)
-    return numba.cfunc(signature, cache=True, error_model="numpy", _nrt=False)(hook)
+    return numba.cfunc(signature, cache=True, error_model="numpy", _nrt=False)(hook)  # type: ignore[call-arg]

@@ -64,7 +64,7 @@ class Rewriter:
         self.meanings.append(meaning)
 
     def _function(self, function: Function) -> str:
-        bodies = []
+        bodies: list[Any] = []
         for block, work in zip(function.blocks, arithmetic(function), strict=True):
             self._lines = [one.text for one in block.instructions if one.opcode == "phi"]
             if not bodies:
@@ -111,8 +111,8 @@ class Rewriter:
             if not _on_stack(function, pointer.value):
                 self._touch(pointer.value, _used_bytes(function, one, data.type), one.opcode == "store")
         elif one.opcode == "call" and not one.function and one.callee:
-            pointer = self._hook(hooks.resolve, self._address(one.callee))
-            text = text.replace(f"{one.callee}(", f"{self._value(f'inttoptr i64 {pointer} to ptr')}(", 1)
+            resolved = self._hook(hooks.resolve, self._address(one.callee))
+            text = text.replace(f"{one.callee}(", f"{self._value(f'inttoptr i64 {resolved} to ptr')}(", 1)
         elif one.function and one.function not in self._defined:
             self._library_call(function, one, meaning)
         self._lines.append(text)

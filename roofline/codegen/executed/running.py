@@ -88,7 +88,7 @@ class Recorder:
         self._words, self._spare = np.zeros(hooks.WORDS, np.int64), np.zeros(hooks.PAGE_WORDS, np.int64)
         self._state = self._words.ctypes.data
         self._resolver = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(self._resolve)
-        self._words[hooks.RESOLVER] = ctypes.cast(self._resolver, ctypes.c_void_p).value
+        self._words[hooks.RESOLVER] = ctypes.cast(self._resolver, ctypes.c_void_p).value or 0
         self._words[hooks.SPARE_PAGE] = self._spare.ctypes.data
         self._copies: dict[int, tuple[llvm.ModuleRef, Instrumented]] = {}
         self._in_use: dict[int, Instrumented] = {}
@@ -138,7 +138,7 @@ class Recorder:
         if self._words[hooks.PAGE_COUNT] >= hooks.MOST_PAGES:
             refusals.append(f"accesses to more than {hooks.MOST_PAGES * hooks.PAGE >> 30} GiB")
         for copy in self._in_use.values():
-            runs = {}
+            runs: dict[Any, Any] = {}
             for meaning, total in copy.take(self._threads()):
                 for operation in meaning.operations:
                     flops[replace(operation, flops=0)] += total * operation.flops  # type: ignore[assignment]

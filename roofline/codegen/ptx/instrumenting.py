@@ -62,8 +62,8 @@ def instrument(ptx: str, kernel: str, depth: int, registers: int = 255, stamps: 
         for name, size in ((TABLE, 5 << depth), (TOTALS, len(totals) * SLOTS), (revisits.WAITS, 2 * revisits.BUCKETS))
     )
     declared += "\n" + _own([line for marker in sorted(markers) for line in marker.lines(depth, stamps)])
-    text, matches = re.subn(r"\.address_size\s+64", lambda line: line[0] + declared, "".join(map(spelled, parts)))
-    if not matches:
+    text, headers = re.subn(r"\.address_size\s+64", lambda line: line[0] + declared, "".join(map(spelled, parts)))
+    if not headers:
         raise UnsupportedPtx("addresses that are not of 64 bits")
     return Instrumented(text, tuple(totals), tuple(variables(parts)))
 
