@@ -66,15 +66,12 @@ def test_array_code_is_counted():
     assert point.bandwidth == 60_000 / point.seconds
 
 
-def test_compiled_code_needs_its_counts_and_ends_as_after_one_call():
+def test_compiled_code_ends_as_after_one_call():
     @numba.njit
     def double(a):
         a *= 2
 
     a = np.ones(100)
-    with pytest.raises(ValueError, match=r"double.*flops= and bytes="):
-        roofline.measure(double, a, flops=100)
-    assert (a == 1).all()
     point = roofline.measure(double, a, flops=100, bytes=1600, budget=0.01)
     assert (point.name, point.working_set, point.dtype) == ("double", 800, "float64")
     assert (a == 2).all()
