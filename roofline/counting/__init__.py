@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from roofline.counting.counters import framework_counter, watching
+from roofline.counting.counters import framework_counter, is_mixed, watching
 from roofline.counting.following import Follower
 from roofline.counting.ledger import Ledger, Work
 from roofline.counting.libraries import place
@@ -40,21 +40,20 @@ def count(fn: Callable[..., Any], *args: Any, kwargs: Mapping[str, Any] | None =
 
 def _count(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:
     ledger = Ledger()
-    follower, snapshot = Follower(ledger), None
     reach = functools.cache(lambda: reachable(fn, args, kwargs))
+    counter = framework_counter(fn, reach)
+    follower = Follower(ledger, counter.PACKAGES if counter else ())
+    snapshot = Snapshot(fn, args, kwargs) if counter else None
+    followed = functools.partial(follower.call, fn)
     try:
-        if counter := framework_counter(fn, reach):
-            snapshot = Snapshot(fn, args, kwargs)
         with watching(ledger, reach, follower.real):
             if counter:
-                result, outputs = counter.run_call(ledger, fn, args, kwargs), []
+                counter.run_call(ledger, followed if is_mixed(counter, reach()) else fn, args, kwargs)
             else:
-                watched, stand_ins, named = follower.stand_in((fn, args, kwargs))
-                result = watched(*stand_ins, **named)
-                outputs = follower.finish(result)
+                followed(*args, **kwargs)
         if caught := refusals.get():
             raise caught[0]
-        return ledger.close(outputs)
+        return ledger.close(follower.outputs)
     finally:
         with uninterrupted():
             ledger.undo()

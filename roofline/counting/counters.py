@@ -5,7 +5,8 @@ A module in `KERNELS` counts one kind of callable, wherever it is met: as the co
     claims(fn) -> bool                      asked of each callable that the code reaches, bound methods included
     run(ledger, fn, args, kwargs) -> Any    call it once, enter its work in the ledger, and return its result
 
-A module in `FRAMEWORKS` counts a whole call whose arrays are its library's. The function then runs as it is.
+A module in `FRAMEWORKS` counts a whole call whose arrays are its library's. The function then runs as it is, unless it
+also uses NumPy or compiled code: then its twin runs, in which the objects of the module's `PACKAGES` stay as they are.
 
     claims_call(fn, reached) -> bool        `reached` lists what its arguments, closure, globals and object hold
     run_call(ledger, fn, args, kwargs) -> Any
@@ -27,6 +28,9 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
+from roofline.counting.libraries import computes, within
+from roofline.counting.reaching import with_modules
+
 # A module of this package, and the libraries of which one must have been imported. The first to claim wins.
 KERNELS: dict[str, tuple[str, ...]] = {
     "cuda": ("cupy", "numba.cuda", "triton"),
@@ -35,7 +39,7 @@ KERNELS: dict[str, tuple[str, ...]] = {
 FRAMEWORKS: dict[str, tuple[str, ...]] = {
     "torch_code": ("torch",),
     "jax_code": ("jax",),
-    "cuda.device_kernels": ("roofline.device.kernels",),
+    "device_kernels": ("roofline.device.kernels",),
 }
 
 
@@ -58,6 +62,11 @@ def framework_counter(fn: Any, reach: Callable[[], Sequence[Any]]) -> ModuleType
     modules = list(_in_use(FRAMEWORKS))
     reached = reach() if modules else ()
     return next((module for module in modules if module.claims_call(fn, reached)), None)
+
+
+def is_mixed(framework: ModuleType, reached: Sequence[Any]) -> bool:
+    """Whether the call may do work that `framework` does not see."""
+    return any(computes(value) and not within(value, framework.PACKAGES) for value in with_modules(reached))
 
 
 @contextlib.contextmanager

@@ -28,11 +28,11 @@ from roofline.counting.arrays import is_array
 from roofline.counting.counters import kernel_counter
 from roofline.counting.formulas import phantom
 from roofline.counting.ledger import Ledger
-from roofline.counting.libraries import Routine, is_own, is_standard, module_of, package_of, routine
+from roofline.counting.libraries import Routine, is_own, is_part, is_standard, module_of, package_of, routine
 from roofline.counting.observing import UFUNC_METHODS, Observer
 from roofline.counting.reaching import ATOMS, RECORDS, attributes, reachable, slots
 from roofline.counting.refusal import Uncountable, deferred
-from roofline.counting.standins import Claimed, Converter, Function, Module, StandIn, Type, cached
+from roofline.counting.standins import Claimed, Converter, Foreign, Function, Module, StandIn, Type, cached
 from roofline.counting.traced import FEW, TRACED, Compound, Scalar, Traced
 
 PLAIN = (numbers.Number, str, bytes, slice, range, np.generic, np.dtype, np.finfo, np.iinfo, enum.Enum, BaseException)
@@ -62,9 +62,11 @@ class Scope(dict[str, Any]):
 
 
 class Follower:
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
-        self.observer = Observer(ledger, self.stand_in, self.real)
+    def __init__(self, ledger: Ledger, framework: tuple[str, ...] = ()) -> None:
+        """`framework` names the packages whose work another counter sees."""
+        self.ledger, self._framework = ledger, framework
+        self.observer = Observer(ledger, self.stand_in, self.real, framework)
+        self.outputs: list[Any] = []  # the arrays and scalars that are alive after the call
         self.builtins = vars(builtins) | {"type": Type(type, self), "__import__": self._import}
         self._twins: dict[int, Any] = {}  # by the id of the original
         self._originals: dict[int, Any] = {}  # by the id of the twin
@@ -72,26 +74,29 @@ class Follower:
         self._scopes: dict[int, Scope] = {}
         self._lists = 0  # the most floats in a list that was met
 
-    def finish(self, result: Any) -> list[Any]:
-        """The arrays and scalars that are still alive, in the result or anywhere else."""
+    def call(self, fn: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
+        """Call the twin of `fn`. Returns all that is alive afterwards, in its result or anywhere else."""
+        watched, stand_ins, named = self.stand_in((fn, args, kwargs))
+        result = watched(*stand_ins, **named)
         self.observer.finish()
-        if self._lists > FEW and self.observer.is_idle:
+        if self._lists > FEW and self.observer.is_idle and not self._framework:
             raise Uncountable("data in a Python list, which is no array")
         variables = [value for scope in self._scopes.values() for value in scope.values()]
         assigned = [vars(twin) for twin in self._twins.values() if type(twin) is StandIn]
         alive = reachable(result, *self._twins.values(), *variables, *(v for one in assigned for v in one.values()))
-        return [
+        self.outputs = [
             array
             for one in alive
             if type(one) in TRACED
             for array in ([one.value] if type(one) is Scalar else compound.parts(one.value))
         ]
+        return alive
 
     def forget(self) -> None:
         """Break the cycles that would keep arrays alive."""
         for scope in self._scopes.values():
             scope.clear()
-        self._twins, self._originals, self._met = {}, {}, []
+        self._twins, self._originals, self._met, self.outputs = {}, {}, [], []
         self.observer.ledger = self.ledger = None  # type: ignore[assignment]
 
     def scope(self, namespace: dict[str, Any]) -> Scope:
@@ -136,7 +141,8 @@ class Follower:
         new = [cell for cell in cells if id(cell) not in self._twins]
         for cell in new:
             self._enter(cell, CellType())
-        scope = fn.__globals__ if is_standard(module_of(fn)) or _decorates(fn) else self.scope(fn.__globals__)
+        as_is = is_standard(module_of(fn)) or _decorates(fn) or is_part(module_of(fn), self._framework)
+        scope = fn.__globals__ if as_is else self.scope(fn.__globals__)
         twin = FunctionType(fn.__code__, scope, fn.__name__, None, tuple(self._twins[id(cell)] for cell in cells))
         twin.__qualname__ = fn.__qualname__
         if id(fn) not in self._twins:
@@ -169,6 +175,8 @@ class Follower:
             return self._array(value)
         if issubclass(kind, ModuleType):
             return value if is_standard(module) and module != "ctypes" else Module(value, self)
+        if is_part(module, self._framework):
+            return self._of_framework(value)
         if issubclass(kind, type):
             return self._class(value)
         if known := routine(value) if callable(value) or module.startswith(("numpy", "cupy")) else None:
@@ -197,6 +205,15 @@ class Follower:
         elif kind in (type(np.s_), np.errstate) or kind.__name__ in ("MaskedConstant", "_NoValueType"):
             return value
         return StandIn(value, self)
+
+    def _of_framework(self, value: Any) -> Any:
+        """Its arrays and classes stay as they are. Its wrappers and layers are followed to the user's code in them."""
+        if type(value) is FunctionType and _decorates(value, package_of(value)):
+            compiled = hasattr(value, "_torchdynamo_orig_callable")
+            return self.stand_in(value.__wrapped__) if compiled else self.twin(value)  # type: ignore[attr-defined]
+        if "_modules" in (attributes(value) or ()):
+            return self.stand_in(value._orig_mod) if "_orig_mod" in value._modules else self._object(value)
+        return Foreign(value, self) if callable(value) and not isinstance(value, type) else value
 
     def _array(self, value: Any) -> Any:
         if is_array(value) and value.dtype == object:
@@ -261,6 +278,8 @@ class Follower:
         bound, name = method.__self__, method.__name__
         if bound is None or type(bound) is ModuleType or type(bound).__name__ == "PyCapsule":  # a compiled function
             module = method.__module__ or getattr(bound, "__name__", "")
+            if is_part(module, self._framework):
+                return Foreign(method, self)
             if module.partition(".")[0] == "numpy":
                 return Function(method, self, Routine(name, "numpy"))
             return method if is_standard(module) else StandIn(method, self)
@@ -269,6 +288,8 @@ class Follower:
             return StandIn(method, self)
         if type(twin) is Function or type(twin) in TRACED:
             return getattr(twin, name)
+        if type(twin) is Foreign or (twin is bound and is_part(module_of(bound), self._framework)):
+            return Foreign(method, self)
         if issubclass(type(twin), StandIn):
             return StandIn(method, self)
         if twin is bound:
@@ -342,6 +363,6 @@ class Follower:
         return twin
 
 
-def _decorates(fn: FunctionType) -> bool:
-    """Whether it is NumPy's wrapper around a function of the user's, as `@np.errstate(...)` makes."""
-    return package_of(fn) == "numpy" and is_own(module_of(inspect.unwrap(fn)))
+def _decorates(fn: FunctionType, package: str = "numpy") -> bool:
+    """Whether it is the package's wrapper around a function of the user's, as `@np.errstate(...)` makes."""
+    return package_of(fn) == package and is_own(module_of(inspect.unwrap(fn)))

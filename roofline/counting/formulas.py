@@ -222,15 +222,6 @@ def gaussian(result: Any, input: Any, sigma: Any, *args: Any, truncate: float = 
     return {"fma": size(input) * sum(widths)}
 
 
-def recurrence(result: Any, b: Any, a: Any, x: Any, *args: Any, **options: Any) -> Steps:
-    terms = size(b) + size(a) - 1
-    return {"scale": size(x) * terms, "add": size(x) * (terms - 1)}
-
-
-def sections(result: Any, sos: Any, x: Any, *args: Any, **options: Any) -> Steps:
-    return {"scale": 5 * size(x) * len(sos), "add": 4 * size(x) * len(sos)}
-
-
 def twice(formula: Formula) -> Formula:
     """There and back."""
     return lambda *args, **options: {name: 2 * count for name, count in formula(*args, **options).items()}

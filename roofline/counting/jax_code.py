@@ -1,24 +1,28 @@
 """Counting JAX code from its jaxpr. Only code with `while` or `cond` is run, to find how often each part does."""
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 from jax.extend.core import Literal
 
 from roofline.counting import jax_rules
-from roofline.counting.arrays import is_array
 from roofline.counting.ledger import Ledger
-from roofline.counting.libraries import package_of
-from roofline.counting.reaching import Variables
+from roofline.counting.libraries import within
+from roofline.counting.reaching import reachable, with_modules
 from roofline.counting.refusal import Uncountable
 from roofline.counting.regions import READ
+from roofline.counting.traced import Scalar, Traced
 from roofline.profile import Operation, Profile, Traffic
 
 Path = tuple[int, ...]  # the numbers of the equations, and of their inner jaxprs, that lead to a jaxpr
+PACKAGES = ("jax", "jaxlib")
 CALLS = frozenset({"jit", "pjit", "closed_call", "core_call", "checkpoint", "remat", "remat2"})
 CALLS |= {"custom_jvp_call", "custom_vjp_call", "custom_vjp_call_jaxpr", "custom_linear_solve"}
 VIEWS: dict[str, Callable[..., Any]] = {
@@ -29,23 +33,29 @@ VIEWS: dict[str, Callable[..., Any]] = {
 }
 
 
+for _kind in Traced, Scalar:  # JAX sees the real array of a stand-in
+    jax.tree_util.register_pytree_node(_kind, lambda one: ([one.value], None), lambda _, leaves: leaves[0])
+
+
 def claims_call(fn: Any, reached: Sequence[Any]) -> bool:
     """If it reaches an array of JAX's, or uses one of its modules or functions."""
-    named = [one.namespace.get(name) for one in reached if type(one) is Variables for name in one.names]
-    return any(package_of(value) in ("jax", "jaxlib") for value in (*reached, *named))
+    return any(within(value, PACKAGES) for value in with_modules(reached))
 
 
 def run_call(ledger: Ledger, fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     leaves, tree = jax.tree.flatten((args, dict(kwargs)))
-    arrays = {id(leaf): leaf for leaf in leaves if isinstance(leaf, jax.Array) or is_array(leaf)}
+    arrays = {id(leaf): leaf for leaf in leaves if isinstance(leaf, jax.Array)}
 
     def call(*tracers: Any) -> Any:
         traced = dict(zip(arrays, tracers, strict=True))
         positional, named = jax.tree.unflatten(tree, [traced.get(id(leaf), leaf) for leaf in leaves])
-        return [leaf for leaf in jax.tree.leaves(fn(*positional, **named)) if isinstance(leaf, jax.Array)]
+        result = fn(*positional, **named)
+        alive = reachable(result, fn, positional, named)  # it may keep its results, as in `self.u = step(self.u)`
+        return [one for one in alive if issubclass(type(one), Tracer)]
 
     try:
-        closed = jax.make_jaxpr(call)(*arrays.values())
+        with _as_in_eager_code():
+            closed = jax.make_jaxpr(call)(*arrays.values())
     except (jax.errors.ConcretizationTypeError, jax.errors.TracerIntegerConversionError):
         raise Uncountable("JAX code that branches in Python on its values, as `jax.jit` cannot trace it") from None
     except jax.errors.TracerArrayConversionError:
@@ -55,6 +65,21 @@ def run_call(ledger: Ledger, fn: Callable[..., Any], args: Sequence[Any], kwargs
     device = next(iter(placed[0].devices())) if placed else jax.devices()[0]
     ledger.device = "cpu" if device.platform == "cpu" else "gpu"
     _Walk(ledger, device, _runs(closed, inputs)).whole(closed)
+
+
+@contextlib.contextmanager
+def _as_in_eager_code() -> Iterator[None]:
+    """Let the call wait for its results, and index with NumPy arrays that are being watched."""
+
+    def unwrapping(get: Any) -> Any:
+        return lambda self, index: get(self, jax.tree.map(lambda leaf: leaf, index))
+
+    sample = jax.device_put(np.zeros(1))
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(Tracer, "block_until_ready", lambda self: self, create=True))
+        for kind in Tracer, type(sample), type(sample.at):
+            stack.enter_context(mock.patch.object(kind, "__getitem__", unwrapping(kind.__getitem__)))  # type: ignore[union-attr]
+        yield
 
 
 def _inner(equation: Any) -> list[Any]:

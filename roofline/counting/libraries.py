@@ -5,7 +5,8 @@ import linecache
 import sys
 import sysconfig
 from collections.abc import Iterable
-from types import FrameType, FunctionType, ModuleType
+from importlib.machinery import EXTENSION_SUFFIXES
+from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from roofline.counting.rules import FUNCTIONS, rule_of
 
 # Libraries whose functions have rules. Their own code is not followed, except for some of NumPy's.
 ARRAY_LIBRARIES = ("numpy", "cupy", "scipy", "cupyx", "pandas", "xarray")
+COMPUTING = (*ARRAY_LIBRARIES, "torch", "jax", "jaxlib", "numba", "numexpr", "ctypes", "cffi", "_cffi_backend")
 # Compilers, runtimes and tools. Their objects hold no data of the user's, and their state is never copied.
 MACHINERY = (
     *(
@@ -43,7 +45,7 @@ NAMESPACES = {
         ("scipy", "cupyx.scipy"): {
             f".{part}": f"{part}." for part in ("linalg", "fft", "special", "signal", "ndimage", "integrate", "sparse")
         },
-        ("scipy",): {".spatial.distance": "distance."},
+        ("scipy",): {".spatial.distance": "distance.", ".signal.windows": "windows."},
         ("pandas", "xarray"): {"": ""},
     }.items()
     for library in libraries
@@ -75,8 +77,29 @@ def package_of(value: Any) -> str:
 
 
 @functools.cache
+def is_part(module: str, packages: tuple[str, ...]) -> bool:
+    return f"{module}.".startswith(tuple(f"{name}." for name in packages))
+
+
+def within(value: Any, packages: tuple[str, ...]) -> bool:
+    return is_part(module_of(value), packages)
+
+
 def is_machinery(module: str) -> bool:
-    return f"{module}.".startswith(tuple(f"{name}." for name in MACHINERY))
+    return is_part(module, MACHINERY)
+
+
+def computes(value: Any) -> bool:
+    """Whether it is an array, or compiled code, or comes from a library that works on arrays."""
+    kind = type(value)
+    if issubclass(kind, np.generic | np.dtype) or (kind is type and issubclass(value, np.generic)):
+        return False
+    if kind is BuiltinFunctionType:
+        module = value.__module__ or "builtins"
+        return not is_standard(module) and not is_part(module, ("torch",))
+    if issubclass(kind, ModuleType) and str(getattr(value, "__file__", "")).endswith(tuple(EXTENSION_SUFFIXES)):
+        return not is_standard(value.__name__)
+    return kind.__name__ in ("fortran", "cython_function_or_method") or within(value, COMPUTING)
 
 
 @functools.cache

@@ -17,6 +17,7 @@ from roofline.counting.arrays import allocation, is_array, library_of, on_gpu
 from roofline.counting.compound import family
 from roofline.counting.formulas import phantom
 from roofline.counting.ledger import Ledger
+from roofline.counting.libraries import within
 from roofline.counting.refusal import Uncountable
 from roofline.counting.regions import READ, WRITTEN
 from roofline.counting.traced import FEW, INTEGERS, NUMBERS, TRACED, Compound, Scalar, Traced, traced
@@ -35,8 +36,11 @@ UFUNC_METHODS = ("reduce", "reduceat", "accumulate", "outer", "at")
 
 
 class Observer:
-    def __init__(self, ledger: Ledger, stand_in: Callable[[Any], Any], real: Callable[[Any], Any]) -> None:
+    def __init__(
+        self, ledger: Ledger, stand_in: Callable[[Any], Any], real: Callable[[Any], Any], framework: tuple[str, ...]
+    ) -> None:
         self.ledger, self.stand_in, self._real = ledger, stand_in, real
+        self.framework = framework  # the packages whose work another counter sees
         self.escaped = 0  # values that became Python numbers, on which work goes unseen
         self.muted = 0  # above 0 within a function whose rule has the flops of its parts
         self.lock = threading.RLock()
@@ -441,6 +445,8 @@ class Observer:
             return slice(*(self._bare(end, found) for end in (value.start, value.stop, value.step)))
         if (is_array(value) or family(kind)) and sum(array.size for array in compound.data(value)) > FEW:
             raise Uncountable("an array that was made by code that cannot be followed")
+        if within(value, self.framework) and math.prod(getattr(value, "shape", ())) > FEW:
+            raise Uncountable(f"NumPy's work on an array of {self.framework[0]}")
         return self._real(value)
 
 

@@ -6,7 +6,7 @@ import sys
 import types
 import weakref
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +44,12 @@ def graph(*roots: Any) -> dict[int, tuple[Any, list[int]]]:
             found[id(value)] = value, list(map(id, held))
             waiting += held
     return found
+
+
+def with_modules(reached: Sequence[Any]) -> list[Any]:
+    """What `reachable` found, and the modules that the code names."""
+    named = (one.namespace.get(name) for one in reached if type(one) is Variables for name in one.names)
+    return [*reached, *(value for value in named if issubclass(type(value), types.ModuleType))]
 
 
 def is_namespace(value: Any) -> bool:

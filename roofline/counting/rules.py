@@ -14,6 +14,7 @@ import numpy as np
 
 from roofline.codegen.expr import FREE
 from roofline.counting import formulas as f
+from roofline.counting import signals
 from roofline.counting.refusal import Uncountable
 from roofline.profile import Operation
 
@@ -105,11 +106,23 @@ _SCIPY = {
     "signal.convolve signal.correlate": Rule(f.chosen_convolution),
     "signal.convolve2d signal.correlate2d": Rule(f.convolution),
     "signal.fftconvolve": Rule(f.fft_convolution),
-    "signal.lfilter": Rule(f.recurrence, serial=True),
-    "signal.sosfilt": Rule(f.sections, serial=True),
-    "signal.filtfilt": Rule(f.twice(f.recurrence), serial=True),
-    "signal.sosfiltfilt": Rule(f.twice(f.sections), serial=True),
+    "signal.lfilter": Rule(signals.recurrence, serial=True),
+    "signal.sosfilt": Rule(signals.sections, serial=True),
+    "signal.filtfilt": Rule(f.twice(signals.recurrence), serial=True),
+    "signal.sosfiltfilt": Rule(f.twice(signals.sections), serial=True),
     "signal.hilbert": Rule(f.twice(f.transform("fft"))),
+    "signal.detrend": Rule(signals.detrend),
+    "signal.welch": Rule(signals.power_spectra(2)),
+    "signal.spectrogram": Rule(signals.power_spectra(8)),
+    "signal.resample": Rule(signals.resample),
+    "signal.upfirdn": Rule(signals.polyphase),
+    "signal.resample_poly": Rule(signals.resample_poly),
+    "signal.decimate": Rule(signals.decimate),
+    "signal.savgol_filter": Rule(signals.savitzky_golay),
+    "signal.medfilt signal.medfilt2d ndimage.median_filter": Rule(),
+    "windows.hann windows.hamming windows.tukey windows.cosine": Rule(f.per_result(cos=1)),
+    "ndimage.uniform_filter1d": Rule(signals.running_mean),
+    "ndimage.uniform_filter": Rule(signals.box_mean),
     "special.softmax": Rule(f.per_input(add=3, exp=1, divide=1)),
     "special.logsumexp special.log_softmax": Rule(f.per_input(add=3, exp=1)),
     "distance.cdist distance.pdist": Rule(f.distances),

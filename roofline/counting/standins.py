@@ -23,7 +23,7 @@ from roofline.counting.traced import ARITHMETIC, FEW, TRACED, UNARY, Compound, T
 HARMLESS = {"synchronize", "deviceSynchronize", "get_current_stream", "get_default_memory_pool", "free_all_blocks"}
 HARMLESS |= {"cdiv", "next_power_of_2", "prange", "get_num_threads", "set_num_threads", "Device", "Stream", "Event"}
 HARMLESS |= {"record", "use", "wait_event", "get_elapsed_time", "next_fast_len", "issparse", "get_function"}
-HARMLESS |= {"butter", "bessel", "cheby1", "cheby2", "ellip"}
+HARMLESS |= {"butter", "bessel", "cheby1", "cheby2", "ellip", "iirfilter", "iirnotch", "firwin"}
 RUNTIMES = ("cupy", "cupy_backends", "numba", "triton", "scipy", "cupyx", "roofline")
 LIBRARY_NAMES = {"_ctypes": "ctypes", "_cffi_backend": "cffi"}
 
@@ -243,6 +243,24 @@ class Claimed(StandIn):
                 observer.ledger.adopt(array)
             result = self._counter.run(observer.ledger, self._real, args, options)
             return observer.returned(result, (args, options), not hasattr(self._counter, "MARKS_RESULTS"))
+
+
+class Foreign(StandIn):
+    """A function of a framework, whose own counter sees what it does."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._source.stand_in(self._real[self._source.real(key)])
+
+    def __call__(self, /, *args: Any, **options: Any) -> Any:
+        result = self._real(*map(self._bare, args), **{key: self._bare(one) for key, one in options.items()})
+        if callable(result) and not isinstance(result, type):
+            return Foreign(result, self._source) if inspect.isroutine(result) else result
+        return self._source.stand_in(result) if is_array(result) else result
+
+    def _bare(self, value: Any) -> Any:
+        """The user's functions and layers stay twins, so that their work is seen when they are called back."""
+        followed = type(value) is FunctionType or (callable(value) and is_own(module_of(value)))
+        return value if followed else self._source.real(value)
 
 
 class Type(StandIn):

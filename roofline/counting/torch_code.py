@@ -15,22 +15,21 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from roofline.counting import torch_rules
-from roofline.counting.arrays import is_array, is_tensor
+from roofline.counting.arrays import is_tensor
 from roofline.counting.ledger import Ledger
-from roofline.counting.reaching import Variables
+from roofline.counting.libraries import within
+from roofline.counting.reaching import with_modules
 from roofline.counting.refusal import Uncountable
 from roofline.hardware.gpu import missing
 from roofline.profile import Profile, Traffic
 
+PACKAGES = ("torch",)
 FEW = 64  # elements that may pass to or from NumPy, where work on them goes unseen
 
 
 def claims_call(fn: Any, reached: Sequence[Any]) -> bool:
-    """If it reaches a tensor, or else uses PyTorch and no arrays."""
-    if any(map(is_tensor, reached)):
-        return True
-    names = (one.namespace.get(name) for one in reached if type(one) is Variables for name in one.names)
-    return any(value is torch for value in names) and not any(map(is_array, reached))
+    """If it reaches a tensor, or uses one of PyTorch's modules or functions."""
+    return any(is_tensor(value) or within(value, PACKAGES) for value in with_modules(reached))
 
 
 def run_call(ledger: Ledger, fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 
 from roofline.counting import compound
 from roofline.counting.arrays import is_array, library_of, on_gpu
-from roofline.counting.libraries import place, routine
+from roofline.counting.libraries import is_part, place, routine, within
 from roofline.counting.refusal import Uncountable
 from roofline.counting.regions import READ, WRITTEN
 from roofline.counting.rules import rule_of
@@ -55,6 +55,7 @@ class Watcher(Protocol):
 
     ledger: Any
     escaped: int
+    framework: tuple[str, ...]
     stand_in: Callable[[Any], Any]
 
     def call(
@@ -123,9 +124,16 @@ class Traced:
 
     def __array__(self, *args: Any, **options: Any) -> Any:
         """A few numbers may leave, as in `np.float32(x)`."""
+        if is_part(str(sys._getframe(1).f_globals.get("__name__")), self.observer.framework):
+            return np.asarray(self.value, *args[:1])
         if getattr(self.value, "size", FEW + 1) > FEW:
             raise Uncountable(f"{place(traceback.walk_stack(sys._getframe(1)))}, which hands an array to compiled code")
         return np.array(_conversion(lambda value: value, True)(self), *args[:1])
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, args: Any = (), options: Any = None) -> Any:
+        bare = functools.partial(sys.modules["torch.utils._pytree"].tree_map_only, Traced, operator.attrgetter("value"))
+        return function(*bare(args), **bare(options or {}))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
         if method == "__call__" and not options and type(args[0]) in NUMBERS and ufunc.__name__ in _REFLECTED:
@@ -329,6 +337,8 @@ def _binary(name: str, function: Any, reflected: bool = False, in_place: bool = 
             other = other.value if kind is Scalar else other
             x, y = (other, self.value) if reflected else (self.value, other)
             return self.observer.scalars(name, function, x, y)
+        if self.observer.framework and within(other, self.observer.framework):
+            return function(other, self.value) if reflected else function(self.value, other)
         if not (kind in TRACED or issubclass(kind, OPERANDS) or on_gpu(other) or compound.family(kind)):
             return NotImplemented
         return self.observer.operator(name, function, (other, self) if reflected else (self, other), in_place)

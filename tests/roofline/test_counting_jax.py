@@ -62,3 +62,27 @@ def test_what_has_no_rule_is_refused_by_name(ones):
         count(lambda x: jax.pure_callback(np.sin, x, x), ones(4))
     with pytest.raises(Uncountable, match="branches in Python"):
         count(lambda x: x if x[0] > 0 else -x, ones(4))
+
+
+def test_numpy_beside_it_is_counted_in_its_own_precision():
+    x, a = jnp.ones(1000), np.ones(1000)
+    for work in count(lambda: (2 * x, 2 * a + 1)), count(lambda x, a: (2 * x, 2 * a + 1), x, a):
+        assert (work.flops, work.bytes, work.dtype) == (3000, 8000 + 16000, "float64")
+    assert count(lambda: a * jnp.sin(2 * a) * a).flops == 4000
+    index = np.arange(500)
+    for work in count(lambda x: x.at[index].add(a[:500]) * 2, x), count(lambda: (x[index] + a[:500], 2 * x)):
+        assert work.flops == 1500
+    assert count(jax.jit(lambda x: x + 2 * np.ones(1000)), x).flops == 1000  # NumPy runs only when it is compiled
+
+
+def test_waiting_for_the_result_changes_nothing():
+    assert count(lambda x: (2 * x).block_until_ready(), jnp.ones(1000)).flops == 1000
+
+
+@pytest.mark.parametrize("factor", [2.0, np.array(2.0)])
+def test_results_that_are_kept_are_written(factor):
+    def step(state):
+        state["u"] = state["u"] * float(factor)
+        return state["u"].sum()
+
+    assert count(step, {"u": jnp.ones(1000)}).bytes == pytest.approx(8004, abs=8)

@@ -227,7 +227,8 @@ def test_a_kernel_on_device_arrays(x):
     dev = roofline.device.open("cpu")
     source = "def triple(thread, threads, a, n):\n    for i in range(thread, n, threads):\n        a[i] *= 3\n"
     a = dev.put(x)
-    check(count(dev.kernel(source), a, N), N, 16 * N)
+    check(count(triple := dev.kernel(source), a, N), N, 16 * N)
+    check(count(lambda: (triple(a, N), x + 1)), 2 * N, 32 * N)
     assert (a.get() == x).all()
 
 

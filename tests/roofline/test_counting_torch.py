@@ -1,5 +1,9 @@
 """PyTorch code against counts made by hand, and against PyTorch's own counter of products."""
 
+import ctypes
+
+import numba
+import numpy as np
 import pytest
 
 from roofline import count
@@ -97,3 +101,36 @@ def test_what_has_no_rule_is_refused_by_name(rand):
         count(torch.linalg.matrix_exp, rand(4, 4))
     with pytest.raises(Uncountable, match="becomes a NumPy array"):
         count(lambda x: x.cpu().numpy() * 2, rand(100))
+
+
+def test_numpy_and_numba_beside_it_are_counted():
+    @numba.njit
+    def increment(a):
+        for i in range(len(a)):
+            a[i] += 1
+
+    x, a = torch.ones(1000), np.ones(1000)
+    for kernel in lambda: (2 * x, 2 * a), lambda: (2 * x, increment(a)), torch.no_grad()(lambda: (2 * x, 2 * a)):
+        work = count(kernel)
+        assert (work.flops, work.bytes) == (2000, 8000 + 16000)
+    assert count(lambda: torch.from_numpy(a).mul_(2)).flops == 1000
+    assert count(lambda: x + torch.tensor(np.sin(np.arange(1000.0)))).flops == 2000
+    assert (a == 1).all()
+
+
+def test_numpy_within_a_layer_is_counted():
+    class Scaled(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weights = np.ones(1000, np.float32)
+
+        def forward(self, x):
+            return x * torch.from_numpy(2 * self.weights)
+
+    assert count(torch.nn.Sequential(Scaled(), Scaled()), torch.ones(1000)).flops == 4000
+
+
+def test_compiled_code_beside_it_is_refused():
+    opaque = ctypes.CFUNCTYPE(None)(lambda: None)
+    with pytest.raises(Uncountable, match="ctypes"):
+        count(lambda x: (opaque(), 2 * x), torch.ones(100))

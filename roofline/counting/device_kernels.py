@@ -9,6 +9,8 @@ from roofline.counting.reaching import reachable
 from roofline.counting.refusal import Uncountable
 from roofline.profile import Operation, Profile, Traffic
 
+PACKAGES = ("roofline.device",)
+
 
 def _device(module: str) -> Any:
     """Device arrays are built on counting, and so are imported already."""
