@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from roofline.hardware.cpu import Cpu
 
 SLACK = 0.25  # of a thread: helpers that wake now and then are not at work
@@ -21,15 +23,12 @@ class WatchedCpu(Cpu):
     def __init__(self) -> None:
         super().__init__()
         self._samples: list[tuple[float, float]] = []
-        self._system = self._own = self._faults = 0.0
+        self._usage = np.zeros((2, 3))
 
     def time(self, call: Callable[[], object], repeats: int = 1) -> float:
-        busy, running, before = _busy(), _running(), resource.getrusage(resource.RUSAGE_THREAD)
+        busy, running, before = _busy(), _running(), _usage()
         seconds = super().time(call, repeats)
-        after = resource.getrusage(resource.RUSAGE_THREAD)
-        self._system += after.ru_stime - before.ru_stime
-        self._own += after.ru_stime + after.ru_utime - before.ru_stime - before.ru_utime
-        self._faults += after.ru_minflt - before.ru_minflt
+        self._usage += _usage() - before
         self._samples.append((_busy() - busy, _running() - running))
         return seconds
 
@@ -44,12 +43,23 @@ class WatchedCpu(Cpu):
 
     @property
     def paging(self) -> float:
-        """The share of the time that went to the system, as far as there were page faults to spend it on."""
-        return min(self._system, self._faults * LONGEST_FAULT) / self._own if self._own > TICKS else 0.0
+        """The share of the time that went to the system, as far as there were page faults to spend it on.
+
+        It is that of the calling thread, since others may spin in the system, unless the caller only waits for them.
+        """
+        thread, process = self._usage
+        total, system, faults = thread if thread[0] > SLACK * process[0] / len(os.sched_getaffinity(0)) else process
+        return float(min(system, faults * LONGEST_FAULT) / total) if total > TICKS else 0.0
 
 
 def threads_at_work(concurrency: float) -> int:
     return math.ceil(concurrency - SLACK)
+
+
+def _usage() -> np.ndarray:
+    """CPU time, the system's part of it, and page faults: of this thread and of the process."""
+    used = map(resource.getrusage, (resource.RUSAGE_THREAD, resource.RUSAGE_SELF))
+    return np.array([(one.ru_utime + one.ru_stime, one.ru_stime, one.ru_minflt) for one in used])
 
 
 def _busy() -> float:

@@ -1,5 +1,7 @@
 import itertools
+import mmap
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numba
@@ -8,6 +10,7 @@ import pytest
 
 import roofline
 from roofline.hardware import concurrency
+from roofline.hardware.concurrency import WatchedCpu
 from roofline.hardware.cpu import Cpu, cpu
 from roofline.timing import Timing, interleave, time_call
 
@@ -170,3 +173,14 @@ def test_written_gives_the_mix_of_a_kernel_that_is_not_counted():
     for bad in {"written": 1}, {"written": 9, "bytes": 8}, {"dtype": "int8"}, {"dtype": "x"}, {"kwargs": [1]}:
         with pytest.raises(ValueError, match=next(iter(bad))):
             roofline.measure(np.sqrt, np.ones(4), **bad)
+
+
+def test_page_faults_of_a_worker_thread_are_found():
+    def touch():
+        with mmap.mmap(-1, 2**24) as memory:
+            memory[:: mmap.PAGESIZE] = bytes(2**24 // mmap.PAGESIZE)
+
+    timer = WatchedCpu()
+    with ThreadPoolExecutor(1) as pool:
+        timer.time(lambda: pool.submit(touch).result(), 30)
+    assert timer.paging > 0.3
