@@ -107,6 +107,13 @@ def labels(value: Any) -> list[Any]:
     return [array for variable in variables if variable._in_memory for array in data(variable)]
 
 
+def members(value: Any) -> Any:
+    """The names of its columns or fields, which are attributes too."""
+    if isinstance(value, np.recarray):
+        return value.dtype.names or ()
+    return value.columns if hasattr(type(value), "columns") else ()
+
+
 def stored_arrays(value: Any) -> list[Any]:
     """The NumPy arrays and extension arrays in which a pandas object keeps its values."""
     if hasattr(value, "_mgr"):

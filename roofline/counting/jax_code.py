@@ -71,14 +71,16 @@ def run_call(ledger: Ledger, fn: Callable[..., Any], args: Sequence[Any], kwargs
 def _as_in_eager_code() -> Iterator[None]:
     """Let the call wait for its results, and index with NumPy arrays that are being watched."""
 
-    def unwrapping(get: Any) -> Any:
-        return lambda self, index: get(self, jax.tree.map(lambda leaf: leaf, index))
+    def unwrapping(method: Any) -> Any:
+        return lambda self, *args, **options: method(self, *jax.tree.map(lambda leaf: leaf, args), **options)
 
     sample = jax.device_put(np.zeros(1))
+    methods: list[tuple[type, str]] = [(kind, "__getitem__") for kind in (Tracer, type(sample), type(sample.at))]
+    methods += [(type(sample.at[0]), name) for name in ("set", "add", "subtract", "multiply", "divide", "min", "max")]
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(Tracer, "block_until_ready", lambda self: self, create=True))
-        for kind in Tracer, type(sample), type(sample.at):
-            stack.enter_context(mock.patch.object(kind, "__getitem__", unwrapping(kind.__getitem__)))  # type: ignore[union-attr]
+        for kind, name in methods:
+            stack.enter_context(mock.patch.object(kind, name, unwrapping(getattr(kind, name))))
         yield
 
 

@@ -367,9 +367,9 @@ class Observer:
                 if made := self._new(compound.parts(place[index]), used):
                     self._run("copy", rules.Rule(), lambda: made, (), {}, used, [])
                 return
-            if kind is None and type(index) is str:  # a field
-                value = place = value[index]
-                index = ...
+            if (kind is None or isinstance(value, np.recarray)) and type(index) is str:  # a field
+                value = place = np.asarray(value)[index]
+                kind, index = None, ...
             basic = _is_basic(index)
             part = place[_view(index) if kind is None else index] if basic or kind == "xarray" else None
             arrays, sources = _arrays_in(part), _arrays_in(bare)

@@ -20,6 +20,7 @@ from roofline.counting.rules import rule_of
 FEW = 64  # numbers that may go unwatched, such as coefficients
 FACTS = frozenset({"ndim", "size", "dtype", "itemsize", "nbytes", "strides", "flags", "device"})
 VIEWS = frozenset({"T", "mT", "real", "imag"})
+DESCRIPTIONS = frozenset({"name", "attrs", "encoding", "columns", "index", "shape"})
 INDEXERS = frozenset({"iloc", "loc", "at", "iat"})
 NUMBERS: frozenset[Any] = frozenset({int, float, complex, bool, *np.sctypeDict.values()} - {np.void, np.object_})
 INTEGERS = frozenset(kind for kind in NUMBERS if kind is int or np.dtype(kind).kind in "iu")
@@ -269,6 +270,10 @@ class Compound(Traced):
     def __setattr__(self, name: str, values: Any) -> None:
         if name in Traced.__slots__:
             object.__setattr__(self, name, values)
+        elif name in compound.members(self.value):
+            self[name] = values
+        elif name in DESCRIPTIONS and type(values) not in TRACED:
+            setattr(self.value, name, values)
         else:
             self.observer.call("copy", lambda target, new: setattr(target, name, new), (self, values), {}, out=0)
 

@@ -204,6 +204,8 @@ def compounds():
         ("df.u * df['v']", N, 3 * N),
         ("df['w'] = df.u + df.v; None", N, 3 * N),
         ("df['u'] += 1; None", N, 2 * N),
+        ("df.u += 1; None", N, 2 * N),
+        ("df.attrs = {'unit': 'm'}; df.u * 2", N, 2 * N),
         ("df[['u', 'v']].sum()", 2 * N - 2, 2 * N + 2),
         ("df.u.to_numpy() ** 2", N, 2 * N),
         ("pd.Series(b) + 1", N, 2 * N),
@@ -325,3 +327,13 @@ def test_an_optimised_einsum_agrees_with_numpys_own_estimate():
     estimate = float(report.split("Optimized FLOP count:")[1].split()[0])
     work = roofline.count(np.einsum, subscripts, *operands, kwargs={"optimize": "optimal"})
     assert math.isclose(work.flops, estimate, abs_tol=1)
+
+
+def test_a_field_of_a_record_array_is_updated_alone():
+    def drift(particles):
+        particles.x += 1
+        particles["y"] = 2
+
+    particles = np.zeros(N, [(name, float) for name in "xyz"]).view(np.recarray)
+    work = roofline.count(drift, particles)
+    assert (work.flops, work.bytes) == (N, 24 * N) and not particles.view(float).any()
