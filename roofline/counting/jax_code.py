@@ -18,6 +18,7 @@ from roofline.counting.libraries import within
 from roofline.counting.reaching import reachable, with_modules
 from roofline.counting.refusal import Uncountable
 from roofline.counting.regions import READ
+from roofline.counting.threads import on_this_thread
 from roofline.counting.traced import Scalar, Traced
 from roofline.profile import Operation, Profile, Traffic
 
@@ -54,7 +55,7 @@ def run_call(ledger: Ledger, fn: Callable[..., Any], args: Sequence[Any], kwargs
         return [one for one in alive if issubclass(type(one), Tracer)]
 
     try:
-        with _as_in_eager_code():
+        with on_this_thread("JAX"), _as_in_eager_code():
             closed = jax.make_jaxpr(call)(*arrays.values())
     except (jax.errors.ConcretizationTypeError, jax.errors.TracerIntegerConversionError):
         raise Uncountable("JAX code that branches in Python on its values, as `jax.jit` cannot trace it") from None

@@ -233,7 +233,7 @@ class Observer:
         ledger, sources = self.ledger, _parts(inputs)
         looped = sources if name in COPIES or (isinstance(function, np.ufunc) and not function.signature) else ()
         picked, index = None, ...
-        if rule.picks and is_array(args[0]):
+        if rule.picks and args and is_array(args[0]):
             picked, index = rule.picks(*args, **options)
         elif name == "matmul" and len(args) == 2:
             picked, index = compound.gathered(*args)

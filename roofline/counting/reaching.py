@@ -47,8 +47,9 @@ def graph(*roots: Any) -> dict[int, tuple[Any, list[int]]]:
 
 
 def with_modules(reached: Sequence[Any]) -> list[Any]:
-    """What `reachable` found, and the modules that the code names."""
-    named = (one.namespace.get(name) for one in reached if type(one) is Variables for name in one.names)
+    """What `reachable` found, and the modules that the code names or imports."""
+    scopes = (one for one in reached if type(one) is Variables)
+    named = (one.namespace.get(name, sys.modules.get(name)) for one in scopes for name in one.names)
     return [*reached, *(value for value in named if issubclass(type(value), types.ModuleType))]
 
 

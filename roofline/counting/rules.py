@@ -7,7 +7,7 @@ import functools
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -77,6 +77,10 @@ def _along(arr: Any, indices: Any, *args: Any, axis: int | None = -1) -> tuple[A
     return arr, tuple(index)
 
 
+def _cropped(a: Any, n: int | None = None, axis: int = -1, *args: Any, **options: Any) -> tuple[Any, Any]:
+    return a, (*[slice(None)] * (axis % a.ndim), slice(n))
+
+
 def _table(rules: Mapping[str, Rule], prefix: str = "") -> dict[str, Rule]:
     return {prefix + name: rule for names, rule in rules.items() for name in names.split()}
 
@@ -121,6 +125,7 @@ _SCIPY = {
     "signal.savgol_filter": Rule(signals.savitzky_golay),
     "signal.medfilt signal.medfilt2d ndimage.median_filter": Rule(),
     "windows.hann windows.hamming windows.tukey windows.cosine": Rule(f.per_result(cos=1)),
+    "linalg.toeplitz linalg.hankel linalg.circulant linalg.block_diag": Rule(),
     "ndimage.uniform_filter1d": Rule(signals.running_mean),
     "ndimage.uniform_filter": Rule(signals.box_mean),
     "special.softmax": Rule(f.per_input(add=3, exp=1, divide=1)),
@@ -195,6 +200,7 @@ _NUMPY = {
 FUNCTIONS = _table(_NUMPY) | _table(_SCIPY) | _table(_LINALG, "linalg.") | _table(_TRANSFORMS, "fft.")
 _FACTORISATIONS = _table(_LINALG).keys()
 _PRODUCTS = ("matmul", "dot", "inner", "tensordot")
+FUNCTIONS |= {name: replace(FUNCTIONS[name], picks=_cropped) for name in ("fft.fft", "fft.ifft", "fft.rfft")}
 FUNCTIONS["sort_in_place"] = Rule(out=0, updates=True)
 
 

@@ -20,6 +20,7 @@ from roofline.counting.ledger import Ledger
 from roofline.counting.libraries import within
 from roofline.counting.reaching import with_modules
 from roofline.counting.refusal import Uncountable
+from roofline.counting.threads import on_this_thread
 from roofline.hardware.gpu import missing
 from roofline.profile import Profile, Traffic
 
@@ -36,7 +37,7 @@ def run_call(ledger: Ledger, fn: Callable[..., Any], args: Sequence[Any], kwargs
     mode = _Counting(ledger)
     devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     # A compiled function runs as it was written, since its generated kernels would pass unseen.
-    with torch.random.fork_rng(devices), _eager(), _Escapes(), mode:
+    with torch.random.fork_rng(devices), on_this_thread("PyTorch"), _eager(), _Escapes(), mode:
         result = fn(*args, **kwargs)
     mode.finish()
     return result

@@ -32,7 +32,7 @@ def library_flops(
 ) -> tuple[int, str | None] | None:
     """The flops and their precision; None if they are not known, or if it is not known which elements are used."""
     rule, array = rules.rule_of(name), rules.first(result)
-    if not rule or rule.picks or "where" in options or not hasattr(array, "dtype"):
+    if not rule or (rule.picks and not name.startswith("fft.")) or "where" in options or not hasattr(array, "dtype"):
         return None
     try:
         chosen = rules.arithmetic(name, result, args, "cupy" if on_gpu(array) else "numpy")

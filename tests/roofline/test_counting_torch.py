@@ -1,6 +1,9 @@
 """PyTorch code against counts made by hand, and against PyTorch's own counter of products."""
 
 import ctypes
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 import numba
 import numpy as np
@@ -134,3 +137,24 @@ def test_compiled_code_beside_it_is_refused():
     opaque = ctypes.CFUNCTYPE(None)(lambda: None)
     with pytest.raises(Uncountable, match="ctypes"):
         count(lambda x: (opaque(), 2 * x), torch.ones(100))
+
+
+def test_numpy_that_the_kernel_imports_is_counted():
+    def kernel(x):
+        import numpy
+
+        return 2 * x, 2 * numpy.ones(100)
+
+    assert count(kernel, torch.ones(100)).flops == 200
+
+
+def test_work_on_other_threads_is_refused():
+    x = torch.ones(2, 100)
+    with ThreadPoolExecutor(1) as executor, ThreadPool(1) as pool:
+        for kernel in (
+            lambda: list(executor.map(torch.sin, x)),
+            lambda: pool.map(torch.sin, x),
+            lambda: threading.Thread(target=lambda: 2 * x).start(),
+        ):
+            with pytest.raises(Uncountable, match="threads"):
+                count(kernel)
