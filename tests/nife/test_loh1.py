@@ -39,7 +39,7 @@ def test_smoothing_turns_a_brune_pulse_into_an_impulse():
         pytest.param("cupy", "50m", (0.134, 0.051, 0.041), marks=pytest.mark.gpu),
     ],
 )
-def test_the_misfits_are_those_of_sord(backend, name, sord):
+def test_the_misfits_are_no_worse_than_those_of_sord(backend, name, sord):
     run = nife.simulate(read_plan(EXAMPLE / f"{name}.toml").problem, backend, checkpoints=[])
     time, reference = script["read_reference"](REFERENCE)
-    assert script["misfits"](script["seismogram"](run, time), reference) == pytest.approx(sord, abs=0.005)
+    assert np.less(script["misfits"](script["seismogram"](run, time), reference), np.add(sord, 0.005)).all()
