@@ -72,11 +72,11 @@ def extended(problem, axis):
     for face, inward in zip(faces, (1, -1), strict=True):
         if face == "pml":
             depth[::inward][:count] = (np.arange(count)[::-1] + 0.5) / count
-    width = np.exp(2.8 * depth**1.28 + 2.4 * depth**6)
+    width = np.exp(2.8 * depth**1.28 + 3.2 * depth**6)
     edges = np.r_[0, width.cumsum()]
     edges += within - edges[count] if faces[0] == "pml" else 0
     places = edges[:-1, None] + width[:, None] * np.arange(1, 16, 2) / 16
-    diffusion = 0.11 * (1 - width**-2) ** 1.8 * np.exp(-1.3 * depth**3.3)
+    diffusion = 0.11 * (1 - width**-2) ** 1.8 * np.exp(-3.4 * depth**5)
     return added, width, diffusion, places.clip(0, cells - 1).astype(int)
 
 

@@ -1,6 +1,6 @@
 """The profiles of an absorbing layer, from its inner side outwards.
 
-Its cells widen a hundredfold, which shortens every wave as counted in cells. A diffusion of velocity removes the wave
+Its cells widen steadily, which shortens every wave as counted in cells. A diffusion of velocity removes the wave
 before the cells are too wide for it. Stiffness and diffusion are symmetric, so energy cannot rise. The numbers here
 were fitted to give the least echo in models of rock and of sediments, both flat and varying sideways.
 """
@@ -27,8 +27,8 @@ def thickness(pml_nodes: int) -> int:
 def layer(cells: int) -> Layer:
     """Diffusion is under a sixth of `1 - hourglass`, which keeps the limit on dt also where three layers meet."""
     depth = (np.arange(cells) + 0.5) / cells
-    width = np.exp(2.8 * depth**1.28 + 2.4 * depth**6)
-    return Layer(width, width**-0.8, 0.11 * (1 - width**-2) ** 1.8 * np.exp(-1.3 * depth**3.3))
+    width = np.exp(2.8 * depth**1.28 + 3.2 * depth**6)
+    return Layer(width, width**-0.8, 0.11 * (1 - width**-2) ** 1.8 * np.exp(-3.4 * depth**5))
 
 
 def speed(vp: NDArray[Any], vs: NDArray[Any]) -> NDArray[Any]:
