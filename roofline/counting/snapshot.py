@@ -16,7 +16,7 @@ import numpy as np
 
 from roofline.counting.arrays import as_array, await_gpu, is_array, is_tensor, is_writable, on_gpu, owner
 from roofline.counting.compound import family
-from roofline.counting.libraries import is_installed, is_machinery, is_own, is_standard, module_of
+from roofline.counting.libraries import is_installed, is_machinery, is_own, is_standard, module_of, package_of
 from roofline.counting.reaching import Variables, graph, is_namespace, slots
 from roofline.hardware.discovery import find
 
@@ -59,7 +59,11 @@ def _is_data(value: Any) -> bool:
     if type(value) in (list, tuple, dict):
         return False
     arrays = is_array(value) or family(type(value)) or is_tensor(value) or _foreign(value) is not None
-    return bool(arrays) or _is_generator(value)
+    return bool(arrays) or _is_generator(value) or _is_jax(value)
+
+
+def _is_jax(value: Any) -> bool:
+    return type(value).__name__ == "ArrayImpl" and package_of(value) == "jaxlib"
 
 
 def _is_generator(value: Any) -> bool:
@@ -67,7 +71,7 @@ def _is_generator(value: Any) -> bool:
 
 
 def _foreign(value: Any) -> Any:
-    """A view of a device array or of Numba's. JAX's never change, and PyTorch's are copied by PyTorch."""
+    """A view of a device array or of Numba's. Those of JAX and PyTorch are copied by their library."""
     module = module_of(value)
     mutable = module == "roofline.device.array" or module.startswith("numba.cuda.cudadrv.devicearray")
     return as_array(value) if mutable and not issubclass(type(value), type) and not callable(value) else None
@@ -191,6 +195,9 @@ def _values(reached: list[Any]) -> list[Undo]:
             dense = value._values() if value.is_sparse else value.values() if value.is_sparse_csr else value
             if dense.layout == sys.modules["torch"].strided and not dense.is_meta:
                 storages[dense.device, dense.untyped_storage().data_ptr()] = dense.untyped_storage()
+        elif _is_jax(value):
+            if not value.is_deleted():
+                undos.append(functools.partial(_revive, value, value.copy()))
         elif type(value) in (bytearray, array.array):
             undos.append(functools.partial(value.__setitem__, slice(None), value[:]))
         elif (found := _view(value)) is not None and is_writable(found):
@@ -232,3 +239,9 @@ def _put_back(array: Any, saved: Any) -> None:
             return  # it may be a file, which is not to be touched without need
     if is_writable(array):
         array[...] = saved
+
+
+def _revive(array: Any, saved: Any) -> None:
+    """An array of JAX's never changes, but is deleted if it is donated to a call."""
+    if array.is_deleted():
+        array._replace_with(saved.copy())

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from roofline import count
+from roofline import count, measure
 from roofline.counting import Uncountable
 
 jax = pytest.importorskip("jax")
@@ -86,3 +86,12 @@ def test_results_that_are_kept_are_written(factor):
         return state["u"].sum()
 
     assert count(step, {"u": jnp.ones(1000)}).bytes == pytest.approx(8004, abs=8)
+
+
+def test_donated_arrays_are_not_lost():
+    increment, state = jax.jit(lambda u: u + 1, donate_argnums=0), {"u": jnp.zeros(1000)}
+    assert measure(lambda: state.update(u=increment(state["u"])), budget=0.01).flops == 1000
+    assert (state["u"] == 1).all()
+    with pytest.raises((RuntimeError, ValueError), match="deleted"):  # it cannot be called twice on one array
+        measure(increment, state["u"])
+    assert (state["u"] == 1).all()
