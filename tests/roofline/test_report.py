@@ -98,7 +98,9 @@ def test_points_export_with_their_verdicts_but_not_over_their_own_file(tmp_path)
     points.write_text("name,flops,bytes,seconds\n=1+1,1e9,25e9,1\n")
     save_roof(invented.roof(), roof)
     report(points, "--roof", roof, "-o", tmp_path / "out.csv")
-    assert re.fullmatch(r"'=1\+1,ok,.*,DRAM,memory,50000000000,0.5,2", (tmp_path / "out.csv").read_text().splitlines()[1])
+    assert re.fullmatch(
+        r"'=1\+1,ok,.*,DRAM,memory,50000000000,0.5,2", (tmp_path / "out.csv").read_text().splitlines()[1]
+    )
     with pytest.raises(ValueError, match="also an input"):
         report(points, "--roof", roof, "-o", points)
 
