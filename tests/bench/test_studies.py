@@ -31,7 +31,7 @@ COLUMNS = {workload: {*columns} for study in studies() for workload, columns in 
 @pytest.fixture(scope="module")
 def stored():
     """The CPU and the GPU of the stored run that has both."""
-    found = gather(next(ROOT.glob("results/*h100*")))[0]
+    found = gather(next(ROOT.glob("results/*h100*/*.jsonl")).parent)[0]
     return {sheet.device: dataclasses.replace(sheet, studies=studies()) for sheet in found}
 
 

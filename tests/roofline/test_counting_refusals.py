@@ -8,7 +8,6 @@ import math
 import queue
 
 import markupsafe._speedups
-import numexpr
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,7 +53,6 @@ def with_fallback(a):
         (lambda a: SPLINE(a), r"CubicSpline \(scipy\)"),
         (lambda a: scipy.linalg.expm(a.reshape(10, -1)[:, :10]), r"expm \(scipy\)"),
         (lambda a: scipy.sparse.linalg.cg(scipy.sparse.eye_array(N), a), r"cg \(scipy\)"),
-        (lambda a: numexpr.evaluate("a + 1"), r"evaluate \(numexpr\)"),
         (lambda a: a + np.random.rand(N), r"rand \(numpy\)"),
         (lambda a: a + RANDOM.normal(size=N), r"normal \(numpy\)"),
         (lambda a: np.random.default_rng(0).random(N), r"default_rng \(numpy\)"),
@@ -107,3 +105,9 @@ def test_a_long_loop_is_refused(monkeypatch):
     assert roofline.count(sum, np.ones(200)).flops == 200
     with pytest.raises(ValueError, match="more than 100 array operations"):
         roofline.count(sum, np.ones((200, 2)))
+
+
+def test_numexpr_is_refused():
+    numexpr = pytest.importorskip("numexpr")
+    with pytest.raises(Uncountable, match=r"evaluate \(numexpr\)"):
+        count(lambda a: numexpr.evaluate("a + 1"), np.ones(N))

@@ -49,7 +49,8 @@ def page(tmp_path_factory):
 @pytest.mark.slow
 def test_every_study_is_there(page):
     wanted = ["Roofline", "Cache-aware roofline", "Runtime against mesh size", "Scaling with threads"]
-    wanted += ["Stress against acceleration", "Time per operator and transfer", "Runtime against offset", "4K aliasing"]
+    wanted += ["Stress against acceleration", "Time per operator and transfer", "4K aliasing"]
+    wanted += ["Runtime against offset, float32 copy", "Runtime against offset, float64 copy"]
     wanted += ["Spectral elements per second", "A fused expression", "Mandelbrot", "Throughput by commit", "Verdicts"]
     assert [heading for heading in wanted if heading not in page.texts] == []
     assert not any("which lack" in text for text in page.texts)

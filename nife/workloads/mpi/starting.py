@@ -25,8 +25,7 @@ ALLOCATIONS = (
     *("SLURM", "PBS_", "LSB_", "LSF_", "PE_HOSTFILE", "LOADL_", "COBALT_", "FLUX_", "PMI_", "PMIX_RANK"),
     *("HYDRA_HOST_FILE", "HYDRA_BOOTSTRAP", "HYDRA_LAUNCHER", "HYDRA_RMK"),
     *("I_MPI_HYDRA_HOST_FILE", "I_MPI_HYDRA_BOOTSTRAP", "I_MPI_HYDRA_RMK"),
-    *("OMPI_MCA_orte_default_hostfile", "OMPI_MCA_plm", "OMPI_MCA_ras"),
-    *("PRTE_MCA_prte_default_hostfile", "PRTE_MCA_plm", "PRTE_MCA_ras"),
+    *("OMPI_MCA_orte_default_hostfile", "OMPI_MCA_ras", "PRTE_MCA_prte_default_hostfile", "PRTE_MCA_ras"),
 )
 ANSWER = "answer "  # starts a line from the worker, among whatever the launcher prints
 

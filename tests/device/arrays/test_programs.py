@@ -19,7 +19,7 @@ UNARY = [
         "{a}[1, 2]",
         "{a}[[1, 0]]",
     ),
-    *("{a}.max()", "{a}.sum(axis=0)", "np.ones_like({a})", "np.where({a} > 0, {a}, 1)", "{a}[None].squeeze()"),
+    *("{a}.max()", "{a}[None].sum(axis=-1)", "np.ones_like({a})", "np.where({a} > 0, {a}, 1)", "{a}[None].squeeze()"),
 ]
 UNARY += ["{a}.conj()", "{a}.copy('A')", "{a}[{b}.argmax() % 2]", "{a}[{a} > 0]", "{a}.reshape(2, 2, -1)"]
 STATEMENTS = [
