@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
 from typing import Any
 from unittest import mock
@@ -13,8 +14,6 @@ from roofline.counting.refusal import Uncountable
 
 @contextlib.contextmanager
 def on_this_thread(library: str) -> Iterator[None]:
-    from concurrent.futures import ThreadPoolExecutor  # cannot be imported once Python is exiting
-
     caller = threading.current_thread()
 
     def guarded(method: Any) -> Any:

@@ -11,6 +11,7 @@ from roofline.commands.console import application
 from roofline.workload import Job, Workload
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrong", [False, True])
 def test_one_command_measures_draws_and_reports(tmp_path, monkeypatch, wrong):
     def prepare(n):

@@ -133,6 +133,7 @@ def test_an_interrupted_run_keeps_what_it_finished(tmp_path):
         assert list(roofline.load(tmp_path).n) == [1, 2]
 
 
+@pytest.mark.slow
 def test_the_suite_is_one_that_asv_and_the_table_can_hold():
     workloads = discover()
     assert len({workload.name for workload in workloads}) == len(workloads)
@@ -149,6 +150,7 @@ def test_workloads_are_chosen_by_pattern():
         discover(["steam"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("bandwidth", "second", "roof"), [(45e9, 2, 50e9), (80e9, 2, 100e9), (80e9, 0.5, 50e9)])
 def test_a_case_above_the_roof_has_it_probed_again_but_never_set(tmp_path, monkeypatch, bandwidth, second, roof):
     monkeypatch.setattr("roofline.probes.probe", lambda device, quick: invented.roof(second if quick else 1))

@@ -39,6 +39,7 @@ def drawn(sheet):
     return {chart.name for chart in charts(sections(sheet))}
 
 
+@pytest.mark.slow
 def test_the_declared_columns_are_enough_for_every_figure(stored):
     shared = "roofline roofline-cache-aware working-set runtime bandwidth throughput phases operators cases paper "
     shared += "mpi-link mpi-model offsets sem-roofline sem-speed expression mandelbrot "
@@ -117,6 +118,7 @@ def test_rows_that_lack_a_column_are_named_and_keep_their_verdicts(tmp_path):
     assert [row[0] for row in summary.highlights(sheet).rows] == ["solver 1"]
 
 
+@pytest.mark.slow
 def test_a_bug_in_a_figure_is_raised(stored):
     study = Study("Buggy", columns={"gemm": ()}, exhibits={lambda view: view.measured["gemm"]["typo"]: ["gemm"]})
     with pytest.raises(KeyError, match="typo"):
@@ -144,6 +146,7 @@ STUDIES = [Study("Toys", [Workload("toy", prepare, {"n": (1, 2)}, budget=0.001, 
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("installed", [True, False])
 def test_another_package_registers_a_study(tmp_path, monkeypatch, installed):
     from roofline.runner import run_suite

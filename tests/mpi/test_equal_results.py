@@ -11,6 +11,8 @@ from mpi_cases import alone, assert_as_alone, crowded, on_ranks
 from nife.physics.problem import BOUNDARIES
 from nife.verify.cases import FACES
 
+pytestmark = pytest.mark.slow
+
 PROBLEMS = {name: crowded(*faces) for name, faces in FACES.items()}
 exact = functools.partial(dict, backend="numpy", dtype="float64", checkpoints=[0, 4, 9])
 

@@ -10,6 +10,8 @@ from mpi_cases import alone, assert_as_alone, crowded, on_ranks
 import nife
 from roofline.hardware import topology
 
+pytestmark = pytest.mark.slow
+
 GOOD = crowded()
 
 

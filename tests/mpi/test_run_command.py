@@ -53,6 +53,7 @@ def messages(done):
     return [line for line in done.stderr.splitlines() if line.startswith("nife: ")]
 
 
+@pytest.mark.slow
 def test_ranks_write_one_file():
     done = finish(start(3, *RUN))
     assert done.returncode == 0, done.stderr
@@ -63,6 +64,7 @@ def test_ranks_write_one_file():
         assert_close(result, truth.assign_attrs(problem=plan.text))
 
 
+@pytest.mark.slow
 def test_a_bad_cell_of_one_rank_gives_one_message(vp):
     vp[12, 3, 4] = np.nan
     np.save("vp.npy", vp)
@@ -71,6 +73,7 @@ def test_a_bad_cell_of_one_rank_gives_one_message(vp):
     assert messages(done) == ["nife: p.toml: material vp is nan in cell (12, 3, 4), but must be positive and finite"]
 
 
+@pytest.mark.slow
 def test_an_existing_output_is_kept():
     TARGET.write_text("precious")
     done = finish(start(2, *RUN))
@@ -78,6 +81,7 @@ def test_an_existing_output_is_kept():
     assert TARGET.read_text() == "precious"
 
 
+@pytest.mark.slow
 def test_ranks_without_mpi4py_refuse():
     blocked = "import sys, nife.__main__ as m; sys.modules['mpi4py'] = None; m.main()"
     done = finish(start(2, "-c", blocked, *RUN[2:]))
@@ -86,6 +90,7 @@ def test_ranks_without_mpi4py_refuse():
     assert not TARGET.exists()
 
 
+@pytest.mark.slow
 def test_the_launcher_of_another_mpi_is_refused():
     pytest.importorskip("mpi4py")
     alien = {"MV2_COMM_WORLD_SIZE": "4", "MV2_COMM_WORLD_LOCAL_RANK": "0"}
@@ -94,6 +99,7 @@ def test_the_launcher_of_another_mpi_is_refused():
     assert not TARGET.exists()
 
 
+@pytest.mark.slow
 def test_one_process_does_not_start_mpi():
     program = "import sys, nife.workloads.mpi.cases, nife.__main__ as m\ntry: m.main()\nfinally: print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", program, *RUN[2:]], capture_output=True, text=True, check=True)
@@ -115,6 +121,7 @@ def under_way(job):
     return next(rank for rank in ranks if "1" in map(rank.environ().get, ("PMI_RANK", "OMPI_COMM_WORLD_RANK")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "message"),
     [(signal.SIGKILL, ""), (signal.SIGTERM, "nife: stopped; p.nc holds"), (signal.SIGSTOP, "no answer from another")],

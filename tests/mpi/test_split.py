@@ -18,6 +18,7 @@ def mesh(shape, **options):
     return nife.Problem(shape=shape, spacing=(1, 1, 1), dt=1e-5, steps=1, material=nife.Material(1, 2, 1), **options)
 
 
+@pytest.mark.slow
 @given(st.tuples(*[st.integers(5, 24)] * 3), st.integers(1, 40), st.sampled_from(["free", "pml", "mirror"]))
 def test_each_node_has_one_owner_or_the_advice_works(shape, count, face):
     problem = mesh(shape, boundary_low=(face,) * 3, pml_nodes=4)

@@ -28,6 +28,7 @@ def in_place_simulation():
     return sim, problem
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [1, 2])
 @pytest.mark.parametrize("in_place", [False, True])
 @settings(max_examples=15)
@@ -45,6 +46,7 @@ def test_every_way_gives_the_same_bits(rows, in_place, shape, threads, area, bat
         np.testing.assert_array_equal(values, same)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [1, 2])
 @pytest.mark.parametrize("ny", [12, 13])
 def test_layers_are_right_with_one_row_at_a_time_or_two(rows, ny):
@@ -53,11 +55,13 @@ def test_layers_are_right_with_one_row_at_a_time_or_two(rows, ny):
     assert_right(problem, "numba", "fused", threads=3, tuning=forced(rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", ["fused", "blocked"])
 def test_rows_too_long_for_the_stack(variant):
     assert_right(problem_of((4, 5, 1000)), "numba", variant, threads=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("faces", [("free",) * 3, ("pml",) * 3])
 def test_what_is_left_on_the_stack_does_no_harm(faces, monkeypatch):
     spoil = "\n    for i in range(width * {y_slots}):\n        store(line, i * LANES, zero / zero)"
@@ -73,6 +77,7 @@ def test_what_is_left_on_the_stack_does_no_harm(faces, monkeypatch):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launches", range(1, 8))
 def test_ctrl_c_straight_after_any_launch_loses_no_step(launches, monkeypatch):
     sim, problem = in_place_simulation()
@@ -122,6 +127,7 @@ def test_without_room_for_the_ghost_rows_a_pass_is_not_in_place(monkeypatch):
     assert [sim.launches[0].sweep.in_place for sim in (roomy, tight)] == [True, False]
 
 
+@pytest.mark.slow
 def test_a_tuning_is_used_and_stored():
     problem, tuning = problem_of((5, 6, 19)), tuned(vector_bits=128)
     sim = nife.Simulation(problem, "numba", variant="fused", tuning=tuning)

@@ -30,6 +30,7 @@ def test_smoothing_turns_a_brune_pulse_into_an_impulse():
     np.testing.assert_allclose(script["smoothed"](time, rate, at, 0.1), gaussian, atol=1e-3)
 
 
+@pytest.mark.slow
 @needs_reference
 @pytest.mark.parametrize(
     ("backend", "name", "sord"),

@@ -125,6 +125,7 @@ def test_a_bad_layer_table_is_refused(read, table, message):
         read(RUN + "[material]\nlayers = 'layers.csv'", layers=table)
 
 
+@pytest.mark.slow
 @given(counts=st.lists(st.integers(1, 5), min_size=1, max_size=6), dz=st.floats(0.1, 300))
 def test_layers_that_end_on_nodes_fill_their_own_cells(tmp_path_factory, counts, dz):
     path = tmp_path_factory.mktemp("layers") / "layers.csv"

@@ -9,6 +9,7 @@ TOLERANCE = {"float32": 2e-5, "float64": 1e-8}
 NAMES = ["paper-61", "quick-test", "mixed-material", "walls", "cell-symmetry"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("dtype", TOLERANCE)
 @pytest.mark.parametrize(("backend", "variant"), KERNELS)

@@ -68,6 +68,7 @@ def assert_finished_up_to(step):
         xr.testing.assert_equal(data, expected().sel(checkpoint=slice(step), step=slice(step)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("backend", "variant"), KERNELS)
 def test_simulate_gives_what_a_simulation_does_however_it_is_cut(backend, variant, monkeypatch):
     problem = read_plan(SOURCE).problem
@@ -93,6 +94,7 @@ def test_the_time_coordinates_are_those_of_the_scheme():
     np.testing.assert_allclose(result["traces"][1, :, -1], result["v"][0].interp(x=730, y=450, z=410))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [("", ""), ("every = 4", "checkpoints = []"), ("rece", "#"), ("s = 12", "s = 0")])
 def test_the_file_holds_what_simulate_returns(change, monkeypatch):
     SOURCE.write_text(TEXT.replace(*change))
@@ -103,12 +105,14 @@ def test_the_file_holds_what_simulate_returns(change, monkeypatch):
         assert (data["u"].units, data["v"].units, data["y"].units, data["y"][1]) == ("m", "m/s", "m", 90)
 
 
+@pytest.mark.slow
 def test_a_run_imports_no_slow_library():
     done = process("-X", "importtime", "-m", "nife", "run", "p.toml", "--backend", "numpy")
     imported = {line.split()[-1] for line in done.stderr.splitlines() if line}
     assert "h5netcdf" in imported and not imported & {"xarray", "pandas", "matplotlib", "scipy"}
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_snapshots():
     def peak(every):
         SOURCE.write_text(TEXT.replace("13, 11, 9", "24, 24, 24").replace("every = 4", f"every = {every}"))
@@ -133,6 +137,7 @@ def test_traces_that_were_handed_on_are_not_held(monkeypatch):
         sim.traces()
 
 
+@pytest.mark.slow
 def test_a_tiny_mesh_still_reports_often():
     SOURCE.write_text(TEXT.replace("[13, 11, 9]", "[9, 6, 5]").replace("steps = 12", "steps = 300"))
     problem, heard = read_plan(SOURCE).problem, []
@@ -158,6 +163,7 @@ def test_nothing_is_overwritten_unless_asked_and_the_problem_is_sound():
     assert h5py.is_hdf5(TARGET)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_during_a_snapshot_lets_it_finish(number, monkeypatch):
     read, before = nife.Simulation.read, signal.getsignal(number)
@@ -174,6 +180,7 @@ def test_a_signal_during_a_snapshot_lets_it_finish(number, monkeypatch):
     assert_finished_up_to(8)
 
 
+@pytest.mark.slow
 def test_a_killed_run_leaves_a_readable_file():
     script = (
         "import os, pathlib, nife, nife.run; read = nife.Simulation.read\n"
@@ -184,6 +191,7 @@ def test_a_killed_run_leaves_a_readable_file():
     assert_finished_up_to(4)
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_a_readable_file():
     SOURCE.write_text(TEXT.replace("13, 11, 9", "24, 24, 24"))
 
@@ -226,6 +234,7 @@ def test_foreign_truncated_and_newer_files_are_refused():
             open_output(name)
 
 
+@pytest.mark.slow
 def test_plot_writes_both_figures():
     run_file(SOURCE, TARGET, "numpy")
     assert command("plot p.nc -o out --format svg").output.split() == ["out/p-slices.svg", "out/p-seismograms.svg"]
@@ -236,6 +245,7 @@ def test_plot_writes_both_figures():
             command(f"plot p.nc {options}")
 
 
+@pytest.mark.slow
 def test_plot_makes_no_folder_with_the_name_of_a_picture():
     run_file(SOURCE, TARGET, "numpy")
     for name in "x.jpg", "x.TIFF", "x.eps", "p.toml":

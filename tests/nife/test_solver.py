@@ -26,6 +26,7 @@ WALLS = [kind for kind in BOUNDARIES if kind != "pml"]
 AWKWARD = [(2, 2, 2), (2, 31, 3), (37, 2, 7), (3, 5, 8), (5, 13, 9), (4, 7, 15), (3, 6, 17), (7, 3, 61), (34, 11, 57)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("shape", AWKWARD, ids=str)
 @pytest.mark.parametrize(("backend", "variant"), KERNELS)
@@ -33,6 +34,7 @@ def test_awkward_shapes(backend, variant, shape, dtype):
     assert_right(problem_of(shape), backend, variant, dtype)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("backend", "variant"), KERNELS)
 @settings(max_examples=6)
 @given(data=st.data())
@@ -42,6 +44,7 @@ def test_any_faces(backend, variant, data):
     assert_right(problem_of(shape, low, high, pml_nodes=3), backend, variant)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("low", "high"),
     [
@@ -67,6 +70,7 @@ def test_layers_and_symmetries_take_two_steps_a_pass(backend, low, high):
     assert sim.work(2) == (2 * sim.work(1).flops, sim.work(1).bytes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("face", WALLS)
 @pytest.mark.parametrize(("backend", "variant"), [("numpy", "operators"), ("numba", "blocked")])
 def test_few_nodes_between_faces(backend, variant, face):
@@ -74,17 +78,20 @@ def test_few_nodes_between_faces(backend, variant, face):
     assert_right(problem_of((3, 3, 3), ("rigid", "mirror-cell", "free"), (face,) * 3), backend, variant, "float64")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("face", ["mirror", "antimirror-cell"])
 def test_a_layer_may_reach_the_opposite_face(face):
     assert_right(problem_of((4, 5, 4), (face, face, "pml"), ("pml", "pml", face), pml_nodes=3), "numba", "blocked")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hourglass", [(0, 0), (0, 1.5), (0.5, 0)])
 def test_hourglass_weights(hourglass):
     problem = problem_of((8, 9, 10), high=("pml",) * 3, pml_nodes=3, hourglass=hourglass)
     assert_right(problem, "numpy", "operators", "float64")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("faces", [("free",) * 3, ("pml",) * 3])
 @pytest.mark.parametrize("variant", ["fused", "blocked"])
 def test_threads_and_tiles_do_not_change_a_bit(variant, faces):
@@ -96,6 +103,7 @@ def test_threads_and_tiles_do_not_change_a_bit(variant, faces):
             np.testing.assert_array_equal(values, same)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("backend", "variant"), KERNELS)
 def test_long_runs_cross_the_windows_of_sources_and_receivers(backend, variant, monkeypatch):
     monkeypatch.setattr(points, "WINDOW_BYTES", 0)
@@ -136,6 +144,7 @@ def test_a_gpu_may_read_a_sector_past_its_last_point():
     assert table.points.nbytes == 32 + 32  # one point, and what `Cursor::serve` fetches after it
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nz", [16, 19])
 @pytest.mark.parametrize(("backend", "variant"), KERNELS)
 def test_a_state_of_any_type_and_order_goes_up_and_down_in_slabs(backend, variant, nz, monkeypatch):
@@ -159,6 +168,7 @@ def test_reset_repeats_a_run_with_layers():
         np.testing.assert_array_equal(first, second)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("faces", [("free",) * 3, ("pml",) * 3])
 def test_nothing_of_a_blow_up_survives_a_reset(faces):
     problem, tuning = problem_of((23, 19, 43), high=faces, pml_nodes=4), tuned(area=10)
@@ -190,6 +200,7 @@ def test_counts_come_from_the_kernels():
     assert 100 < fused.work(1).flops / 1000 < operators.work(1).flops / 1000
 
 
+@pytest.mark.slow
 def test_one_kernel_serves_many_sizes_in_100_bytes_a_node():
     problems = [problem_of(shape) for shape in ((5, 6, 7), (100, 100, 100))]
     small, large = (nife.Simulation(problem, "numba", variant="fused", threads=2) for problem in problems)
@@ -216,6 +227,7 @@ def test_a_dropped_simulation_frees_its_memory_at_once():
         gc.enable()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("face", ["free", "pml"])
 def test_an_interrupted_run_goes_on_exactly(face, monkeypatch):
     problem = problem_of((6, 6, 6), (face,) * 3, pml_nodes=2)

@@ -114,6 +114,7 @@ def growth(case):
     return abs(np.linalg.eigvals(columns)).max()
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(seed=st.integers(0, 999), hourglass=st.sampled_from([(1, 1), (1, 2), (0, 0), (6, 9)]))
 def test_the_limit_is_stable(seed, hourglass):
@@ -140,6 +141,7 @@ def test_the_suggested_dt_is_admitted():
     assert dt > 0.8 * survey(nife.Simulation(problem(dt=dt), "numpy").problem).limit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["numpy", "numba", pytest.param("cupy", marks=pytest.mark.gpu)])
 def test_a_blow_up_raises(backend):
     sim = nife.Simulation(problem(spacing=(100, 90, 110), receivers=[(0, 0, 0)]), backend)

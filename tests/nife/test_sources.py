@@ -55,6 +55,7 @@ def test_a_tensor_under_a_free_face_has_its_whole_moment(depth):
     np.testing.assert_allclose(moment, TENSOR[[[0, 5, 4], [5, 1, 3], [4, 3, 2]],] * pulse * 0.008**2, rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("material", [ROCK, WATER], ids=["rock", "water"])
 @pytest.mark.parametrize("distance", [0, 20, 70, 130])
 @pytest.mark.parametrize("face", ["mirror", "antimirror", "mirror-cell", "antimirror-cell"])
@@ -106,6 +107,7 @@ def test_an_explosion_in_water_converges_anywhere(offset, vs):
     assert fine < min(0.07, coarse / 2.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("time_function", ["brune", "gaussian", "ricker1", "ricker2"])
 def test_a_delay_shifts_the_traces(time_function):
     def traces(delay):
@@ -123,6 +125,7 @@ def test_a_bad_delay_is_refused(delay):
         source("force", (0, 0, 0), delay=delay)
 
 
+@pytest.mark.slow
 def test_batches_of_sources_add_up(monkeypatch):
     rng = np.random.default_rng(0)
     many = [source(kind, rng.uniform(0, 700, 3), delay=k / 500) for k in range(7) for kind in ("force", "potency")]

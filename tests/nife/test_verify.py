@@ -72,6 +72,7 @@ def test_the_metrics_of_a_worked_example():
     assert found.relative_l2 == pytest.approx(18**-0.5, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_honest_rounding_passes_however_the_mesh_is_cut(monkeypatch):
     whole = compare(honest(), truth())
     monkeypatch.setattr("nife.box.PIECE", 400)
@@ -86,6 +87,7 @@ def test_honest_rounding_passes_however_the_mesh_is_cut(monkeypatch):
     assert (first.total.l2, first.total.values) == pytest.approx((np.linalg.norm(gap), gap.size))
 
 
+@pytest.mark.slow
 def test_honest_rounding_passes_when_the_field_has_died_away():
     push = nife.Source(
         kind="force", position=(110, 140, 170), amplitude=(1, 2, 3), time_function="gaussian", period=0.1
@@ -100,6 +102,7 @@ def test_honest_rounding_passes_when_the_field_has_died_away():
     assert not compare(result, reference.assign_attrs(source_displacement=0)).passed
 
 
+@pytest.mark.slow
 def test_honest_rounding_passes_beside_a_source_on_an_edge():
     slip = nife.Source(kind="moment", position=(50, 50, 2000), amplitude=(0, 0, 0, 0, 0, 1e18), period=0.1)
     problem = nife.Problem(
@@ -115,6 +118,7 @@ def test_honest_rounding_passes_beside_a_source_on_an_edge():
     assert compare(nife.simulate(problem, "numba"), nife.simulate(problem, "numba", "float64")).passed
 
 
+@pytest.mark.slow
 def test_a_wrong_hourglass_sign_is_caught_by_every_check(wrong_sign):
     assert compare(run("float32", dataclasses.replace(PROBLEM, steps=10), None), truth()).failure.step == 10
     assert not physics.conservation(NUMPY)[0].passed
@@ -122,6 +126,7 @@ def test_a_wrong_hourglass_sign_is_caught_by_every_check(wrong_sign):
         check.__wrapped__("numpy", "operators", "float32")
 
 
+@pytest.mark.slow
 def test_a_source_one_step_late_is_caught(monkeypatch):
     truth()
     monkeypatch.setitem(wavelets.TIME_FUNCTIONS, "brune", lambda t, T: wavelets.brune(np.maximum(t - 0.005, 0), T))
@@ -159,6 +164,7 @@ def test_results_that_cannot_be_compared_never_pass():
     assert "incomplete" in compare(honest().assign_attrs(status="incomplete"), truth()).verdict
 
 
+@pytest.mark.slow
 def test_two_files_on_the_command_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     late = honest().copy(deep=True)
@@ -171,6 +177,7 @@ def test_two_files_on_the_command_line(tmp_path, monkeypatch):
     assert "[red]$c.nc" in Path("gap.svg").read_text()
 
 
+@pytest.mark.slow
 def test_back_ends_on_the_command_line(monkeypatch):
     assert (
         "numpy operators float32 against numpy operators float64"
@@ -184,6 +191,7 @@ def test_back_ends_on_the_command_line(monkeypatch):
         jobs.kernels("numpy:fused")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("backend", "variant"), KERNELS)
 def test_every_kernel_passes_its_check_and_conserves_energy_and_momentum(backend, variant):
     check(backend, variant, "float32")
@@ -198,6 +206,7 @@ def test_only_a_force_changes_the_momentum_and_by_its_impulse():
     np.testing.assert_allclose(physics.momentum(problem, run("float64", problem)["v"].values[-1]), impulse, rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_an_explosion_converges_at_second_order():
     done = command("verify --backend numba:blocked:float64")
     assert done.exit_code == 0 and "order 2.0" in done.output

@@ -22,6 +22,7 @@ def scaled(cases, factor):
         yield case | {key: case[key] * factor(**case["axes"]) for key in ("seconds", "best", "q25", "q75")}
 
 
+@pytest.mark.slow
 def test_a_run_without_the_axis_dtype_is_drawn_as_float32(tmp_path):
     chart, table = drawn(tmp_path, invented.offsets())
     assert (chart.name, chart.panels[0].title) == ("offsets", "Store, in cache")
@@ -33,6 +34,7 @@ def test_a_run_without_the_axis_dtype_is_drawn_as_float32(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_float64_has_a_figure_and_boundaries_of_its_own(tmp_path):
     wide = [
         case | {"dtype": "float64", "axes": case["axes"] | {"dtype": "float64"}, "details": {"word": 8, "line": 64}}
@@ -43,12 +45,14 @@ def test_float64_has_a_figure_and_boundaries_of_its_own(tmp_path):
     assert list(chart.panels[0].series[0].y) == list(narrow.panels[0].series[0].y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outlier", [0.7, 1.11, 3])
 def test_one_noisy_case_at_offset_0_moves_nothing(tmp_path, outlier):
     _, table = drawn(tmp_path, scaled(invented.offsets(), lambda offset, **_: 1 if offset else outlier))
     assert {(row[1], row[2]) for row in table.rows} == {("plain", "+30.0%"), ("peeled", "+0.0%"), ("staged", "+0.0%")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("axes", [{}, {"dtype": "float32"}])
 def test_two_slow_aligned_cases_do_not_make_misalignment_a_gain(tmp_path, axes):
     cases = scaled(invented.offsets(), lambda offset, access, **_: 1.12 if access == "both" and offset % 32 == 0 else 1)
@@ -57,6 +61,7 @@ def test_two_slow_aligned_cases_do_not_make_misalignment_a_gain(tmp_path, axes):
     assert not axes or {row[2] for row in table.rows if row[1] != "plain"} == {"+0.0%"}
 
 
+@pytest.mark.slow
 def test_drift_between_the_accesses_of_an_old_run_is_no_effect(tmp_path):
     _, table = drawn(tmp_path, scaled(invented.offsets(), lambda access, **_: 1.2 if access == "load" else 1))
     assert {row[2] for row in table.rows if row[1] != "plain"} == {"+0.0%"}
@@ -68,6 +73,7 @@ def test_what_staging_costs_is_no_cost_of_misalignment(tmp_path):
     assert {(row[2], *row[4:]) for row in table.rows if row[1] == "staged"} == {("+0.0%", NONE, "+108.0%", "+60.0%")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cost", "effect"), [(0, NONE), (0.2, "slower")])
 def test_noise_is_seldom_called_an_effect_and_hides_no_large_one(cost, effect):
     """Each case has nine samples that scatter by 10%, and one sample in twenty is stalled."""

@@ -5,6 +5,7 @@ from invented import case, compare
 import roofline
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("after", "scale", "verdict", "status"),
     [

@@ -91,6 +91,7 @@ def lru_misses(lines, capacity):
     return misses
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["random", "sorted", "banded", "passes"])
 def test_a_gather_misses_as_a_simulated_cache_does(xp, order):
     rng, count, size = np.random.default_rng(0), 1 << 17, 1 << 17

@@ -109,5 +109,5 @@ def test_a_long_loop_is_refused(monkeypatch):
 
 def test_numexpr_is_refused():
     numexpr = pytest.importorskip("numexpr")
-    with pytest.raises(Uncountable, match=r"evaluate \(numexpr\)"):
-        count(lambda a: numexpr.evaluate("a + 1"), np.ones(N))
+    with pytest.raises(ValueError, match=r"evaluate \(numexpr\)"):
+        roofline.count(lambda a: numexpr.evaluate("a + 1"), np.ones(N))

@@ -175,6 +175,7 @@ def test_written_gives_the_mix_of_a_kernel_that_is_not_counted():
             roofline.measure(np.sqrt, np.ones(4), **bad)
 
 
+@pytest.mark.slow
 def test_page_faults_of_a_worker_thread_are_found():
     def touch():
         with mmap.mmap(-1, 2**24) as memory:

@@ -52,6 +52,7 @@ def test_points_beyond_the_roof_or_off_the_log_scale_are_not_hidden():
     }
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(st.lists(st.tuples(st.floats(1, 3), st.floats(1, 2)), min_size=2, max_size=9))
 def test_the_labels_of_a_cluster_do_not_collide(cluster):
@@ -66,6 +67,7 @@ def test_a_point_of_another_device_is_refused():
         draw([Point("k", 1, 1, 1, device="gpu")])
 
 
+@pytest.mark.slow
 def test_a_name_stays_text(tmp_path):
     draw([Point(HOSTILE, 1e9, 1e9, 1)]).figure.savefig(tmp_path / "own.png")
     (tmp_path / "points.csv").write_text(f"name,flops,bytes,seconds\n{HOSTILE},1e9,25e9,1\n[red]x,1e9,1e9,1\n")
@@ -75,6 +77,7 @@ def test_a_name_stays_text(tmp_path):
     assert all(text in done.stdout for text in (HOSTILE, "[red]x", "50%"))
 
 
+@pytest.mark.slow
 def test_a_failed_case_is_named_and_not_drawn(tmp_path):
     cases = list(invented.solver((37, 61)))
     cases[0] |= {"status": "failed", "reason": "wrong at node 5"}

@@ -34,6 +34,7 @@ def small(monkeypatch):
     monkeypatch.setattr(offsets, "memory_size", lambda *_: 24 * MIB)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "flops", "words"),
     [
@@ -95,6 +96,7 @@ def copies_exactly(device, variant, store, load, n, dtype, threads=1):
     return np.array_equal(device.to_host(data), before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_each_remedy_copies_at_every_offset_and_length(device, variant, dtype):
@@ -232,6 +234,7 @@ def command(monkeypatch, *words):
     return end.value.code
 
 
+@pytest.mark.slow
 def test_the_command_saves_a_whole_roof(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(survey, "memory_size", lambda *_: 64 * MIB)
     monkeypatch.setitem(survey.SECONDS, "cpu", 0.05)
@@ -253,6 +256,7 @@ def test_the_command_refuses_bad_input_and_keeps_other_files(tmp_path, monkeypat
     assert (tmp_path / "notes.json").read_text() == "{}"
 
 
+@pytest.mark.slow
 def test_the_offsets_command_draws_and_says_what_it_found(tmp_path, monkeypatch, capsys):
     few = {
         "dtype": ("float64",),

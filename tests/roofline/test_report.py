@@ -11,6 +11,8 @@ from roofline.commands.console import application
 from roofline.roof_files import save_roof
 from roofline.runner import journal
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = '<b>$x_1 "><script>alert(1)</script>'
 
 
@@ -46,7 +48,6 @@ def page(tmp_path_factory):
     return Page(folder / "report.html")
 
 
-@pytest.mark.slow
 def test_every_study_is_there(page):
     wanted = ["Roofline", "Cache-aware roofline", "Runtime against mesh size", "Scaling with threads"]
     wanted += ["Stress against acceleration", "Time per operator and transfer", "4K aliasing"]
@@ -56,7 +57,6 @@ def test_every_study_is_there(page):
     assert not any("which lack" in text for text in page.texts)
 
 
-@pytest.mark.slow
 def test_the_published_times_stand_beside_todays(page):
     cells = [text for text in page.texts if text]
     row = cells[cells.index("597.46 s") - 1 :][:6]
@@ -66,14 +66,12 @@ def test_the_published_times_stand_beside_todays(page):
     assert "Fortran (2009 hardware)" in cells
 
 
-@pytest.mark.slow
 def test_the_page_needs_no_other_file(page):
     links = [value for name, value in page.attributes if name in ("src", "href", "xlink:href")]
     names = {f"#{value}" for name, value in page.attributes if name == "id"}
     assert {*links} - names == {"data:,"}
 
 
-@pytest.mark.slow
 def test_points_have_details_to_hover_over(page):
     tips = [value for name, value in page.attributes if name == "data-tip"]
     assert any(
@@ -82,13 +80,11 @@ def test_points_have_details_to_hover_over(page):
     assert any(tip.startswith(HOSTILE) for tip in tips)
 
 
-@pytest.mark.slow
 def test_names_stay_text(page):
     assert HOSTILE in page.texts
     assert (page.tags.count("script"), page.tags.count("b")) == (1, 2)  # the page's own
 
 
-@pytest.mark.slow
 def test_what_is_missing_is_named(page):
     assert {"toy (n=1)", "toy (n=2)", "failed", "skipped"} <= {*page.texts}
     assert any(text.startswith("foreign.json was left out") for text in page.texts)

@@ -23,6 +23,7 @@ def test_runs_come_in_the_order_of_their_commits(tmp_path):
     assert len(sheets.gather(tmp_path, commit="bb")[0][0].cases) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
@@ -45,6 +46,7 @@ def test_a_foreign_file_is_named_and_left_out(tmp_path, name, content, cause):
         assert len(roofline.load(tmp_path)) == 3
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.integers(2, 900))
 def test_a_file_cut_anywhere_is_named_and_keeps_its_whole_lines(tmp_path_factory, lost):

@@ -15,6 +15,7 @@ def reference(mesh, u):
     return sem.InternalForces(mesh, *moduli(mesh), backend="numpy", dtype="float64")(u)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 @given(elements=st.tuples(st.integers(1, 19), st.integers(1, 4), st.integers(1, 3)))
 def test_direct_equals_indirect_for_any_count_of_elements(backend, elements):
@@ -25,6 +26,7 @@ def test_direct_equals_indirect_for_any_count_of_elements(backend, elements):
     assert misfit(indirect, reference(mesh, u)) < TOLERANCE["float32"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("width", "access"), [("scalar", "direct"), (128, "indirect"), (256, "direct"), (512, "direct")]
 )
@@ -39,6 +41,7 @@ def test_each_vector_width(width, access):
     assert misfit(forces(u), reference(mesh, u)) < TOLERANCE["float32"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_results_are_the_same_to_the_bit_on_any_threads(shuffled):
     mesh = sem.box_mesh((13, 11, 9), order=4, warp=0.1)

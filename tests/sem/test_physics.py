@@ -19,6 +19,7 @@ def operator(mesh, backend):
     return sem.InternalForces(mesh, LAM, MU, backend=backend, dtype="float64")
 
 
+@pytest.mark.slow
 @each_backend
 def test_rigid_motions_give_no_force(backend):
     mesh = warped()
@@ -61,6 +62,7 @@ def test_the_error_falls_spectrally_with_order():
     assert errors[-1] < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", range(2, 9))
 @each_backend
 def test_every_order_matches_an_assembled_matrix(backend, order):

@@ -74,6 +74,7 @@ def test_result_types_follow_numpy(dev, op):
             assert op(b, a).dtype == op(y, x).dtype
 
 
+@pytest.mark.slow
 @given(st.data())
 def test_figure7_is_numpys_to_the_bit(dev, data):
     size = data.draw(st.integers(2, 200))

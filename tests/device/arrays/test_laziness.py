@@ -93,6 +93,7 @@ def test_a_new_scalar_does_not_compile(dev):
     assert engine._plan.cache_info().misses == before
 
 
+@pytest.mark.slow
 def test_ten_thousand_updates_stay_bounded(dev):
     a, expected = dev.put(X), X
 

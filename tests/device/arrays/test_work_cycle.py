@@ -124,6 +124,7 @@ def test_a_missing_gpu_is_explained():
     assert roofline.device.open().kind == "cpu"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["asarray", "from_dlpack", "torch"])
 def test_exported_views_share_memory(dev, way):
     export = pytest.importorskip("torch").from_dlpack if way == "torch" else getattr(namespace(dev), way)
