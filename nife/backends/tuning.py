@@ -19,7 +19,6 @@ from roofline.hardware.gpu import gpu
 Cases = tuple[tuple[int, ...], ...]
 SMALL_L2 = 1 << 20  # bytes; cores with more (Xeons) have a slow L3, and the others (EPYCs) an L3 that keeps up
 L3_SHARE = 8 << 20  # bytes of the last cache that a thread can count on; a virtual machine lists all of a shared one
-SATURATING_THREADS = 8  # this many take all the bandwidth of memory, and so gain from moving fewer bytes
 
 
 def as_json(tuning: Any) -> str:

@@ -34,11 +34,6 @@ class Footprint(NamedTuple):
         return cls(sum(min(0, step) for step in reach), sum(max(0, step) for step in reach) + itemsize, size, axes)
 
 
-def stored_bytes(array: Any) -> int:
-    """Bytes of an array, not counting the repeats of a broadcast."""
-    return Footprint.of(array).bytes
-
-
 def distinct_bytes(views: Iterable[tuple[Hashable, int, Footprint]]) -> int:
     """Bytes under views, each given by its allocation, address and footprint.
 
