@@ -14,7 +14,7 @@ LAYERS = [
     "roofline.codegen",
     "roofline.hardware",
     "roofline.model roofline.timing roofline.scaling roofline.tables",
-    "roofline.workload roofline.gpu_activity",
+    "roofline.workload roofline.gpu_activity roofline.choices",
     "roofline.counting",
     "roofline.probes",
     "roofline.device",
