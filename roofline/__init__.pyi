@@ -11,6 +11,6 @@ from .point_files import save as save
 from .probes import probe as probe
 from .report.plotting import plot as plot
 from .report.plotting import plot_sweep as plot_sweep
-from .report.study import Study as Study
 from .roof_files import read_roof as read_roof
 from .runner.results import load as load
+from .runner.study import Study as Study

@@ -10,6 +10,8 @@ from roofline.profile import Profile
 
 Parameter = str | int
 FOUND = ("device_seconds", "concurrency", "paging")  # the fields of a job that a journal holds only if they are set
+ON_GPU = ("gpu", "cupy")  # the values of an axis that mean a GPU
+OVERHEAD = "call overhead"  # a job that is limited by this has the call as its unit of work
 
 
 class WrongResult(ValueError):
@@ -41,6 +43,7 @@ class Job:
     device_seconds: float | None = None
     concurrency: float | None = None
     paging: float = 0
+    limited_by: str = ""  # what sets its speed if no roof does, such as "MPI link". Then it gets no verdict
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Workload:
     figures: tuple[str, ...] = ("seconds", "bandwidth", "intensity", "share")  # the columns that asv tracks
     packages: tuple[str, ...] = ()  # distributions that it runs on, whose versions are stored with the results
     shuffled: bool = False  # whether rivals take their turns in a new order each round; for many that differ little
+    per_unit: bool = False  # asv tracks the time of a unit of work, not of a call; for calls whose length varies
 
     def cases(self, quick: bool = False) -> Iterator[dict[str, Any]]:
         if quick and self.quick is None:
@@ -77,6 +81,18 @@ class Workload:
         return list(groups.values())
 
 
+def unit_of_work(case: Mapping[str, Any]) -> tuple[str, float]:
+    """What a measured case gets done, and how much of it in a call.
+
+    It is the call itself in a test of overhead, else the job's items, else flops or bytes, whichever are more.
+    """
+    if case.get("limited_by") == OVERHEAD:
+        return "calls", 1
+    if case["items"] > 0:
+        return unit if isinstance(unit := case.get("unit"), str) and unit else "items", case["items"]
+    return ("flops", case["flops"]) if case["flops"] > case["bytes"] else ("bytes", case["bytes"])
+
+
 def matching(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
     """The names of workloads that match a shell pattern such as "stream*", or all if there is no pattern."""
     for pattern in patterns:
@@ -86,4 +102,4 @@ def matching(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
 
 
 def device_of(case: Mapping[str, Parameter]) -> str:
-    return "gpu" if {"gpu", "cupy"} & {*case.values()} else "cpu"
+    return "gpu" if any(value in ON_GPU for value in case.values()) else "cpu"

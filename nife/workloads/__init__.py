@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from collections.abc import Iterator, Sequence
 
-from roofline.report.study import Study, registered, workloads
+from roofline.runner.study import Study, registered, workloads
 from roofline.workload import Workload
 
 LIBRARIES = {"numpy": "NumPy", "numba": "Numba", "cupy": "CuPy"}

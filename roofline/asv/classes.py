@@ -9,6 +9,7 @@ from roofline.workload import Workload
 
 LOADED = "ROOFLINE_ASV_PLUGIN"  # the plugin sets this variable for the processes that asv starts
 MARK = "roofline.asv.benchmarks"  # in the source that asv lists for a benchmark
+PER_UNIT = "per unit of work"
 VERSION = 1  # asv drops a benchmark's history when this changes
 # The unit of each figure in asv, and its size in the table's units.
 UNITS = {
@@ -48,6 +49,9 @@ def _tracker(workload: Workload, figure: str) -> Callable[..., None]:
         raise RuntimeError(NO_PLUGIN)
 
     vars(track).update(unit=UNITS[figure][0], pretty_source=f"# {MARK}: the {figure} of {workload.name}")
+    if figure == "seconds" and workload.per_unit:  # its own version keeps these apart from times of whole calls
+        source, name = f"# {MARK}: the seconds of {workload.name} {PER_UNIT}", f"{workload.name}: time {PER_UNIT}"
+        vars(track).update(pretty_source=source, pretty_name=name, version=f"{VERSION} {PER_UNIT}")
     return track
 
 

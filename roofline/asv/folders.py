@@ -19,7 +19,7 @@ def _runs(results: Path) -> list[Journal]:
     runs = []
     for path in results.glob(f"*/*{journal.SUFFIX}"):
         with contextlib.suppress(ValueError, OSError):  # a foreign file stays where it is, and the report names it
-            runs.append(journal.read(path, cases=False))
+            runs.append(journal.read(path))
     return sorted(runs, key=lambda run: run.header["started"])
 
 

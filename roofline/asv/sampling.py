@@ -89,8 +89,12 @@ def table(cases: Sequence[Case], threshold: float) -> pd.DataFrame:
         seconds = [statistics.median(side) for side in zip(*case.seconds, strict=True)] or [math.nan] * 2
         rates = [job["bytes"] / each for job, each in zip(case.prepared, seconds, strict=False)] or [math.nan] * 2
         outcome = *vars(case.change).values(), case.verdict or case.change.verdict(threshold), case.reason
-        rows.append([case.workload, parameters(case.axes), *seconds, *rates, *outcome])
-    columns = [*KEY, "before", "after", "was", "now", *vars(Change()), "verdict", "reason"]
+        counts, unit = [job["items"] for job in case.prepared], "calls"
+        if counts and all(counts):
+            seconds = [each / count for each, count in zip(seconds, counts, strict=True)]
+            unit = case.prepared[-1]["unit"] or "items"
+        rows.append([case.workload, parameters(case.axes), *seconds, unit, *rates, *outcome])
+    columns = [*KEY, "before", "after", "unit", "was", "now", *vars(Change()), "verdict", "reason"]
     return pd.DataFrame(rows, columns=columns).set_index(KEY)
 
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from asv.runner import BenchmarkResult
 
-from roofline.asv.classes import UNITS, workload_and_figure
+from roofline.asv.classes import PER_UNIT, UNITS, workload_and_figure
 from roofline.runner.journal import RATIOS
+from roofline.workload import unit_of_work
 
 Record = dict[str, Any]
 # A value, and for a time its samples and the calls in each, from which asv finds the median and its error.
@@ -41,7 +42,7 @@ def store(results: Any, benchmarks: Any, name: str, records: Sequence[Record], c
     for index, (case, old) in enumerate(zip(cases, stored, strict=True)):
         record = {"status": "skipped"} if case in unwanted else own.get(case, {"status": "not reached"})
         if record["status"] == "ok":
-            outcomes.append(_figure(record, figure))
+            outcomes.append(_figure(record, figure, PER_UNIT in listed.get("code", "")))
         elif record["status"] == "failed":
             outcomes.append(FAILED)
             reasons.append(f"{', '.join(case)}: {record['reason']}")
@@ -63,9 +64,10 @@ def _joined(listed: list[list[str]], *others: Iterable[Iterable[str]]) -> list[l
     ]
 
 
-def _figure(record: Record, figure: str) -> Outcome:
+def _figure(record: Record, figure: str, per_unit: bool) -> Outcome:
     if figure == "seconds":
-        return record["seconds"], record["times"], record["repeats"]
+        count = unit_of_work(record)[1] if per_unit else 1
+        return record["seconds"] / count, [time / count for time in record["times"]], record["repeats"]
     if figure in RATIOS:
         above, below = (record[count] for count in RATIOS[figure])
         value = above / below if below else math.nan

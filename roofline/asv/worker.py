@@ -100,7 +100,7 @@ class Worker:
                 job = suite._checked(self.workloads[name], case, self.devices or ("cpu", "gpu"))
                 job.run()
                 self.jobs[index] = job
-                outcomes.append({"status": "ok", "items": job.items, "bytes": job.bytes})
+                outcomes.append({"status": "ok", "items": job.items, "unit": job.unit, "bytes": job.bytes})
             except Exception as error:
                 status = "skipped" if isinstance(error, Skip | suite.TooLarge) else "failed"
                 outcomes.append({"status": status, "reason": f"{type(error).__name__}: {error}"})

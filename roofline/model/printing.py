@@ -23,7 +23,8 @@ def quantity(value: float, unit: str, digits: int = 3) -> str:
 
 def duration(seconds: float, digits: int = 3) -> str:
     seconds = rounded(seconds, digits)
-    scale, unit = next((pair for pair in [(1, "s"), (1e-3, "ms"), (1e-6, "µs")] if seconds >= pair[0]), (1e-9, "ns"))
+    scales = (1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"), (1e-12, "ps")
+    scale, unit = next((pair for pair in scales if seconds >= pair[0]), (1e-15, "fs") if seconds else (1e-9, "ns"))
     return f"{seconds / scale:,.4g} {unit}"
 
 

@@ -38,9 +38,12 @@ STREAM = Workload(
     quick={"stores": ("streaming",)},
     rivals=("kernel", "stores"),
     budget=0.15,
+    per_unit=True,
 )
-GEMM = Workload("gemm", _gemm, {"device": DEVICES, "dtype": PRECISIONS, "cores": ("one", "all")}, {"cores": ("all",)})
-FMA = Workload("fma", _fma, {"device": DEVICES, "dtype": PRECISIONS}, quick={}, budget=0.1)
+GEMM = Workload(
+    "gemm", _gemm, {"device": DEVICES, "dtype": PRECISIONS, "cores": ("one", "all")}, {"cores": ("all",)}, per_unit=True
+)
+FMA = Workload("fma", _fma, {"device": DEVICES, "dtype": PRECISIONS}, quick={}, budget=0.1, per_unit=True)
 OFFSETS = Workload(
     "offsets",
     _offset,
@@ -57,6 +60,7 @@ OFFSETS = Workload(
     budget=0.01,
     samples=9,
     figures=("seconds",),
+    per_unit=True,
     shuffled=True,
 )
 ALIASING = Workload(
@@ -72,5 +76,6 @@ ALIASING = Workload(
     budget=0.03,
     samples=7,
     figures=("seconds",),
+    per_unit=True,
 )
 WORKLOADS = [STREAM, GEMM, FMA, OFFSETS, ALIASING]

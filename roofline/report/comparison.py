@@ -9,8 +9,9 @@ from roofline.model.printing import duration
 from roofline.report.summary import Table
 from roofline.runner.compare import could_hide
 from roofline.runner.gate import SERIOUS, Change
+from roofline.runner.units import singular
 
-COLUMNS = ["Case", "Before", "After", "GB/s before", "GB/s after", "Speed", "Between", "Verdict", "Note"]
+COLUMNS = ["Case", "Before", "After", "Per", "GB/s before", "GB/s after", "Speed", "Between", "Verdict", "Note"]
 ORDER = ["slower", "failed", "faster", "unsure", "same", "new", "missing"]
 MOST_ROWS = 40  # beyond this, only changes are listed, and this many of the least certain cases
 
@@ -30,6 +31,7 @@ def tabulate(found: pd.DataFrame, heading: str, threshold: float, everything: bo
 def _cells(row: Any, threshold: float) -> list[str]:
     (workload, parameters), change = row.Index, Change(row.ratio, row.low, row.high)
     times = ["" if pd.isna(seconds) else duration(seconds) for seconds in (row.before, row.after)]
+    times.append(singular(row.unit) if any(times) else "")
     rates = ["" if pd.isna(rate) else f"{rate / 1e9:,.1f}" for rate in (row.was, row.now)]
     speed = "" if pd.isna(change.ratio) else f"{1 / change.ratio:.2f}×"
     bounds = f"{1 / change.high:.2f}–{1 / change.low:.2f}" if change.low else ""

@@ -8,10 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from roofline.model import Point, Roof, quantity
-from roofline.model.printing import plural, printable
+from roofline.model.printing import duration, plural, printable
 from roofline.report.panels import Lines, Series
 from roofline.report.series import GIGA
-from roofline.report.sheets import duration
 
 Named = Mapping[str, Sequence[Point]]
 LAST_NUMBER = re.compile(r"(?<![^\W_])\d[\w.,+^×]*(?: [kKMG]i?B)?(?!.*(?<![^\W_])\d)")

@@ -1,6 +1,6 @@
 """The study of the probes. Their bandwidths and peaks are on the roofline, so only alignment has a section."""
 
-from roofline.report.study import Study
+from roofline.runner.study import Study
 
 FIGURES = "roofline.report.alignment"
 STUDIES = [

@@ -9,15 +9,15 @@ from typing import Any
 import pandas as pd
 
 from roofline.model import Point, Verdict
-from roofline.model.printing import duration, times
+from roofline.model.printing import quantity, times
 from roofline.point_files import read_points
-from roofline.report.study import Function, Study, registered, resolve
 from roofline.roof_files import read_roof
-from roofline.runner import results
+from roofline.runner import results, units
 from roofline.runner.journal import SUFFIX
 from roofline.runner.judging import judge, point_of
 from roofline.runner.results import Results
 from roofline.runner.selection import Selection, newest
+from roofline.runner.study import Function, Study, registered, resolve
 
 SAVED_ROOF = "roof*.json"
 
@@ -40,11 +40,12 @@ class Sheet(Selection):
         """The cases that have figures, by workload, each with its `point`, its `verdict` and a `tip` to hover over."""
         rows = self.cases[self.cases.status == "ok"]
         points = [point_of(row) for row in rows.itertuples()]
-        verdicts = [judge(self.roofs.get(run, self.roof), point) for run, point in zip(rows.run, points, strict=True)]
-        tips = [tip(point, verdict) for point, verdict in zip(points, verdicts, strict=True)]
+        roofs = [self.roofs.get(row.run, self.roof) if pd.isna(row.limited_by) else None for row in rows.itertuples()]
+        verdicts = list(map(judge, roofs, points))
+        tips = list(map(tip, points, verdicts, rows.itertuples()))
         rows = rows.assign(point=points, verdict=verdicts, tip=tips)
-        return {
-            str(name): part.dropna(axis=1, how="all").assign(verdict=part["verdict"])  # with no roof, all are None
+        return {  # where no roof applies, all verdicts are None
+            str(name): part.dropna(axis=1, how="all").assign(verdict=part["verdict"])
             for name, part in rows.groupby("workload", sort=False)
         }
 
@@ -81,20 +82,25 @@ class View:
 
     def history(self, workload: str) -> pd.DataFrame:
         """The measured rows of `workload` on this device in every run, oldest first."""
-        rows = results.table(self.runs, workload)
-        return self._usable(rows[(rows.device == self.device) & (rows.status == "ok")], workload)
+        rows = results.table(self.runs, lambda run: [c for c in run.cases_of(workload) if c["device"] == self.device])
+        return self._usable(rows[rows.status == "ok"], workload)
 
     def call(self, functions: Mapping[Function, Sequence[str]]) -> list[Any]:
         """The result of each function that has rows of one of its workloads."""
         return [resolve(function)(self) for function, wanted in functions.items() if self.measured.keys() & wanted]
 
 
-def tip(point: Point, verdict: Verdict | None) -> str:
-    rates = (
-        f"{point.bandwidth / 1e9:,.4g} GB/s, {point.performance / 1e9:,.5g} GFLOP/s, {point.intensity:.3g} FLOP/byte"
-    )
-    lines = [point.name, f"{duration(point.seconds)}, spread {point.spread:.0%}", rates]
-    return "\n".join([*lines, verdict.summary, reasons(verdict)] if verdict else lines).strip()
+def tip(point: Point, verdict: Verdict | None, row: Any = None) -> str:
+    """A point in words. With its `row` of the table, its time is that of a unit of work."""
+    unit, seconds = (row.work_unit, row.unit_seconds) if row else ("calls", point.seconds)
+    speed = [units.pace(seconds, unit), *[units.rate(1 / seconds, unit)] * bool(row and unit not in units.SYMBOLS)]
+    rates = (quantity(rate, per) for rate, per in ((point.bandwidth, "B/s"), (point.performance, "FLOP/s")) if rate)
+    lines = [point.name, ", ".join([*speed, f"spread {point.spread:.0%}"]), ", ".join(rates)]
+    if verdict:
+        lines += [verdict.summary, reasons(verdict)]
+    elif row and pd.notna(row.limited_by):
+        lines += [f"No roof applies: it is limited by the {row.limited_by}"]
+    return "\n".join(lines).strip()
 
 
 def reasons(verdict: Verdict) -> str:

@@ -13,8 +13,8 @@ from rich.text import Text
 from roofline.model import NOISY, Point, Verdict, quantity
 from roofline.model.printing import duration, times
 from roofline.report.sheets import Sheet, reasons
-from roofline.report.study import resolve
 from roofline.runner.judging import judge
+from roofline.runner.study import resolve
 
 COLUMNS = ["Case", "Time", "GB/s", "GFLOP/s", "FLOP/byte", "Roof", "Share", "Gain", "Causes", "Remarks"]
 BRIEF = ["Case", "Speed", "GB/s", "GFLOP/s", "FLOP/B", "Roof", "Share", "Note"]  # fits 80 columns

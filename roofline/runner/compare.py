@@ -106,7 +106,11 @@ def _points(path: Path) -> pd.DataFrame:
         spread = point.spread if len(point.samples) >= 3 or (point.spread and not point.samples) else np.nan
         times = {"seconds": point.seconds, "best": min(point.samples, default=point.seconds), "spread": spread}
         rows.append(key | times | {"bandwidth": point.bandwidth, "status": "ok"})
-    return pd.DataFrame(rows).assign(items=np.nan, roof=None, reason=None).set_index(KEY)
+    return (
+        pd.DataFrame(rows)
+        .assign(items=np.nan, unit_seconds=np.nan, work_unit="calls", roof=None, reason=None)
+        .set_index(KEY)
+    )
 
 
 def _commit(name: str, found: Results) -> list[str]:
@@ -146,7 +150,10 @@ def changes(before: Side, after: Side, threshold: float, patterns: Sequence[str]
         "verdict": np.select(list(gaps.values()), list(gaps), np.array(judged, str)),
         "reason": new.reason.fillna(""),
     }
-    sides = {"before": old.seconds, "after": new.seconds, "was": old.bandwidth, "now": new.bandwidth}
+    counted = (old["items"].notna() | old.seconds.isna()) & (new["items"].notna() | new.seconds.isna())
+    before_time, after_time = (side.unit_seconds.where(counted, side.seconds) for side in (old, new))
+    unit = new.work_unit.where(new.seconds.notna(), old.work_unit).where(counted, "calls")
+    sides = {"before": before_time, "after": after_time, "unit": unit, "was": old.bandwidth, "now": new.bandwidth}
     found = pd.DataFrame(sides | {"ratio": ratio, "low": low, "high": high} | outcome)
     workloads = found.index.get_level_values(0)
     return found[workloads.isin(matching(list(workloads.unique()), patterns))]

@@ -8,7 +8,7 @@ import json
 import platform
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib import metadata
@@ -22,6 +22,9 @@ DISTRIBUTION = "nife"  # the one that ships this package
 PACKAGES = (DISTRIBUTION, "numpy", "numba", "cupy")  # what the probes run on
 HEADER = {"machine": str, "commit": str, "committed": str, "started": str, "planned": dict, "versions": dict}
 CASE = {"workload": str, "axes": dict, "status": str, "device": str}
+ROOF, UNUSABLE = {"roof": dict, "device": str}, {"unusable": str, "device": str}
+CASE_START, WHOLE = b'{"workload":', (b"}\n", b"}\r\n")  # how `append` starts a case's line, and ends any
+Upgrade = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 # Figures that are not stored, being one stored number over another.
 RATIOS = {
     "bandwidth": ("bytes", "seconds"),
@@ -88,49 +91,84 @@ def append(path: Path, record: Mapping[str, Any]) -> None:
         raise OSError(f"cannot write {path}: {error.strerror}") from error
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Journal:
+    """A stored run. Its cases stay on disk and its roofs unparsed, so that a thousand runs take little memory."""
+
     path: Path
     header: dict[str, Any]
-    roofs: dict[str, dict[str, Any]]  # by device, as stored
-    cases: list[dict[str, Any]]
-    faults: list[str]
-    unusable: dict[str, str] = field(default_factory=dict)  # by device, why its roof could not be measured
+    upgrades: Mapping[str, Upgrade] = field(default_factory=dict)  # by workload; see `Study`
+    faults: list[str] = field(default_factory=list)  # a line that is damaged within is found when `cases` is read
+    _devices: list[bytes] = field(default_factory=list)  # the lines that are no case
+
+    @property
+    def roofs(self) -> dict[str, dict[str, Any]]:
+        """By device, as stored."""
+        return {record["device"]: record["roof"] for record in _parsed(self._devices) if _holds(record, ROOF)}
+
+    @property
+    def unusable(self) -> dict[str, str]:
+        """By device, why its roof could not be measured."""
+        return {record["device"]: record["unusable"] for record in _parsed(self._devices) if _holds(record, UNUSABLE)}
+
+    @property
+    def cases(self) -> list[dict[str, Any]]:
+        """All that can be read. This also finds the `faults`."""
+        lines = {number: line for number, line in enumerate(_lines(self.path), 1) if line.strip()}
+        del lines[min(lines)]
+        records = dict(zip(lines, _parsed(list(lines.values())), strict=True))
+        cases, self.faults = self._usable(records.values()), []
+        if damaged := [n for n, one in records.items() if not (_is_case(one) or _is_of_device(one))]:
+            self.faults.append(f"{len(damaged)} cut or damaged line(s) left out, the first being line {damaged[0]}")
+        done, planned = Counter(case["workload"] for case in cases), self.header["planned"]
+        if short := [f"{name} ({done[name]} of {n} cases)" for name, n in planned.items() if done[name] != n]:
+            self.faults.append(f"the run was interrupted or the file cut short: {', '.join(short)}")
+        return cases
+
+    def cases_of(self, workload: str) -> list[dict[str, Any]]:
+        """The measured cases of one workload."""
+        name = json.dumps(workload).encode()
+        starts = CASE_START + name, CASE_START + b" " + name
+        cases = self._usable(_parsed([line for line in _lines(self.path) if line.startswith(starts)]))
+        return [case for case in cases if case["status"] == "ok"]
+
+    def unseen(self, seen: set[bytes]) -> list[dict[str, Any]]:
+        """The cases, less those that an earlier call with this set gave with the same status. Those are not parsed."""
+        lines = [(line.partition(b'"status":"ok"')[0], line) for line in _lines(self.path)]
+        fresh = [(start, line) for start, line in lines if start not in seen]
+        seen.update(start for start, _ in fresh if b'"axes"' in start and b"}" in start)  # it holds all the axes
+        return self._usable(_parsed([line for _, line in fresh]))
+
+    def _usable(self, records: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+        cases = list(filter(_is_case, records))
+        for case in cases:
+            if (upgrade := self.upgrades.get(case["workload"])) and case["status"] == "ok":
+                case.update(upgrade(case.get("details", {}) | case["axes"]))
+        return cases
 
 
-def read(path: Path, cases: bool = True) -> Journal:
-    """What can be read of a file, and what is wrong with the rest. Raises ValueError if it is not one of ours.
-
-    Without `cases` it is much quicker, and reads the header and the roofs.
-    """
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
-    filled = {number: line for number, line in enumerate(lines, 1) if line.strip()}
-    if not cases:
-        filled = {number: line for number, line in filled.items() if not line.startswith('{"workload"')}
-    records = dict(zip(filled, _parsed(list(filled.values())), strict=True))
-    header = records.pop(min(records)) if records else {}
+def read(path: Path, upgrades: Mapping[str, Upgrade] | None = None) -> Journal:
+    """Raises ValueError if the file is not one of ours. Its cases are counted, and parsed only if some seem lost."""
+    lines = _lines(path)
+    rest = [line for line in lines if not (line.startswith(CASE_START) and line.endswith(WHOLE))]
+    first, *others = [line for line in rest if line.strip()] or [b""]
+    [header] = _parsed([first])
     if header.get("format") != FORMAT:
         raise ValueError("it is empty, cut short in its first line, or not a table of roofline results")
     if header.get("version") != VERSION:
         raise ValueError(f"it has version {header.get('version')!r} of {FORMAT}, and this release reads {VERSION}")
-    if not _holds(header, HEADER):
+    if not _holds(header, HEADER) or not all(isinstance(count, int) for count in header["planned"].values()):
         raise ValueError("its header is damaged")
-    journal, damaged = Journal(path, header, {}, [], []), []
-    for number, record in records.items():
-        if _holds(record, CASE) and isinstance(record.get("details", {}), dict):
-            journal.cases.append(record)
-        elif _holds(record, {"roof": dict, "device": str}):
-            journal.roofs[record["device"]] = record["roof"]
-        elif _holds(record, {"unusable": str, "device": str}):
-            journal.unusable[record["device"]] = record["unusable"]
-        else:
-            damaged.append(number)
-    if damaged:
-        journal.faults.append(f"{len(damaged)} cut or damaged line(s) left out, the first being line {damaged[0]}")
-    done = Counter(case["workload"] for case in journal.cases)
-    if short := [f"{name} ({done[name]} of {n} cases)" for name, n in header["planned"].items() if done[name] != n]:
-        journal.faults.append(f"the run was interrupted or the file cut short: {', '.join(short)}")
+    devices = [line for line in others if b'"axes"' not in line]
+    journal = Journal(path, header, upgrades or {}, [], devices)
+    if len(lines) - len(rest) != sum(header["planned"].values()) or not all(line.endswith(WHOLE) for line in others):
+        journal.cases  # noqa: B018
     return journal
+
+
+def _lines(path: Path) -> list[bytes]:
+    with path.open("rb", buffering=2**18) as file:
+        return file.readlines()
 
 
 def omissions(run: Journal, workloads: Iterable[str]) -> Iterator[str]:
@@ -139,16 +177,25 @@ def omissions(run: Journal, workloads: Iterable[str]) -> Iterator[str]:
         yield f"Left out, for want of quick cases: {', '.join(left_out)}"
     for device, reason in run.unusable.items():
         yield f"The {device.upper()} cannot be used, so its cases were skipped: {reason}"
-    if not any(case["status"] == "ok" for case in run.cases):
-        yield "; ".join(["Nothing was measured", *list(dict.fromkeys(case["reason"] for case in run.cases))[:3]])
+    cases = run.cases
+    if not any(case["status"] == "ok" for case in cases):
+        yield "; ".join(["Nothing was measured", *list(dict.fromkeys(case["reason"] for case in cases))[:3]])
 
 
-def _parsed(lines: list[str]) -> list[dict[str, Any]]:
+def _parsed(lines: list[bytes]) -> list[dict[str, Any]]:
     """A record for each line, empty if the line is damaged. Parsing many at once is twice as fast."""
     with contextlib.suppress(ValueError):
-        if len(records := json.loads(f"[{','.join(lines)}]")) == len(lines):
+        if len(records := json.loads(f"[{b','.join(lines).decode('utf-8-sig', 'replace')}]")) == len(lines):
             return [record if isinstance(record, dict) else {} for record in records]
     return [{}] if len(lines) == 1 else _parsed(lines[: len(lines) // 2]) + _parsed(lines[len(lines) // 2 :])
+
+
+def _is_case(record: Mapping[str, Any]) -> bool:
+    return _holds(record, CASE) and isinstance(record.get("details", {}), dict)
+
+
+def _is_of_device(record: Mapping[str, Any]) -> bool:
+    return _holds(record, ROOF) or _holds(record, UNUSABLE)
 
 
 def _holds(record: Mapping[str, Any], types: Mapping[str, type]) -> bool:

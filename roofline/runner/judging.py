@@ -37,7 +37,7 @@ def columns(frame: pd.DataFrame, roofs: Mapping[str, Mapping[str, Roof]]) -> pd.
     Rows that do the same work, such as the offsets of a sweep, have the same least time, so only one of them is judged.
     A row with a profile has causes, which depend on its time, and is judged on its own.
     """
-    rows = frame[frame.status == "ok"]
+    rows = frame[(frame.status == "ok") & frame.limited_by.isna()]
     detailed = rows.reindex(columns=["profile", *FOUND]).notna().any(axis=1)
     work = rows[WORK].assign(alone=np.where(detailed, rows.index, -1))
     groups = work.groupby(list(work), dropna=False, sort=False).ngroup()

@@ -29,13 +29,14 @@ def newest(found: Results, commit: str = "") -> list[Selection]:
     for machine in sorted({run.header["machine"] for run in found.runs}):
         runs = [run for run in found.runs if run.header["machine"] == machine]
         wanted = [run for run in runs if run.header["commit"].startswith(commit)]
-        useful = [run for run in wanted if any(case["status"] == "ok" for case in run.cases)]
         if not wanted:
             continue
-        last = (useful or wanted)[-1]
-        shown = [run for run in runs if run.header["commit"] == last.header["commit"]]
-        roofs = {run.path.stem: found.roofs(run) for run in shown}
-        cases = results.latest(results.table(shown))
+        useful = (run for run in reversed(wanted) if any(case["status"] == "ok" for case in run.cases))
+        commit_shown = next(useful, wanted[-1]).header["commit"]
+        shown = [run for run in runs if run.header["commit"] == commit_shown]
+        cases = _latest(shown)
+        used = {*cases.run, *(run.path.stem for run in shown[-1:])}
+        roofs = {run.path.stem: found.roofs(run) for run in shown if run.path.stem in used}
         for device in sorted({*cases.device, *(device for own in roofs.values() for device in own)}):
             rows = cases[cases.device == device]
             own = {run: by_device[device] for run, by_device in roofs.items() if device in by_device}
@@ -45,3 +46,10 @@ def newest(found: Results, commit: str = "") -> list[Selection]:
     if not selections:
         raise ValueError(f"there are no results for commit {commit}" if commit else "no run got as far as a result")
     return selections
+
+
+def _latest(runs: Sequence[Journal]) -> pd.DataFrame:
+    """The newest row of each case, without parsing the lines that a later run repeats."""
+    seen: set[bytes] = set()
+    fresh = {run: run.unseen(seen) for run in reversed(runs)} | {runs[-1]: runs[-1].cases}
+    return results.latest(results.table(runs, fresh.__getitem__))

@@ -85,7 +85,7 @@ def measure_workload(workload: Workload, path: Path) -> Iterator[tuple[Record, T
 
 def _beats_roof(record: Record, roof: Roof) -> bool:
     """Whether a case far too large for the caches beat the memory roof, as it can when a shared machine drifts."""
-    if record["status"] != "ok" or record["device"] != roof.device:
+    if record["status"] != "ok" or record["device"] != roof.device or "limited_by" in record:
         return False
     uncached = record["working_set"] > 4 * max(roof.capacity.values(), default=0)
     return uncached and record["bytes"] / record["seconds"] > DRIFT * roof.bandwidth[MEMORY]
@@ -159,7 +159,7 @@ def _figures(name: str, job: Job, timing: Timing) -> Record:
         **{key: getattr(job, key) for key in counts},
         "details": dict(job.details),
         **({"profile": job.profile.to_json()} if job.profile else {}),
-        **{key: value for key in FOUND if (value := getattr(job, key))},
+        **{key: value for key in (*FOUND, "limited_by") if (value := getattr(job, key))},
     }
 
 

@@ -89,6 +89,12 @@ class TestUnderAsv:
         with pytest.warns(UserWarning, match="3 of 4 cases"):
             assert list(roofline.load(project.folder / "results").status) == ["ok", "skipped", "failed"]
 
+    def test_a_time_may_be_tracked_for_each_unit_of_work(self, tmp_path):
+        project = Project(tmp_path, TOY.replace("budget=0.002", "per_unit=True").replace("100, ", "100, items=4, "))
+        commit = project.commit("SIZES = 10, 20")
+        assert project.run("-b", "toy").returncode == 0
+        assert project.stored(commit) == {"10": 2.5, "20": 5}
+
     def test_figures_follow_their_values_across_a_change_of_axes(self, installing):
         old, new = installing.commit("SIZES = 10, 20, 30, 40"), installing.commit("SIZES = 10, 15, 20, 40")
         assert installing.python("asv", "run", "ALL", "-b", "toy").returncode == 0

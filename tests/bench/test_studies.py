@@ -15,16 +15,14 @@ from hypothesis import strategies as st
 import nife.workloads
 from nife.workloads import discover, studies
 from roofline import Study
-from roofline.report import study as registry
 from roofline.report import summary
 from roofline.report.sections import charts, sections
 from roofline.report.sheets import gather
-from roofline.runner.journal import RATIOS
-from roofline.runner.results import LABELS, MEASURED
+from roofline.runner import study as registry
+from roofline.runner.results import STANDARD
 from roofline.workload import Skip
 
 ROOT = Path(__file__).parents[2]
-STANDARD = {*LABELS, *MEASURED, *RATIOS}
 COLUMNS = {workload: {*columns} for study in studies() for workload, columns in study.columns.items()}
 
 
@@ -47,7 +45,7 @@ def test_the_declared_columns_are_enough_for_every_figure(stored):
     for device, whole in stored.items():
         sheet = dataclasses.replace(whole)
         sheet.measured = {
-            name: rows.filter([*STANDARD | COLUMNS.get(name, set()), "point", "verdict", "tip"])
+            name: rows.filter([*{*STANDARD, *COLUMNS.get(name, ())}, "point", "verdict", "tip"])
             for name, rows in whole.measured.items()
         }
         assert drawn(sheet) >= {*(shared + only[device]).split()}

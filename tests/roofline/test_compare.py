@@ -72,3 +72,9 @@ def test_a_side_that_cannot_be_compared_is_an_error(tmp_path, after, cause):
 def test_many_cases_that_are_all_the_same_are_still_counted(tmp_path):
     run = invented.write(tmp_path, [case("k", n=n) for n in range(50)])
     assert "50 same" in compare(tmp_path, run, run).stdout
+
+
+def test_times_are_shown_for_a_unit_of_work(tmp_path):
+    for commit, seconds, items in ("a", 1, 1000), ("b", 2, 8000):
+        invented.write(tmp_path, [case("toy", seconds, items=items, n=1) | {"unit": "cells"}], commit=commit * 40)
+    assert "1 ms 250 µs cell" in " ".join(invented.compare(tmp_path, "aaaa", "bbbb").output.split())

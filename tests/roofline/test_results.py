@@ -1,5 +1,6 @@
 import csv
 import json
+from pathlib import Path
 
 import invented
 import pytest
@@ -9,6 +10,9 @@ from invented import case
 
 import roofline
 from roofline.report import export, sheets
+from roofline.roof_files import to_dict
+from roofline.runner import journal, run_suite, units
+from roofline.workload import OVERHEAD, Job, Workload
 
 CASES = [case("toy", seconds=n, n=n) for n in (1, 2, 4)]
 
@@ -103,3 +107,59 @@ def test_exports_keep_numbers_and_defuse_formulas(tmp_path):
     exported = json.loads((tmp_path / "table.json").read_text(), parse_constant=pytest.fail)
     assert ([row["workload"] for row in exported["rows"]], exported["version"]) == (names, 1)
     assert roofline.load(tmp_path).attrs["notes"] == []
+
+
+def test_a_time_is_given_for_each_unit_of_work(tmp_path):
+    steps = [case("toy", seconds=0.5 * n, items=100 * n, n=n) | {"unit": "node updates"} for n in (4, 40)]
+    others = [
+        case("copy", 2, 0, 8e9),
+        case("gemm", 2, 4e9, 1e6),
+        case("empty", 3e-6, items=9) | {"limited_by": OVERHEAD},
+    ]
+    frame = roofline.load(invented.write(tmp_path, steps + others))
+    assert [units.pace(row.unit_seconds, row.work_unit) for row in frame.itertuples()] == [
+        *["5 ms per node update"] * 2,
+        *("250 ps per byte", "500 ps per flop", "3 µs per call"),
+    ]
+    rates = [units.rate(row.unit_rate, row.work_unit) for row in frame.itertuples()]
+    assert rates[1:] == ["200 node updates/s", "4 GB/s", "2 GFLOP/s", "333 k calls/s"]
+
+
+def test_a_job_that_no_roof_limits_gets_no_verdict(tmp_path):
+    def prepare(limit_):
+        return Job(lambda: 1.0, 0, 8, 8, self_timed=True, limited_by=limit_)
+
+    path = run_suite(
+        [Workload("toy", prepare, {"limit_": ("", "network")}, budget=0.001)], tmp_path, ["cpu"], roofs=False
+    )
+    journal.append(path, {"device": "cpu", "roof": to_dict(invented.roof())})
+    frame = roofline.load(path)
+    assert (list(frame.roof.notna()), list(frame.gain.notna())) == ([True, False], [True, False])
+    assert frame.limited_by[1] == "network"
+    assert [bool(verdict) for verdict in sheets.gather(path)[0][0].measured["toy"].verdict] == [True, False]
+
+
+@pytest.mark.slow
+def test_stored_transfers_messages_and_overhead_tests_have_no_roof():
+    rows = roofline.load(Path(__file__).parents[2] / "results").query("status == 'ok'")
+    free = rows.eval("workload == 'mpi_link' or phase == 'transfer' or (workload == 'expression' and size == 1024)")
+    free |= rows.eval("workload == 'mandelbrot' and scope == 'total' and device == 'gpu'")
+    assert list(rows.limited_by.notna()) == list(rows.share.isna()) == list(free)
+    assert rows.gain.max() < 1000
+
+
+def test_many_runs_of_one_commit_give_each_case_from_the_last_that_tried_it(tmp_path):
+    failed, skipped = {"status": "failed", "reason": "ok"}, {"status": "skipped", "reason": "ok"}
+    invented.write(tmp_path, [case("toy", 1, status_="ok", n=n) for n in range(5)])
+    invented.write(tmp_path, [case("toy", 2, status_="ok", n=n) | (failed if n == 2 else {}) for n in (1, 2, 3)])
+    invented.write(tmp_path, [case("toy", 3, status_="ok", n=n) | (skipped if n < 3 else {}) for n in range(4)])
+    rows = sheets.gather(tmp_path)[0][0].cases.sort_values("n")
+    assert list(rows.seconds.fillna(0)) == [1, 2, 0, 3, 1] and list(rows.status)[2] == "failed"
+
+
+def test_a_line_that_is_damaged_within_is_named(tmp_path):
+    path = invented.write(tmp_path, CASES)
+    path.write_text(path.read_text().replace('"n":2}', '"n":2'))
+    with pytest.warns(UserWarning, match="damaged line.*line 4|cut short"):
+        assert list(roofline.load(path).seconds) == [1, 4]
+    assert "line 4" in sheets.gather(path)[1].notes[0]

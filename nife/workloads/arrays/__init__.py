@@ -2,6 +2,7 @@
 
 from nife.workloads import LIBRARIES
 from roofline import Study
+from roofline.workload import OVERHEAD, device_of
 
 FIGURES = f"{__name__}.figures"
 STUDIES = [
@@ -13,5 +14,11 @@ STUDIES = [
         overlays={f"{FIGURES}:expression_overlay": ["expression"], f"{FIGURES}:mandelbrot_overlay": ["mandelbrot"]},
         names=LIBRARIES,
         rank=60,
+        upgrades={
+            "expression": lambda case: {"limited_by": OVERHEAD} if case.get("size") == 1024 else {},
+            "mandelbrot": lambda case: (
+                {"limited_by": "host transfer"} if case.get("scope") == "total" and device_of(case) == "gpu" else {}
+            ),
+        },
     )
 ]

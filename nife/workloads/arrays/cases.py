@@ -16,7 +16,7 @@ from roofline.hardware.discovery import find
 from roofline.hardware.gpu import gpu
 from roofline.integers import ceil_div
 from roofline.probes.streams import stream_job
-from roofline.workload import Job, Skip, Workload, WrongResult
+from roofline.workload import OVERHEAD, Job, Skip, Workload, WrongResult
 
 SMALL, LARGE = 1024, 2**26
 PERIOD = 65521  # random values repeat after this many, which is quicker than drawing them all
@@ -74,7 +74,8 @@ def expression(device: str, size: int, method: str) -> Job:
             raise WrongResult("equal inputs gave different results")
 
     work = flops([figure7(symbol("a"), symbol("b"), symbol("c"))]) * size
-    return Job(run, work, 16 * size, 16 * size, device, threads=threads, items=size, unit="values", check=check)
+    job = Job(run, work, 16 * size, 16 * size, device, threads=threads, items=size, unit="values", check=check)
+    return dataclasses.replace(job, limited_by=OVERHEAD) if size == SMALL else job
 
 
 def _numexpr(a: Any, b: Any, c: Any, out: Any) -> Callable[[], object]:
@@ -129,6 +130,8 @@ def mandelbrot_set(method: str, size: int, scope: str) -> Job:
     details = {"paper_seconds": paper[SIDES.index(size)]} if paper else {}
     counts, device = (mandelbrot.FLOPS * done, found.nbytes, found.nbytes), "cpu" if threads else "gpu"
     job = Job(run, *counts, device, threads=threads, items=done, unit="iterations", check=check, details=details)
+    if device == "gpu" and scope == "total":
+        return dataclasses.replace(job, limited_by="host transfer")
     # Timed apart, the serial kernel does not use up its rivals' budget.
     return dataclasses.replace(job, run=lambda: cpu().time(run), self_timed=True) if serial else job
 

@@ -17,5 +17,6 @@ STUDIES = [
             f"{FIGURES}:modelled": ["mpi_scaling"],
         },
         rank=30,
+        upgrades={"mpi_link": lambda case: {"limited_by": "MPI link", "items": 1, "unit": "messages"}},
     )
 ]

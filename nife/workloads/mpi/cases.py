@@ -83,7 +83,20 @@ def link(device: str, message: int) -> Job:
 
     swap = functools.partial(pool.ask, "swap", count=max(2, min(200, (32 << 20) // message)))
     details = {"route": made["route"], "library": made["library"]}
-    return Job(swap, 0, message, made["memory"], device, threads=2, check=compare, self_timed=True, details=details)
+    return Job(
+        swap,
+        0,
+        message,
+        made["memory"],
+        device,
+        threads=2,
+        items=1,
+        unit="messages",
+        check=compare,
+        self_timed=True,
+        details=details,
+        limited_by="MPI link",
+    )
 
 
 WORKLOADS = [
@@ -101,6 +114,7 @@ WORKLOADS = [
         rivals=("workers",),
         budget=0.4,
         figures=("seconds", "rate"),
+        per_unit=True,
         packages=("mpi4py",),
     ),
     Workload(

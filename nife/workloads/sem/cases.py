@@ -171,7 +171,7 @@ def on_numpy(order: int) -> Job:
     return _cube(order, CPU_SIDE[order] // 2).job("indirect", "numpy")
 
 
-_workload = functools.partial(Workload, budget=0.12)
+_workload = functools.partial(Workload, budget=0.12, per_unit=True)
 _KERNELS: dict[str, tuple[str | int, ...]] = {"order": ORDERS, "access": ACCESSES}
 WORKLOADS = [
     _workload(

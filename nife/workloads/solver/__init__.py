@@ -26,6 +26,7 @@ STUDIES = [
         highlights={"solver": f"{FIGURES}:largest"},
         names=LIBRARIES,
         rank=10,
+        upgrades={"operators": lambda case: {"limited_by": "host transfer"} if case.get("phase") == "transfer" else {}},
     ),
     Study(
         "The 2009 experiment",

@@ -145,7 +145,7 @@ def operators(backend: str, operator: str) -> Job:
     if PHASES[operator] == "transfer":
         u = noise((3, *sim.problem.shape), -1, 1, seed=0)
         run = partial(sim.set_state, u, u) if operator == "upload" else sim.state
-        return _job(sim, run, 0, 0, 2 * u.size * u.itemsize, details=details)
+        return _job(sim, run, 0, 0, 2 * u.size * u.itemsize, details=details, limited_by="host transfer")
     launches = [one for one in sim.launches if one.name == operator]
 
     def launch() -> None:
@@ -163,14 +163,16 @@ WORKLOADS = [
         {"backend": BACKENDS, "variant": VARIANTS["numba"], "size": (*PAPER_SIZES, 320, 512)},
         quick={"size": (37, 61, 109)},
         rivals=("variant",),
+        per_unit=True,
     ),
-    Workload("paper", paper, {"backend": BACKENDS, "size": PAPER_SIZES}, quick={"size": (37,)}),
+    Workload("paper", paper, {"backend": BACKENDS, "size": PAPER_SIZES}, quick={"size": (37,)}, per_unit=True),
     Workload(
         "solver_threads",
         solver_threads,
         {"variant": ("fused", "blocked"), "threads": (1, 2, 4, 8, 16, 32, 64)},
         quick={"variant": ("fused",)},
         rivals=("variant",),
+        per_unit=True,
     ),
     Workload(
         "solver_cases",
@@ -179,6 +181,7 @@ WORKLOADS = [
         rivals=("side",),
         figures=("seconds",),
         samples=5,
+        per_unit=True,
     ),
     Workload(
         "operators",

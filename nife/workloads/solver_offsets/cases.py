@@ -97,5 +97,6 @@ WORKLOADS = [
         rivals=("access", "form", "offset"),
         budget=0.05,
         shuffled=True,
+        per_unit=True,
     )
 ]

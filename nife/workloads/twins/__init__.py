@@ -10,5 +10,6 @@ STUDIES = [
         exhibits={f"{__name__}.figures:gains": ["twins"]},
         highlights={"twins": None},  # the fastest of them says nothing
         rank=70,
+        upgrades={"twins": lambda case: {"items": 1, "unit": "calls"}},
     )
 ]

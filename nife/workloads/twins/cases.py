@@ -45,6 +45,8 @@ def twins(device: str, pair: str, version: str) -> Job:
         device,
         point.dtype or "float32",
         point.threads,
+        items=1,
+        unit="calls",  # twins give one result, by different flops and bytes
         check=check,
         details={"planted": PAIRS[device][pair].planted},
         profile=point.profile,

@@ -38,6 +38,8 @@ class Study:
     highlights: Mapping[str, Function | None] = field(default_factory=dict)
     names: Mapping[str, str] = field(default_factory=dict)  # how figures spell the values in `columns`
     rank: int = 100  # sections of lower rank come first
+    # By workload, a function from a stored case's axes and details to fields of its job that older runs lack.
+    upgrades: Mapping[str, Callable[[Mapping[str, Any]], Mapping[str, Any]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         drawn = {name for names in (*self.exhibits.values(), *self.overlays.values()) for name in names}
