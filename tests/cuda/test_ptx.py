@@ -110,6 +110,14 @@ def test_only_what_the_kernel_reaches_matters():
     assert "other" not in instrument(module("ret;", others), "k", 3).ptx
 
 
+def test_the_threads_that_call_a_marker_meet_again():
+    code = instrument(module("ld.global.f32 a, [b]; @p st.global.f32 [b], a; ret;"), "k", 3, stamps=True).ptx
+    kernel = next(part for part in parse(code) if isinstance(part, Function) and part.is_kernel).instructions
+    calls = [kernel[i - 1 : i + 2] for i, one in enumerate(kernel) if one.name == "call"]
+    assert [[one.opcode for one in found] for found in calls] == 2 * [["activemask.b32", "call", "bar.warp.sync"]]
+    assert all(before.operands == after.operands for before, _, after in calls)
+
+
 def test_variables_of_a_module():
     declared = ".global .align 4 .b8 $str[2] = {65, 0};\n.visible .const .f32 scale;\n.extern .shared .b8 tile[];"
     assert variables(parse(module("ret;", declared))) == ["$str", "scale"]

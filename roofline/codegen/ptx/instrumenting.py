@@ -26,7 +26,7 @@ HARMLESS_CALLS = {"vprintf", "__assertfail"}
 POLLING = {"volatile", "relaxed", "acquire", "cv"}  # how a load sees what other blocks write
 JUMPS = {"bra", "brx", "ret", "exit"}
 _FREE = re.compile(r"mov\.|cvta\.|(ld|st)\.param")  # these seldom survive as machine instructions
-_REGISTERS = ".reg .b64 ~at, ~moved; .reg .b32 ~a, ~b; .reg .pred ~runs, ~on, ~stray, ~p, ~q;"
+_REGISTERS = ".reg .b64 ~at, ~moved; .reg .b32 ~a, ~b, ~together; .reg .pred ~runs, ~on, ~stray, ~p, ~q;"
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,9 @@ class _Rewriter:
             yield f"mov.b32 ~a, {extent}; cvt.u64.u32 ~moved, ~a; setp.ne.and.u32 ~on, ~a, 0, ~on;"
         if EXCESS in self._rows:
             yield from (*coalescing.excess(found), self._add(EXCESS, 1, "~p"))
-        yield f"selp.b64 ~at, ~at, 0, ~on; mov.b32 ~b, {extent}; call (~a), {Marker.of(found).name}, (~at, ~b);"
+        yield f"selp.b64 ~at, ~at, 0, ~on; mov.b32 ~b, {extent}; activemask.b32 ~together;"
+        # ptxas lets a function with atomics yield, so the warp may come back split. Each part would count instructions.
+        yield f"call (~a), {Marker.of(found).name}, (~at, ~b); bar.warp.sync ~together;"
         yield "setp.eq.and.u32 ~stray, ~a, 0, ~on;"
         if found.reads:
             yield from (self._add(LOADED, moved, "~on"), self._add(STRAY_LOADED, moved, "~stray"))
