@@ -59,6 +59,28 @@ def stride():
     yield "loops in the wrong order", partial(add_by_columns, b, c), partial(add_by_columns, b.T, c.T)
 
 
+def reuse():
+    @fast
+    def relax(u, tile):
+        for start in range(0, len(u), tile):
+            part = u[start : start + tile]
+            for _ in range(6):
+                for i in range(len(part)):
+                    part[i] = 0.5 * part[i] + 1
+
+    @fast
+    def product(a, b, c, rows):
+        for start in range(0, len(b), rows):
+            for i in range(len(a)):
+                for k in range(start, start + rows):
+                    for j in range(b.shape[1]):
+                        c[i, j] += a[i, k] * b[k, j]
+
+    u, (a, c), b = random.random(1 << 25), random.random((2, 32, 4096)), random.random((4096, 4096))
+    yield "six sweeps, 268 MB", partial(relax, u, len(u)), partial(relax, u, 2048)
+    yield "matrix product, 134 MB", partial(product, a, b, c, len(b)), partial(product, a, b, c, 8)
+
+
 def scalar():
     def matvec(a, x, y):
         for i in range(a.shape[0]):
@@ -210,7 +232,7 @@ def pairs():
     yield from further()
 
 
-KINDS = temporaries, stride, scalar, functions, threads, overhead, allocation
+KINDS = temporaries, stride, reuse, scalar, functions, threads, overhead, allocation
 
 if __name__ == "__main__":
     roof = roofline.probe("cpu")

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 WARP = 32  # GPU threads
@@ -70,9 +70,11 @@ class Profile:
     allocated: float = 0  # bytes of the results that it makes anew
     grids: tuple[Grid, ...] = ()  # from a trace of the GPU, longest first
     transfer_seconds: float = 0  # of copies between host and GPU, from the same trace
+    # Like `revisits`, for lines that a CPU's compiled code uses whole and then comes back to, as in another pass.
+    repeats: tuple[tuple[float, Traffic], ...] = ()
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self), separators=(",", ":"), default=lambda number: number.item())
+        return json.dumps(self, separators=(",", ":"), default=_plain)
 
     @classmethod
     def from_json(cls, text: str) -> "Profile":
@@ -80,7 +82,8 @@ class Profile:
         known = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
         known |= {name: Traffic(**value) for name, value in known.items() if isinstance(value, dict)}
         known["operations"] = tuple(Operation(**operation) for operation in stored["operations"])
-        known["revisits"] = tuple((distance, Traffic(**traffic)) for distance, traffic in stored.get("revisits", ()))
+        for name in "revisits", "repeats":
+            known[name] = tuple((distance, Traffic(**traffic)) for distance, traffic in stored.get(name, ()))
         known["grids"] = tuple(Grid(**grid) for grid in stored.get("grids", ()))
         _check(profile := cls(**known))
         return profile
@@ -91,14 +94,22 @@ class Profile:
         return Traffic(sum(one.read for one in far), sum(one.written for one in far))
 
 
+def _plain(value: Any) -> Any:
+    """A part of a profile, or a NumPy number, as something that JSON has."""
+    return vars(value) if is_dataclass(value) else value.item()
+
+
 def _check(value: Any, name: str = "") -> None:
     """Refuse a stored profile that holds anything but names where they belong and amounts elsewhere."""
-    if is_dataclass(value):
-        for field in fields(value):
-            if (part := getattr(value, field.name)) is not None or field.default is not None:
-                _check(part, "" if field.type is str and isinstance(part, str) else field.name)
-    elif isinstance(value, tuple):
+    if isinstance(value, int | float) and 0 <= value < math.inf:
+        return
+    if isinstance(value, tuple):
         for part in value:
             _check(part, name)
-    elif name and not (isinstance(value, int | float) and 0 <= value < math.inf):
+    elif is_dataclass(value):
+        for field in value.__dataclass_fields__.values():
+            part = getattr(value, field.name)
+            if not (part is field.default or (field.type is str and isinstance(part, str))):
+                _check(part, field.name)
+    else:
         raise ValueError(f"{name} must be finite and not negative, but is {value!r}")

@@ -66,7 +66,8 @@ class Ledger:
     as made and written whole. A framework's counter must `adopt` its inputs, or else report its own totals by `move`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, saves: bool = True) -> None:
+        self._saves = saves  # whether `undo` covers the values of arrays
         self.flops: Counter[tuple[str, str]] = Counter()  # by function and precision
         self.device = "cpu"  # a counter sets it to "gpu" if it enters no GPU array
         self._operations: Counter[tuple[str, str, int | None, bool]] = Counter()
@@ -104,7 +105,7 @@ class Ledger:
         self._uncoalesced += uncoalesced
 
     def move(self, traffic: Profile) -> None:
-        """Add `compulsory`, `lines`, `footprint`, `unfused`, `temporaries` and `revisits` that no array stands for."""
+        """Add `compulsory`, `lines`, `footprint`, `unfused`, `temporaries` and returns that no array stands for."""
         self._moved.append(traffic)
 
     def adopt(self, array: Any) -> None:
@@ -245,7 +246,8 @@ class Ledger:
             scattered=self._scattered + sum(part.scattered for part in self._moved),
             streaming=self._streaming,
             uncoalesced=self._uncoalesced,
-            revisits=tuple(visits for part in parts for visits in part.revisits),
+            revisits=_by_distance(visits for part in parts for visits in part.revisits),
+            repeats=_by_distance(visits for part in parts for visits in part.repeats),
         )
         return Work(
             flops=self.flops.total(),
@@ -305,7 +307,7 @@ class Ledger:
 
     def _save(self, region: Region, array: Any, index: Any, size: int) -> None:
         """Copy what is about to be written. Once the parts outweigh the region, copy that and nothing more."""
-        if region.is_kept or not is_writable(array):
+        if region.is_kept or not (self._saves and is_writable(array)):
             return
         if region.kept or index is ...:
             start, shape = address(array), pattern(array.shape, array.strides, array.itemsize)
@@ -346,6 +348,13 @@ def _traffic(by_access: Mapping[int, float]) -> Traffic:
 
 def _sum(parts: Iterable[Traffic]) -> Traffic:
     return Traffic(*map(sum, zip(*((part.read, part.written) for part in parts), strict=True)))
+
+
+def _by_distance(returns: Iterable[tuple[float, Traffic]]) -> tuple[tuple[float, Traffic], ...]:
+    found: dict[float, list[Traffic]] = {}
+    for distance, traffic in returns:
+        found.setdefault(distance, []).append(traffic)
+    return tuple((distance, _sum(found[distance])) for distance in sorted(found))
 
 
 def _totals(pairs: Iterable[tuple[str, int]]) -> dict[str, int]:

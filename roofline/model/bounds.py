@@ -32,9 +32,29 @@ def transfers(demand: Demand, rates: Rates) -> list[Bound]:
     return [transfer(demand.moved, min(demand.scattered, demand.moved), demand.size, demand.mix), *again]
 
 
+def repeats(demand: Demand, rates: Rates) -> list[Bound]:
+    """The lines of further passes, whose writes are as often in place as those of the first."""
+    in_place = demand.mix.in_place / demand.mix.written if demand.mix and demand.mix.written else 0
+    found = []
+    for distance, one in demand.repeats:
+        mix = Mix(one.written / one.total, min(in_place * one.written, one.read) / one.total)
+        rate = rates.bandwidth(distance, mix, demand.streaming)
+        found.append(Bound(rates.roof.level(distance), one.total, one.total / rate))
+    return found
+
+
+def within_first_cache(demand: Demand, rates: Rates) -> Bound | None:
+    """No lines move if a CPU's L1 holds the working set. Its traffic is then that of the loads and stores."""
+    if not (rates.cpu and demand.accessed.total > demand.moved and rates.roof.level(demand.size) == "L1"):
+        return None
+    written = mix_of(demand.accessed).written
+    rate = rates.bandwidth(demand.size, Mix(written, min(written, 1 - written)))
+    return Bound("L1", demand.accessed.total, demand.accessed.total / rate)
+
+
 def memory(demand: Demand, rates: Rates) -> Bound:
     """That of the level that takes longest."""
-    found = transfers(demand, rates)
+    found = transfers(demand, rates) + repeats(demand, rates)
     levels = ([one for one in found if one.roof == level] for level in dict.fromkeys(one.roof for one in found))
     totals = (Bound(own[0].roof, sum(one.work for one in own), sum(one.seconds for one in own)) for own in levels)
     return max(totals, key=lambda bound: bound.seconds)

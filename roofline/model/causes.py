@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from roofline.model import bounds
 from roofline.model.costs import costs, function_rate
 from roofline.model.curves import Mix
 from roofline.model.demand import UNKNOWN, Demand, is_function
@@ -117,10 +116,5 @@ def _unexplained(fit: Fit, demand: Demand) -> Cause:
         evidence.append(f"its mix of reads and writes is unknown, and reads alone reach {reading}")
     elif any(one.name == UNKNOWN for one in demand.operations) and rates.ceiling(demand.dtype, "FMA and add"):
         evidence.append(f"FMAs alone reach {quantity(rates.ceiling(demand.dtype, 'FMA') or 0, 'FLOP/s', 2)}")
-    if rates.cpu and (accessed := demand.accessed).total > 2 * demand.moved and demand.size:
-        seconds = accessed.total / rates.bandwidth(demand.size, bounds.mix_of(accessed))
-        level = rates.roof.level(demand.size)
-        if fit.work * WORTH < seconds < WORTH * fit.seconds:
-            evidence.append(f"if every load and store went to {level}, as in repeated passes, {duration(seconds, 2)}")
     advice = "" if profile and profile.launches else "Leave out flops= or bytes=, so that it is counted, to learn more"
     return Cause("unexplained", fit.gain(expected), "; ".join(evidence), advice if fit.point.samples else "")

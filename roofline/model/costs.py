@@ -22,19 +22,26 @@ class Costs(NamedTuple):
     sums: float
     calls: float  # of functions
     passes: float
+    exposed: float  # a share, as in `Demand`
+
+    @property
+    def core(self) -> float:
+        """Its units work side by side."""
+        return max(self.arithmetic, self.chain, self.divider, self.issue, self.loads, self.sums) + self.calls
 
     @property
     def total(self) -> float:
-        """A core's units work side by side, and beside memory. The passes of separate operations follow one another."""
-        core = max(self.arithmetic, self.chain, self.divider, self.issue, self.loads, self.sums) + self.calls
-        return max(self.memory, core) + self.passes
+        """A core works beside memory. The passes of separate operations follow one another."""
+        shorter, longer = sorted((self.memory, self.core))
+        return longer + self.exposed * shorter + self.passes
 
 
 def costs(demand: Demand, rates: Rates) -> Costs:
     functions = [(one, function_time(one, rates)) for one in demand.operations if is_function(one)]
     issue, summing = rates.issue, rates.operation("sum", demand.dtype)
+    moving = sum(one.seconds for one in bounds.transfers(demand, rates))
     return Costs(
-        memory=sum(one.seconds for one in bounds.transfers(demand, rates)),
+        memory=max(moving, bounds.memory(demand, rates).seconds) if demand.repeats else moving,
         arithmetic=_arithmetic(demand, rates),
         chain=sum(_chain(one, rates) for one in demand.operations if one.serial),
         divider=sum(seconds for one, seconds in functions if in_divider(one, rates)),
@@ -43,6 +50,7 @@ def costs(demand: Demand, rates: Rates) -> Costs:
         sums=demand.sums / summing if summing else 0,
         calls=sum(seconds for one, seconds in functions if not in_divider(one, rates)),
         passes=demand.passes.total / rates.bandwidth(demand.reuse, bounds.mix_of(demand.passes), not rates.cpu),
+        exposed=demand.exposed,
     )
 
 

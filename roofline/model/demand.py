@@ -29,9 +29,11 @@ class Demand:
     size: float | None  # the working set; None stands for DRAM
     mix: Mix | None = None
     revisits: tuple[tuple[float, Traffic], ...] = ()
+    repeats: tuple[tuple[float, Traffic], ...] = ()  # lines that come again in order, by distance
     scattered: float = 0  # bytes of `moved` that come in no order
     waits: bool = True  # whether those and the `revisits` come no faster than a gather's lines
     slowdown: float = 1  # of those lines, beyond the probe's
+    exposed: float = 0  # the share of the shorter of its memory's and its core's time that does not overlap the longer
     streaming: bool = True  # whether its stores may bypass the caches
     passes: Traffic = NONE  # what separate array operations move besides
     temporaries: float = 0
@@ -94,6 +96,9 @@ def demand_of(point: Point, roof: Limits) -> Demand:
         moved=point.bytes * (1 + beyond * max(lines.total / used - 1, 0)),
         mix=Mix(lines.written / lines.total, both / lines.total),
         revisits=tuple((distance, traffic) for distance, traffic in profile.revisits if distance > first),
+        repeats=tuple(
+            (min(far, size or far), traffic) for far, traffic in profile.repeats if min(far, size or far) > first
+        ),
         scattered=beyond * profile.scattered * point.bytes / used,
         # A library's plain copies may stream.
         streaming=profile.streaming or roof.device == "gpu" or not (profile.launches and profile.operations),

@@ -18,6 +18,7 @@ STRETCH = 2  # ordinary loops take up to this many times as long as a probe's
 # Two costs stretch by that to this power. Other libraries' launches cost far more than NumPy's, and lines in no order
 # miss the TLB or compete for cache sets far more in some patterns than in the probe's.
 WIDER = 3
+COMPARABLE = 1 / 3  # the least ratio of two times that are about as long
 DISPROVED = 2  # a cost that is this many times the measured time cannot be that of this code
 
 
@@ -32,6 +33,9 @@ class Fit:
         overheads = rates.roof.overheads
         self.launching = demand.launches * overheads.get("kernel" if point.device_seconds else "launch", 0)
         self.work, left = costs(self.demand, rates).total, self.seconds - demand.paging
+        if rates.cpu and demand.instructions and rates.roof.level(demand.size) not in ("L1", "L2"):
+            self.demand = replace(self.demand, exposed=self._exposed(left - self.launching * STRETCH**WIDER))
+            self.work = costs(self.demand, rates).total
         low, high = 0.0, float(STRETCH)
         for _ in range(30):
             self.stretch = (low + high) / 2
@@ -47,6 +51,12 @@ class Fit:
     @property
     def overhead(self) -> float:
         return self.launching * self.stretch**WIDER
+
+    def _exposed(self, seconds: float) -> float:
+        """Where a core and memory need about as long, time beyond the longer is put down to their taking turns."""
+        found = costs(self.demand, self.rates)
+        shorter = min(found.memory, found.core)
+        return min(max(seconds / WORTH - found.total, 0) / shorter, 1) if shorter > COMPARABLE * found.total else 0
 
     def _credible(self, demand: Demand) -> Demand:
         """Without the costs that were probed on NumPy or the C library, if this code is evidently faster."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from roofline.model import bounds
 from roofline.model.costs import DIVIDER, costs, function_rate, function_time, slots, vector_use
 from roofline.model.demand import ARITHMETIC, Demand, is_function
 from roofline.model.point import Point
@@ -70,6 +71,26 @@ def stride(demand: Demand, rates: Rates, point: Point) -> Mend | None:
     return Mend(dense, evidence, "Lay out or order the data so that neighbours in memory are used together")
 
 
+def reuse(demand: Demand, rates: Rates, point: Point) -> Mend | None:
+    if not demand.repeats:
+        return None
+    level = bounds.memory(demand, rates).roof
+    again = sum(one.work for one in bounds.repeats(demand, rates) if one.roof == level)
+    evidence = f"it comes back to its data, and so moves {quantity(again, 'B', 2)} more to and from {level}"
+    advice = "Tile or fuse its loops, so that each part is used up while a smaller cache holds it"
+    return Mend(replace(demand, repeats=()), evidence, advice)
+
+
+def overlap(demand: Demand, rates: Rates, point: Point) -> Mend | None:
+    if not demand.exposed:
+        return None
+    found = costs(demand, rates)
+    core, memory = (percent(part / point.seconds) for part in (found.core, found.memory))
+    evidence = f"its instructions alone need {core} of the time and its traffic {memory}, so they seem to take turns"
+    advice = "Prefetch, or spread the loads and stores evenly among the arithmetic"
+    return Mend(replace(demand, exposed=0), evidence, advice)
+
+
 def scalar(demand: Demand, rates: Rates, point: Point) -> Mend | None:
     use, serial = vector_use(demand, rates), sum(one.flops for one in demand.operations if one.serial)
     facts, advice = [], []
@@ -79,7 +100,7 @@ def scalar(demand: Demand, rates: Rates, point: Point) -> Mend | None:
         advice.append("take branches, checks and unknown strides out of the inner loop")
     if serial:
         facts.append(f"{percent(serial / demand.flops)} of its flops each wait for the one before")
-        advice = ["allow sums to be reordered, as fastmath=True does"]
+        advice.insert(0, "allow sums to be reordered, as fastmath=True does")
     if demand.sums and (rate := rates.operation("sum", demand.dtype)):
         facts.append(f"NumPy sums only {amount(rate)} values a second")
         advice.append("sum with a dot product or in compiled code")
@@ -192,6 +213,8 @@ MENDS: tuple[Callable[[Demand, Rates, Point], Mend | None], ...] = (
     allocation,
     stores,
     stride,
+    reuse,
+    overlap,
     scalar,
     functions,
     redundant,

@@ -67,10 +67,11 @@ def judge(limits: Limits, point: Point, with_causes: bool = True) -> Verdict:
         raise ValueError(f"{point.name!r} ran on the {point.device}, but this roof is that of a {limits.device}")
     rates = Rates(limits, point.threads)
     demand = demand_of(point, rates.roof)
-    if bounds.memory(replace(demand, streaming=True), rates).seconds > DISPROVED * point.seconds:
-        demand = replace(demand, waits=False)  # its order is one that the processor can follow
+    demand = _credible(demand, rates, point.seconds)
     useful = replace(demand.with_flops(point.flops), streaming=True)
     memory, peak = bounds.memory(useful, rates), bounds.arithmetic(useful, rates)
+    if (loads := bounds.within_first_cache(useful, rates)) and memory.seconds < loads.seconds < WORTH * point.seconds:
+        memory = loads
     function = bounds.functions(useful, rates)
     if function and function.seconds > DISPROVED * point.seconds:
         function = None  # this is a faster version of it than the probed ones
@@ -89,7 +90,8 @@ def judge(limits: Limits, point: Point, with_causes: bool = True) -> Verdict:
     share, fault = binding.seconds / point.seconds, ""
     if share > 1 + 1e-9:
         best = max(rates.bandwidth(demand.size), rates.roof.bandwidth[memory.roof]) if binding is memory else None
-        excess = binding.work / point.seconds / (best or rates.roof.peak.get(binding.roof, float("inf")))
+        certain = min(binding.work, _once(useful, rates, memory.roof)) if best else binding.work
+        excess = certain / point.seconds / (best or rates.roof.peak.get(binding.roof, float("inf")))
         fault = _fault(rates.roof, point, binding.roof, excess) if excess > 1 + 1e-9 else ""
         if share > WORTH and not fault:
             remarks.append(f"it beats the probe of {'its mix of reads and writes' if best else binding.roof}")
@@ -105,14 +107,36 @@ def judge(limits: Limits, point: Point, with_causes: bool = True) -> Verdict:
     return Verdict(point, binding.roof, limit, share, fault, (*remarks, *limits.remarks), found, bound, limits.remarks)
 
 
+def _credible(demand: Demand, rates: Rates, seconds: float) -> Demand:
+    """Without the estimates of traffic that the measured time rules out."""
+
+    def least(demand: Demand) -> float:
+        return bounds.memory(replace(demand, streaming=True), rates).seconds
+
+    if least(replace(demand, repeats=())) > DISPROVED * seconds:
+        demand = replace(demand, waits=False)  # its order is one that the processor can follow
+    # The distances of repeats are known only within a factor of two.
+    nearer = replace(demand, repeats=tuple((distance / 2, traffic) for distance, traffic in demand.repeats))
+    if not demand.repeats or least(demand) < WORTH * seconds:
+        return demand
+    return nearer if least(nearer) < DISPROVED * seconds else replace(demand, repeats=())
+
+
+def _once(demand: Demand, rates: Rates, level: str) -> float:
+    """The bytes that move at a level, without repeats."""
+    return sum(one.work for one in bounds.transfers(demand, rates) if one.roof == level)
+
+
 def _lines(point: Point, demand: Demand, memory: Bound, rates: Rates) -> list[str]:
     remarks = []
     if memory.work > 1.1 * point.bytes:
         rate = quantity(memory.work / point.seconds, "B/s", point.digits)
-        remarks.append(
-            f"bandwidth is judged in whole {'cache lines' if rates.cpu else 'sectors'}, which move at {rate}"
-        )
-    if memory.seconds > WORTH * bounds.memory(replace(demand, waits=False), rates).seconds:
+        if memory.work > 1.1 * _once(demand, rates, memory.roof):
+            remarks.append(f"bandwidth is judged with the data that it fetches again from {memory.roof}: {rate} in all")
+        else:
+            unit = "cache lines" if rates.cpu else "sectors"
+            remarks.append(f"bandwidth is judged in whole {unit}, which move at {rate}")
+    if bounds.memory(demand, rates).seconds > WORTH * bounds.memory(replace(demand, waits=False), rates).seconds:
         ordered = quantity(rates.bandwidth(demand.size, demand.mix), "B/s", 2)
         remarks.append(f"that roof is for lines that come out of order; in order, they could move at {ordered}")
     return remarks

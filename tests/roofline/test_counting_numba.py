@@ -11,7 +11,7 @@ import scipy.sparse
 from numba import njit, prange
 
 import roofline.device
-from nife import Simulation
+from nife import Simulation, sem
 from nife.experiments import random_problem, with_random_state
 from roofline import count
 from roofline.counting import Uncountable
@@ -255,3 +255,41 @@ def test_classes_recursion_and_functions_as_arguments(x):
     state = State(x.copy())
     check(count(advance, state, cube, 0, N), 2 * N, 16 * N)
     assert state.time == 0 and (state.u == x).all()
+
+
+@pytest.mark.parametrize("tile", [1 << 20, 1 << 10])
+def test_passes_come_back_to_their_data_unless_they_are_tiled(tile):
+    @njit(fastmath=True)
+    def passes(a, tile):
+        total = 0.0
+        for start in range(0, len(a), tile):
+            for _ in range(4):
+                for value in a[start : start + tile]:
+                    total += value
+        return total
+
+    a = np.ones(1 << 20)
+    profile = count(passes, a, tile).profile
+    far = sum(traffic.total for distance, traffic in profile.repeats if distance > a.nbytes / 2)
+    assert far == pytest.approx(3 * a.nbytes * (tile == a.size), abs=0.1 * a.nbytes)
+    assert profile.compulsory.read == a.nbytes and not profile.revisits
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+def test_any_elements_are_told_apart(dtype):
+    @njit
+    def move(a, sources, targets):
+        for i, j in zip(sources, targets):  # noqa: B905
+            a[j] = a[i]
+
+    random, a = np.random.default_rng(0), np.ones(200_003, dtype)[3:]
+    sources = np.union1d(np.arange(777, 70_000), random.integers(100_000, size=3000))
+    targets = np.r_[100_001:150_000, random.integers(100_000, 200_000, size=len(sources) - 49_999)]
+    used = count(move, a, sources, targets).profile.compulsory
+    assert (used.read, used.written) == ((a.itemsize + 16) * len(sources), a.itemsize * len(set(targets)))
+
+
+def test_spectral_elements_are_counted():
+    mesh = sem.box_mesh((4, 4, 4), 2)
+    forces, u = sem.InternalForces(mesh, 2, 1, backend="numba"), mesh.points.astype("float32")
+    assert 1 <= count(forces.bind(u, np.empty_like(u))).flops / (forces.counts.flops * mesh.elements) < 1.3

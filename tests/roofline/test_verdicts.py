@@ -366,3 +366,29 @@ def test_the_refinement_of_a_gpus_division_goes_with_it():
 def test_uncoalesced_warps_gain_up_to_the_roof(uncoalesced, expected):
     scattered = point(8e-3, 3e9, threads=None, executed=True, accessed=Traffic(3e9), uncoalesced=uncoalesced)
     assert gains(scattered, CARD) == pytest.approx(expected, rel=0.05)
+
+
+def test_further_passes_count_at_the_level_that_holds_their_data():
+    again = point(1024 * MIB / (20 * G), 256 * MIB, repeats=((256 * MIB, Traffic(768 * MIB)),))
+    verdict = ROOF.verdict(again)
+    assert (verdict.roof, verdict.share, verdict.fault) == ("DRAM", near(1), "")
+    assert (verdict.causes[0].kind, verdict.causes[0].gain) == ("reuse", near(4))
+
+
+def test_passes_that_the_time_rules_out_are_dropped_and_no_fault():
+    verdict = ROOF.verdict(point(256 * MIB / (16 * G), 256 * MIB, repeats=((256 * MIB, Traffic(8 * G)),)))
+    assert (verdict.share, verdict.fault) == (near(0.8), "") and "reuse" not in gains(verdict.point)
+
+
+def test_passes_within_the_first_cache_are_judged_by_their_loads():
+    verdict = ROOF.verdict(point(1600 * KIB / (180 * G), 16 * KIB, accessed=Traffic(1600 * KIB)))
+    assert (verdict.roof, verdict.share) == ("L1", near(0.9))
+
+
+@pytest.mark.parametrize(
+    ("core", "seconds", "gain"), [(1, 1.05, None), (1, 2.2, 2), (0.5, 1.65, 1.5), (0.1, 1.5, None)]
+)
+def test_a_core_and_memory_that_need_about_as_long_may_take_turns(core, seconds, gain):
+    work = [Operation("fma", "float32", core * 96 * G, 8)]
+    found = gains(point(seconds, 20 * G, operations=work, executed=True, instructions=core * 6 * G))
+    assert found.get("overlap") == (gain and near(gain))

@@ -19,18 +19,20 @@ from roofline.codegen.simd import call
 from roofline.codegen.source import render
 
 INCOMING, STORED, REREAD = range(3)
-PAGE_BITS, SLOT_BITS, MOST_THREADS, MOST_TARGETS, DISTANCES = 16, 20, 1024, 1024, 40
+PAGE_BITS, SLOT_BITS, MOST_THREADS, MOST_TARGETS, CACHES = 16, 20, 1024, 1024, 20
 PAGE, LINES = 1 << PAGE_BITS, 1 << PAGE_BITS - 6
 MOST_PAGES = 3 << SLOT_BITS - 2
 SAMPLED = 64  # one line in so many is watched for revisits
-NEAR = 8  # sampled lines; a touch within this many of the last belongs to the same visit
-PAGE_WORDS = 3 * LINES + 3 * LINES // SAMPLED
+NEAR = 8  # sampled lines that the first of the simulated caches holds
+# A sampled line has a time for each of those caches, and then these words. The last is when a neighbour was touched.
+BYTES_USED, WAYS, TALLY, JUMPED_TO, BESIDE, SAMPLE_WORDS = range(CACHES, CACHES + 6)
+PAGE_WORDS = 3 * LINES + SAMPLE_WORDS * LINES // SAMPLED
 GOLDEN = -0x61C8864680B583EB  # 2^64 over the golden ratio, for hashing
 
 # The words of the state. Those that threads change while others read keep to cache lines of their own.
-RESOLVER, SPARE_PAGE, LOCK, PAGE_COUNT, LIVE, PEAK, FREED, CLOCK, REVISITS = 0, 1, 8, 9, 16, 17, 18, 32, 48
-SCATTERED = CLOCK + 1  # the sampled lines that were returned to
-THREADS = REVISITS + 2 * DISTANCES  # each slot's thread and the address of its stack
+RESOLVER, SPARE_PAGE, LOCK, PAGE_COUNT, LIVE, PEAK, FREED, CLOCKS, RETURNS = 0, 1, 8, 9, 16, 17, 18, 32, 56
+SCATTERED = CLOCKS + CACHES  # the sampled lines that were returned to after a sparse visit
+THREADS = RETURNS + 4 * (CACHES + 2)  # each slot's thread and the address of its stack
 TARGETS = THREADS + 2 * MOST_THREADS  # each slot's function and its instrumented copy
 PAGES = TARGETS + 2 * MOST_TARGETS  # each slot's page number and record
 USED = PAGES + (2 << SLOT_BITS)  # the slots of the pages in use
@@ -49,7 +51,6 @@ words = _binding(1, lambda b, at: b.inttoptr(at, I64.as_pointer()), types.CPoint
 octets = _binding(1, lambda b, at: b.inttoptr(at, ir.IntType(8).as_pointer()), types.CPointer(types.uint8))
 shift_down = _binding(2, lambda b, bits, by: b.lshr(bits, by))
 ones = _binding(1, lambda b, bits: b.ctpop(bits))
-log2 = _binding(1, lambda b, n: b.sub(I64(63), b.ctlz(n, ir.IntType(1)(0))))
 calloc = _binding(2, lambda b, count, size: call(b, "calloc", I64, [count, size]))
 free = _binding(1, lambda b, at: (call(b, "free", ir.VoidType(), [at]), at)[1])
 this_thread = _binding(1, lambda b, _: call(b, "pthread_self", I64, []))
@@ -100,20 +101,43 @@ def _page(s: Any, address: int) -> Any:
     return words(s[at + 1] or s[SPARE_PAGE])
 
 
-@inlined
+@plain
 def _visit(s: Any, page: Any, at: int, mask: int, write: int) -> None:
-    """Note a return to a sampled line of which the last visit used no more than half. Races only blur the counts."""
-    distance = s[CLOCK] - page[at] + 1
-    if page[at] == 0 or distance > NEAR:
-        if page[at] and ones(page[at + 1]) <= 32:
-            s[REVISITS + 2 * log2(distance) + write] += 1
-            s[SCATTERED] += 1 - page[at + 2]
-            page[at + 2] = 1
-        page[at + 1] = 0
-        s[CLOCK] += 1
-    if distance or mask & ~page[at + 1]:
-        page[at] = s[CLOCK] + 1
-        page[at + 1] |= mask
+    """Note a touch of a sampled line. Races only blur the counts.
+
+    The sample passes through simulated caches, each twice the one before. A cache's clock counts the lines that it took
+    in, and a line has the time at which each did. A touch that misses the first starts a visit. If another holds the
+    line, the visit is a return, and is tallied by that cache. It is sparse if the last visit left half the line unused
+    and no line beside it was just touched, which a prefetcher would have followed.
+    """
+    level = 0
+    while level < CACHES and (page[at + level] == 0 or s[CLOCKS + level] - page[at + level] >= NEAR << level):
+        s[CLOCKS + level] += 1
+        page[at + level] = s[CLOCKS + level]
+        level += 1
+    if level:
+        sparse = level < CACHES and ones(page[at + BYTES_USED]) <= 32 and s[CLOCKS] - page[at + BESIDE] > NEAR
+        if sparse and not page[at + JUMPED_TO]:
+            page[at + JUMPED_TO] = 1
+            s[SCATTERED] += 1
+        page[at + TALLY] = RETURNS + 4 * level + 2 * sparse
+        page[at + BYTES_USED] = page[at + WAYS] = 0
+    elif page[at] != s[CLOCKS]:
+        page[at] = s[CLOCKS]
+    if not page[at + WAYS] & (1 << write):
+        page[at + WAYS] |= 1 << write
+        s[(page[at + TALLY] or RETURNS) + write] += 1
+    if mask & ~page[at + BYTES_USED]:
+        page[at + BYTES_USED] |= mask
+
+
+@inlined
+def _set(page: Any, at: int, bits: int) -> None:
+    """A mask that becomes full can lose nothing to a race, and an atomic instruction waits for all earlier stores."""
+    if page[at] | bits == -1:
+        page[at] = -1
+    else:
+        fetch_or(page, at, bits)
 
 
 @inlined
@@ -122,16 +146,20 @@ def _touch_line(s: Any, address: int, mask: int, write: int) -> None:
     at = 3 * line
     if write:
         if mask & ~page[at + STORED]:
-            fetch_or(page, at + STORED, mask)
+            _set(page, at + STORED, mask)
     else:
         new = mask & ~(page[at + INCOMING] | page[at + REREAD])
         own = new & page[at + STORED]
         if own:
-            fetch_or(page, at + REREAD, own)
+            _set(page, at + REREAD, own)
         if new != own:
-            fetch_or(page, at + INCOMING, new ^ own)
-    if line % SAMPLED == _hash(address >> 12, 6):
-        _visit(s, page, 3 * LINES + 3 * (line // SAMPLED), mask, write)
+            _set(page, at + INCOMING, new ^ own)
+    sample = 3 * LINES + SAMPLE_WORDS * (line // SAMPLED)
+    away = line % SAMPLED - _hash(address >> 12, 6)
+    if away == 0:
+        _visit(s, page, sample, mask, write)
+    elif abs(away) == 1 and page[sample + BESIDE] != s[CLOCKS]:
+        page[sample + BESIDE] = s[CLOCKS]
 
 
 @inlined
@@ -145,23 +173,23 @@ def _drain(s: Any, address: int, stop: int, totals: Any, first: int) -> None:
     """Forget a range. Add the bytes of each of its masks to `totals`, and after those the bytes of their lines."""
     sums = 0, 0, 0, 0, 0, 0, 0
     while address < stop:
-        page, at, mask = _page(s, address), 3 * ((address >> 6) & (LINES - 1)), _within(address, stop)
-        incoming, stored, reread = page[at] & mask, page[at + 1] & mask, page[at + 2] & mask
-        if not incoming | stored | reread:
-            address = (address | 63) + 1
-            continue
-        for plane in range(3):
-            page[at + plane] &= ~mask
-        sums = (
-            sums[0] + ones(incoming),
-            sums[1] + ones(stored),
-            sums[2] + ones(incoming | stored),
-            sums[3] + 64 * (incoming != 0),
-            sums[4] + 64 * (stored != 0),
-            sums[5] + 64 * (incoming | stored != 0),
-            sums[6] + 64 * (incoming | reread != 0),
-        )
-        address = (address | 63) + 1
+        page, mask, start = _page(s, address), _within(address, stop), (address >> 6) & (LINES - 1)
+        lines = min((stop - address) >> 6, LINES - start) if mask == -1 else 1
+        for at in range(3 * start, 3 * (start + lines), 3):
+            incoming, stored, reread = page[at] & mask, page[at + 1] & mask, page[at + 2] & mask
+            if incoming | stored | reread:
+                for plane in range(3):
+                    page[at + plane] &= ~mask
+                sums = (
+                    sums[0] + ones(incoming),
+                    sums[1] + ones(stored),
+                    sums[2] + ones(incoming | stored),
+                    sums[3] + 64 * (incoming != 0),
+                    sums[4] + 64 * (stored != 0),
+                    sums[5] + 64 * (incoming | stored != 0),
+                    sums[6] + 64 * (incoming | reread != 0),
+                )
+        address = (address & -64) + 64 * lines
     for i in range(7):
         if sums[i]:
             fetch_add(totals, first + i, sums[i])
@@ -233,26 +261,37 @@ def drain(state: int, address: int, stop: int, totals: int) -> int:
 
 def flag(state: int, address: int, count: int, size: int, flags: int) -> int:
     """Set a byte for each of `count` items of `size` bytes: 1 if any of it came in, plus 2 if any was written."""
-    s, out, line, incoming, stored = words(state), octets(flags), -1, 0, 0
-    i = 0
+    s, out, i = words(state), octets(flags), 0
     while i < count:
-        stop, found = address + size, 0
-        while address < stop:
-            if address >> 6 != line:
-                line = address >> 6
-                page, at = _page(s, address), 3 * (line & (LINES - 1))
-                incoming, stored = page[at + INCOMING], page[at + STORED]
-            mask = _within(address, stop)
-            found |= (incoming & mask != 0) + 2 * (stored & mask != 0)
-            address = min((address | 63) + 1, stop)
-        out[i] = found
-        i += 1
-        if address & 63 and size & (size - 1) == 0 and incoming in (0, -1) and stored in (0, -1) and size < 64:
-            alike = min((64 - (address & 63)) >> log2(size), count - i) if (address - size) >> 6 == line else 0
+        page, start = _page(s, address), (address >> 6) & (LINES - 1)
+        incoming, stored, line = page[3 * start + INCOMING], page[3 * start + STORED], start
+        if incoming == incoming >> 1 and stored == stored >> 1:  # all bits of each are alike
+            while line < LINES and page[3 * line + INCOMING] == incoming and page[3 * line + STORED] == stored:
+                line += 1
+        alike = min((64 * max(line - start, 1) - (address & 63)) // size, count - i)
+        if alike and line > start:
             for k in range(i, i + alike):
-                out[k] = found
-            i, address = i + alike, address + alike * size
+                out[k] = (incoming & 1) + (stored & 2)
+        elif alike:
+            for k in range(alike):
+                mask = _within(address + k * size, address + (k + 1) * size)
+                out[i + k] = (incoming & mask != 0) + 2 * (stored & mask != 0)
+        else:
+            alike = 1
+            out[i] = _flag_across(s, address, address + size)
+        i, address = i + alike, address + alike * size
     return 0
+
+
+@plain
+def _flag_across(s: Any, address: int, stop: int) -> int:
+    """The flag of an item that lies in several lines."""
+    found = 0
+    while address < stop:
+        page, at, mask = _page(s, address), 3 * ((address >> 6) & (LINES - 1)), _within(address, stop)
+        found |= (page[at + INCOMING] & mask != 0) + 2 * (page[at + STORED] & mask != 0)
+        address = (address | 63) + 1
+    return found
 
 
 def clear(state: int) -> int:

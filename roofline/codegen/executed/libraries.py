@@ -6,7 +6,7 @@ from typing import NamedTuple
 # Numba's runtime and Python's, which do no arithmetic on data.
 HARMLESS = re.compile(
     r"llvm\.|NRT_|nrt_|_?Py|numba_(?!x|ez_|poisson)|printf$|puts$|putchar$|snprintf$|memcmp$|bcmp$|strlen$|sched_yield$"
-    r"|(get|set)_(num_threads|thread_id|parallel_chunksize|sched_size)$|(de)?allocate_sched$|do_scheduling_"
+    r"|usleep$|(get|set)_(num_threads|thread_id|parallel_chunksize|sched_size)$|(de)?allocate_sched$|do_scheduling_"
 )
 ITEM_SIZES = {"s": 4, "d": 8, "c": 8, "z": 16}  # by BLAS's letter, which is each routine's first argument
 REFUSED = {

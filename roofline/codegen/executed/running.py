@@ -157,15 +157,17 @@ class Recorder:
         """Which of `count` items of `size` bytes came in, and which were written."""
         flags = np.empty(count, np.uint8)
         self._call(hooks.flag, address, count, size, flags.ctypes.data)
-        return (flags & 1).view(bool), flags > 1
+        written = flags > 1
+        return np.bitwise_and(flags, 1, out=flags).view(bool), written
 
     def forget(self, low: int, high: int) -> None:
         self._drain(self.pages(), low, high)
 
     def _drain(self, pages: NDArray[Any], low: int, high: int) -> NDArray[Any]:
         totals = np.zeros(7, np.int64)
-        for page in pages[np.searchsorted(pages, low - hooks.PAGE, "right") : np.searchsorted(pages, high)].tolist():
-            self._call(hooks.drain, max(low, page), min(high, page + hooks.PAGE), totals.ctypes.data)
+        near = pages[np.searchsorted(pages, low - hooks.PAGE, "right") : np.searchsorted(pages, high)]
+        for run in np.split(near, np.flatnonzero(np.diff(near) > hooks.PAGE) + 1) if near.size else ():
+            self._call(hooks.drain, max(low, int(run[0])), min(high, int(run[-1]) + hooks.PAGE), totals.ctypes.data)
         return totals
 
     def remainder(self) -> Profile:
@@ -179,7 +181,18 @@ class Recorder:
         ).tolist()
         *_, freed_written, _, freed_read = self._words[hooks.FREED : hooks.FREED + 7].tolist()
         unit = 64 * hooks.SAMPLED
-        revisits = (unit * self._words[hooks.REVISITS : hooks.THREADS].reshape(-1, 2)).tolist()
+        dense, sparse = unit * self._words[hooks.RETURNS : hooks.THREADS].reshape(-1, 2, 2)[: hooks.CACHES].swapaxes(
+            0, 1
+        )
+        dense = dense * max(1 - (freed_read + freed_written) / max(dense[1:].sum(), 1), 0)  # those are in `unfused`
+
+        def by_distance(returns: NDArray[Any]) -> tuple[tuple[float, Traffic], ...]:
+            return tuple(
+                (min(0.75 * unit * (hooks.NEAR << level), len(pages) * hooks.PAGE), Traffic(*traffic))
+                for level, traffic in enumerate(returns.tolist())
+                if level and any(traffic)
+            )
+
         return Profile(
             compulsory=Traffic(read, written),
             lines=Traffic(lines_read, lines_written),
@@ -187,11 +200,8 @@ class Recorder:
             unfused=Traffic(lines_read + freed_read, lines_written + freed_written),
             temporaries=int(self._words[hooks.PEAK] - self._words[hooks.LIVE]),
             scattered=unit * int(self._words[hooks.SCATTERED]),
-            revisits=tuple(
-                (min(1.5 * unit * 2**i, len(pages) * hooks.PAGE), Traffic(*traffic))
-                for i, traffic in enumerate(revisits)
-                if any(traffic)
-            ),
+            revisits=by_distance(sparse),
+            repeats=by_distance(dense),
         )
 
 
