@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from roofline.call_timing import call_times, device_at_work
-from roofline.counting import check_kernel, count, name_of
+from roofline.counting import check_kernel, count_call, name_of
 from roofline.counting.ledger import is_array, on_gpu, owner
 from roofline.device.lazy import Lazy, data_of
 from roofline.hardware.concurrency import WatchedCpu, threads_at_work
@@ -58,7 +58,7 @@ def measure(
     mix = _mix(bytes, written)
     dtype, kwargs = _precision(dtype), _keywords(kwargs)
     call, arrays = functools.partial(fn, *args, **kwargs), list(_arrays([args, kwargs]))
-    with as_one_call(call, restore):
+    with as_one_call(call, restore) as saved:
         results = list(_leaves(call()))
         timed = (lambda: _finish(call())) if any(map(_is_deferred, results)) else call
         returned, reached = list(_arrays(results)), list(_leaves([args, kwargs, _surroundings(fn)]))
@@ -69,7 +69,7 @@ def measure(
         seen_on_gpu = any(map(_is_cuda, (fn, *results, *reached)))
         del results, returned
         if flops is None or bytes is None:
-            work = count(fn, *args, kwargs=kwargs)
+            work = count_call(fn, args, kwargs, saved)
             flops, bytes = work.flops if flops is None else flops, work.bytes if bytes is None else bytes
             touched, seen, device = work.working_set, work.dtype or seen, device or work.device
             profile = _in_precision(dataclasses.replace(work.profile, allocated=allocated), work.dtype, dtype)

@@ -14,7 +14,7 @@ from roofline.counting.reaching import reachable
 from roofline.counting.refusal import Uncountable, refusals
 from roofline.counting.snapshot import Snapshot, uninterrupted
 
-__all__ = ["Uncountable", "Work", "check_kernel", "count", "name_of"]
+__all__ = ["Uncountable", "Work", "check_kernel", "count", "count_call", "name_of"]
 
 
 def count(fn: Callable[..., Any], *args: Any, kwargs: Mapping[str, Any] | None = None) -> Work:
@@ -24,10 +24,16 @@ def count(fn: Callable[..., Any], *args: Any, kwargs: Mapping[str, Any] | None =
     temporaries are free. Code that cannot be counted raises `Uncountable`, a ValueError that names it.
     """
     check_kernel(fn)
-    kwargs = dict(kwargs or {})
+    return count_call(fn, args, dict(kwargs or {}))
+
+
+def count_call(
+    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], saved: Snapshot | None = None
+) -> Work:
+    """With `saved`, the call's data is put back from that, and not copied again."""
     token = refusals.set([])
     try:
-        return _count(fn, args, kwargs)
+        return _count(fn, args, kwargs, saved)
     except Uncountable:
         raise
     except Exception as error:
@@ -38,12 +44,12 @@ def count(fn: Callable[..., Any], *args: Any, kwargs: Mapping[str, Any] | None =
         refusals.reset(token)
 
 
-def _count(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:
-    ledger = Ledger()
+def _count(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], saved: Snapshot | None) -> Work:
+    ledger = Ledger(saves=saved is None)
     reach = functools.cache(lambda: reachable(fn, args, kwargs))
     counter = framework_counter(fn, reach)
     follower = Follower(ledger, counter.PACKAGES if counter else ())
-    snapshot = Snapshot(fn, args, kwargs) if counter else None
+    snapshot = saved or (Snapshot(fn, args, kwargs) if counter else None)
     followed = functools.partial(follower.call, fn)
     try:
         with watching(ledger, reach, follower.real):

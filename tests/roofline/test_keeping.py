@@ -5,6 +5,7 @@ import functools
 import os
 import pickle
 import signal
+import tracemalloc
 import types
 from collections import OrderedDict, UserDict, deque, namedtuple
 from dataclasses import dataclass
@@ -207,3 +208,16 @@ def test_a_simulation_advances_once(backend):
     plain.advance(2)
     plain.advance(1)
     assert all(map(np.array_equal, measured.state(), plain.state()))
+
+
+def test_measuring_keeps_one_copy_of_the_data():
+    def increment(a):
+        a += 1
+
+    a = np.zeros(1 << 21)
+    roofline.measure(increment, a[:8], budget=0.001)  # imports
+    tracemalloc.start()
+    roofline.measure(increment, a, budget=0.001)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert a.nbytes < peak < 1.5 * a.nbytes and a[-1] == 1
