@@ -8,7 +8,7 @@ import numpy as np
 
 import roofline
 
-SECONDS = 0.1
+SECONDS, MOST_TIMES = 0.1, 200_000  # `count` refuses much longer loops
 
 
 def repeat(step: Callable[[], Any], times: int) -> None:
@@ -44,6 +44,26 @@ def steps() -> Iterator[tuple[str, Callable[[], Any]]]:
     yield "Series, 50 elements", lambda: series * 2 + series
     yield "loop over rows of 16", by_rows
     yield "loop over elements", by_elements
+    yield from compiled(large, far)
+
+
+def compiled(large: Any, far: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
+    import numba
+
+    @numba.njit
+    def triad(a: Any, b: Any, c: Any) -> None:
+        for i in range(len(a)):
+            a[i] = b[i] + 3 * c[i]
+
+    @numba.njit
+    def gather(table: Any, index: Any) -> Any:
+        total = 0.0
+        for i in index:
+            total += table[i]
+        return total
+
+    yield "Numba triad, 201 MB", lambda: triad(*large.reshape(4, -1)[:3])
+    yield "Numba gather, 268 MB", lambda: gather(large, far)
 
 
 def seconds(call: Callable[..., Any], *args: Any) -> float:
@@ -58,7 +78,7 @@ def main() -> None:
         times = 1
         while (taken := seconds(repeat, step, times)) < SECONDS / 4:
             times *= 2
-        times = max(1, round(times * SECONDS / taken))
+        times = min(max(1, round(times * SECONDS / taken)), MOST_TIMES)
         run, counted = seconds(repeat, step, times), seconds(roofline.count, repeat, step, times)
         print(f"{name:36} runs in {run:.2f} s and is counted in {counted:.2f} s")
 

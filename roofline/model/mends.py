@@ -1,5 +1,6 @@
 """For each kind of cause: the evidence for it, and what the call would ask of the machine once it is mended."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -78,7 +79,7 @@ def reuse(demand: Demand, rates: Rates, point: Point) -> Mend | None:
     again = sum(one.work for one in bounds.repeats(demand, rates) if one.roof == level)
     evidence = f"it comes back to its data, and so moves {quantity(again, 'B', 2)} more to and from {level}"
     advice = "Tile or fuse its loops, so that each part is used up while a smaller cache holds it"
-    return Mend(replace(demand, repeats=()), evidence, advice)
+    return Mend(replace(demand, repeats=(), exposed=1), evidence, advice)  # a tile is fetched, and then worked on
 
 
 def overlap(demand: Demand, rates: Rates, point: Point) -> Mend | None:
@@ -131,7 +132,10 @@ def functions(demand: Demand, rates: Rates, point: Point) -> Mend | None:
     if not known:
         return None
     known.sort(key=lambda pair: -function_time(pair[0], rates))
-    named = [f"{amount(one.flops)} {one.dtype} {one.name} at {amount(rate)} a second" for one, rate in known[:2]]
+    results: dict[str, float] = defaultdict(float)  # a loop's vector body and its remainder may call the same function
+    for one, rate in known:
+        results[f"{one.dtype} {one.name} at {amount(rate)} a second"] += one.flops
+    named = [f"{amount(count)} {what}" for what, count in results.items()][:2]
     operations = tuple(replace(one, name="multiply") if is_function(one) else one for one in demand.operations)
     cheap = replace(demand, operations=operations)
     if any(one.lanes and one.name not in DIVIDER for one, _ in known):

@@ -1,5 +1,6 @@
 """How fast some of a device's threads do each kind of work."""
 
+import functools
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -36,8 +37,9 @@ class Rates:
         self.whole, self.roof = limits, limits.on(threads)
         self.cpu = limits.device != "gpu"
         self.vector_bytes: int = limits.hardware.get("vector_bits", 0) // 8 if self.cpu else 0
+        self.bandwidth, self.ceiling = functools.cache(self._bandwidth), functools.cache(self._ceiling)
 
-    def bandwidth(self, size: float | None, mix: Mix | None = None, streaming: bool = True) -> float:
+    def _bandwidth(self, size: float | None, mix: Mix | None = None, streaming: bool = True) -> float:
         """For a working set of `size` bytes, or if that is unknown, in DRAM."""
         if not (curves := self.whole.curves if streaming else self.whole.plain_curves):
             return self.roof.bandwidth[self.roof.level(size)]
@@ -51,7 +53,7 @@ class Rates:
         """Bytes a second of lines in no order, or infinity if that was not probed."""
         return self.whole.gathers.rate("gather", size or math.inf) * self.speedup or math.inf
 
-    def ceiling(self, dtype: str, *names: str) -> float | None:
+    def _ceiling(self, dtype: str, *names: str) -> float | None:
         return max((c.rate for name in names if (c := self.roof.best(dtype, name))), default=None)
 
     def pipes(self, dtype: str) -> Pipes | None:
@@ -69,7 +71,7 @@ class Rates:
     def lanes(self, dtype: str) -> int:
         return max(self.vector_bytes // (8 if dtype == "float64" else 4), 1)
 
-    @property
+    @functools.cached_property
     def speedup(self) -> float:
         """Of arithmetic, over one thread."""
         own, one = (roof.best("float32", "FMA") for roof in (self.roof, self.whole.on(1)))

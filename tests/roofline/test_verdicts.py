@@ -180,6 +180,11 @@ def test_a_function_in_cache_is_bound_by_its_rate():
     assert verdict.causes[0].kind == "functions" and "of the sin rate (500 M/s)" in str(verdict)
 
 
+def test_a_function_in_a_loops_body_and_in_its_remainder_is_named_once():
+    sines = [Operation("sin", "float32", count, lanes) for count, lanes in ((9e6, 8), (1e6, 1))]
+    assert "computes 10 million float32 sin at 100 million a second." in str(ROOF.verdict(point(0.1, KIB, 0, sines)))
+
+
 def test_a_faster_version_of_a_function_is_not_blamed_or_called_a_fault():
     verdict = ROOF.verdict(point(25_000 / (2 * G), 100_000, 100_000, [Operation("sin", "float32", 25_000)]))
     assert (verdict.roof, verdict.fault) == ("L2", "") and "functions" not in gains(verdict.point)
