@@ -19,6 +19,7 @@ def command(
     formats: Annotated[
         list[str] | None, typer.Option("--format", metavar="png|svg|pdf", help="May be repeated. By default, all.")
     ] = None,
+    width: Annotated[float, typer.Option(metavar="INCHES", help="3.5 suits one column of a journal.")] = 7.2,
 ) -> None:
     """Draw the rooflines and other figures of each machine and device."""
     from roofline.report import summary
@@ -28,7 +29,7 @@ def command(
     check_folder(output)
     sheets, found = gather(source, roof, [*(more or ()), *(points or ())], device, commit)
     output = output or beside(source, roof, "figures")
-    written = save_sheets(sheets, output, formats or ())
+    written = save_sheets(sheets, output, formats or (), width)
     summary.warn(sheets, found.notes)
     if not written:
         raise ValueError("nothing was measured that could be drawn")

@@ -5,6 +5,7 @@ does not move it, and what a variant costs even when aligned is not taken for a 
 """
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,9 +13,11 @@ import pandas as pd
 from scipy.special import ndtri
 
 from roofline.model import PRECISIONS
+from roofline.report import roof_lines
 from roofline.report.panels import Chart, Lines, Series
 from roofline.report.series import GIGA, lines, split
 from roofline.report.sheets import View
+from roofline.report.style import BLACK, GREEN, RED, look
 from roofline.report.summary import Table
 
 BOUNDARIES = {"line": "Cache-line boundary", "sector": "Sector boundary"}
@@ -23,6 +26,13 @@ ALIGNED = 64  # bytes: a CPU's cache line, or a pair of a GPU's sectors
 PARTLY_ALIGNED = 32  # bytes: a sector or a 256-bit vector, which is enough on some devices
 LEAST_EFFECT = 0.01
 FEW_CONTROLS = 3  # two of so few may be disturbed, which only adds time, so a gain must hold against the quickest
+MEANINGS = {
+    "plain": "copies from the first word on",
+    "peeled": "copies the first few words apart, so that its stores are aligned",
+    "staged": "peels, and loads through a buffer, so that its loads are aligned too",
+}
+PALETTE = {"plain": look(BLACK, "o"), "peeled": look(RED), "staged": look(GREEN)}
+ACCESSES = {"store": "Stores", "load": "Loads", "both": "Both"}
 BASELINE = (
     "Each kernel's time is relative to its own median over the offsets that are multiples of 64 bytes. "
     "Error bars span the middle half of the samples."
@@ -60,10 +70,10 @@ def panel(title: str, rows: pd.DataFrame, series: Sequence[Series], ylabel: str 
         series,
         "Offset (words)",
         ylabel or "Time relative to aligned",
-        title[0].upper() + title[1:],
+        re.sub(r"^\w+", lambda word: f"{ACCESSES.get(word[0], word[0])} shifted", title),
         xticks=range(0, int(rows["offset"].max()) + 1, 8),
         marks=_boundaries(rows),
-        around=None if ylabel else 1,
+        covers=() if ylabel else (0.9, 1.1),
         height=1.55,
     )
 
@@ -129,8 +139,11 @@ def offsets(view: View) -> Iterator[Chart | Table]:
             for title, part in in_panels(rows)
         ]
         name = "offsets" if dtype == PRECISIONS[0] else f"offsets-{dtype}"
-        yield Chart(name, f"Runtime against offset, {dtype} copy", BASELINE, panels, columns=2)
-        yield costs(f"The cost of misalignment in a {dtype} copy", rows, PANEL, "variant", "plain")
+        heading = f"Runtime against offset, {dtype} copy"
+        yield Chart(name, heading, BASELINE, panels, columns=2, palette=PALETTE, meanings=MEANINGS)
+        table = costs(f"The cost of misalignment in a {dtype} copy", rows, PANEL, "variant", "plain")
+        table.caption += "".join(f" {variant.title()} {meaning}." for variant, meaning in MEANINGS.items())
+        yield table
 
 
 def aliasing(view: View) -> Iterator[Chart]:
@@ -143,4 +156,4 @@ def aliasing(view: View) -> Iterator[Chart]:
         for title, part in split(rows, "In {memory}")
     ]
     caption = "A load may wait for an earlier store whose address has the same low twelve bits."
-    yield Chart("aliasing", "4K aliasing", caption, panels, columns=2)
+    yield Chart("aliasing", "4K aliasing", caption, panels, columns=2, palette=roof_lines.PALETTE)

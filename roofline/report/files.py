@@ -1,8 +1,10 @@
 """Saving the figures of results, as PNG, SVG and PDF."""
 
+import functools
 import gc
 import multiprocessing
 import re
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -12,6 +14,8 @@ import matplotlib
 
 from roofline.hardware.topology import default_threads
 from roofline.model import Point, Roof
+from roofline.report import fonts
+from roofline.report.layout import NARROW, WIDE
 from roofline.report.panels import Chart
 from roofline.report.sections import charts, sections
 from roofline.report.sheets import Sheet
@@ -19,40 +23,64 @@ from roofline.report.style import RC
 from roofline.writing import replacing
 
 # Without a date, the same results give the same bytes.
-FORMATS: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
-DPI = 160
+FORMATS: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "png": {}, "pdf": {"CreationDate": None}}
+DPI = 200
+WIDEST = 20
 Drawn = TypeVar("Drawn")
+_calls: list[Callable[[], Any]] = []  # in a worker
 
 
-def save_sheets(sheets: Iterable[Sheet], folder: Path, formats: Sequence[str] = ()) -> list[Path]:
-    """Write `<machine>/<device>-<figure>.<format>` under `folder`."""
+def save_sheets(sheets: Iterable[Sheet], folder: Path, formats: Sequence[str] = (), width: float = WIDE) -> list[Path]:
+    """Write `<machine>/<device>-<figure>.<format>` under `folder`, `width` inches wide."""
     if unknown := [name for name in formats if name not in FORMATS]:
         raise ValueError(f"the format must be one of {', '.join(FORMATS)}, not {unknown[0]!r}")
+    if not NARROW <= width <= WIDEST:
+        raise ValueError(f"the width must be from {NARROW} to {WIDEST} inches, not {width:g}")
+    kinds = [name for name in FORMATS if name in (formats or FORMATS)]
     jobs = [
-        (chart, sheet.title, [stem.with_suffix(f".{name}") for name in formats or FORMATS])
+        (chart, _subject(sheet, chart), width, [stem.with_suffix(f".{k}") for k in kinds])
         for sheet in sheets
         for chart in charts(sections(sheet))
         for stem in [folder / _plain(sheet.machine) / _plain(f"{sheet.device}-{chart.name}")]
     ]
-    on_all_cores(_save, jobs)
-    return [path for _, _, paths in jobs for path in paths]
+    fonts.warn_of("".join(on_all_cores(_save, jobs)))
+    return [path for *_, paths in jobs for path in paths]
 
 
-def _save(chart: Chart, subject: str, paths: list[Path]) -> None:
-    figure = chart.figure(subject)
+def _subject(sheet: Sheet, chart: Chart) -> str:
+    return sheet.title if chart.all_threads or not sheet.roof else sheet.roof.name
+
+
+def _save(chart: Chart, subject: str, width: float, paths: list[Path]) -> str:
+    """Returns the letters that no font has. SVG keeps them, as its viewer draws the text."""
+    figure, lacking = chart.figure(subject, width=width), ""
     for path in paths:
+        kind = path.suffix[1:]
+        lacking += "" if kind == "svg" else fonts.spell_in_latin(fonts.texts_of(figure))
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as draft:
-            figure.savefig(draft, format=path.suffix[1:], dpi=DPI, metadata=FORMATS[path.suffix[1:]])
+            figure.savefig(draft, format=kind, dpi=DPI, metadata=FORMATS[kind])
+    return lacking
 
 
 def on_all_cores(draw: Callable[..., Drawn], jobs: Sequence[tuple[Any, ...]]) -> list[Drawn]:
-    """Call `draw` with each job's arguments, in our style. The workers are forked, so they import nothing again."""
+    """Call `draw` with each job's arguments, in our style. The workers are forked, so nothing is imported or copied."""
     if not jobs:
         return []
     workers, fork = min(default_threads(), len(jobs)), multiprocessing.get_context("fork")
-    with matplotlib.rc_context(RC), ProcessPoolExecutor(workers, fork, gc.freeze) as pool:
-        return list(pool.map(draw, *zip(*jobs, strict=True)))
+    calls = [functools.partial(draw, *job) for job in jobs]
+    with matplotlib.rc_context(RC), ProcessPoolExecutor(workers, fork, functools.partial(_start, calls)) as pool:
+        return list(pool.map(_call, range(len(calls))))
+
+
+def _start(calls: Sequence[Callable[[], Any]]) -> None:
+    gc.freeze()
+    warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # only SVG has them
+    _calls[:] = calls
+
+
+def _call(index: int) -> Any:
+    return _calls[index]()
 
 
 def _plain(name: str) -> str:

@@ -1,140 +1,170 @@
-"""Putting labels where they cover least of what is drawn already."""
+"""The labels of one pair of axes. They are placed again whenever the axes' size or limits have changed."""
 
 import math
+import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.transforms import offset_copy
-from numpy.typing import ArrayLike, NDArray
+from matplotlib.backend_bases import RendererBase
+from matplotlib.lines import Line2D
+from matplotlib.text import Annotation, Text
+from numpy.typing import ArrayLike
 
-from roofline.report.style import GREY, INK, SMALL, width
+from roofline.report import placement
+from roofline.report.fonts import width
+from roofline.report.geometry import Array
+from roofline.report.style import GREY, INK, PAPER, SMALL
 
-Array = NDArray[np.float64]
-HALF = SMALL * 0.55  # half the height of a label, in points
-LINE, MARKER, TEXT, OUTSIDE = 1, 30, 100, 1000  # the cost of touching each
-DIRECTIONS = [(1, 0), (-1, 0), (0.7, -0.7), (0.7, 0.7), (-0.7, 0.7), (-0.7, -0.7), (0, -1), (0, 1)]
+LINE = 1.25 * SMALL  # from one line of text to the next, in points
+INDENT = 12  # of the names in the margin
 
 
-class Labels:
-    """Finds free places for text. Lines, markers and text at any angle are approximated by discs, in points."""
+class Label(NamedTuple):
+    text: Annotation
+    leader: Line2D
+    words: str
+    target: Array  # a marker, or the two ends of a line
+    above: bool
+
+
+class Labels(Artist):
+    """Takes what is drawn and what is to be named, in data coordinates. It draws nothing itself."""
+
+    zorder = -1  # so that its turn comes before that of the texts
 
     def __init__(self, ax: Axes) -> None:
+        super().__init__()
         self.ax = ax
-        self.scale = 72 / ax.figure.dpi
-        self.corners = ax.bbox.get_points() * self.scale
-        self.discs = np.empty((0, 4))  # x, y, radius, cost
-        self.notes: list[str] = []
+        self.markers, self.lines = np.empty((0, 2)), np.empty((0, 2, 2))
+        self.labels: list[Label] = []
+        self.margin: list[tuple[float, Annotation, Annotation]] = []
+        self.floor = 0.0  # the height in points that is kept free at the bottom
+        self.omitted: Text | None = None  # says how many had no room
+        self._placed_for: list[float] = []
+        self.set_in_layout(False)
+        ax.add_artist(self)
 
-    def _points(self, xy: ArrayLike) -> Array:
-        return self.ax.transData.transform(np.asarray(xy, float)) * self.scale
-
-    def _occupy(self, centres: Array, radius: float, cost: float) -> None:
-        self.discs = np.vstack([self.discs, np.c_[centres, np.tile([radius, cost], (len(centres), 1))]])
-
-    def apart(self, one: ArrayLike, other: ArrayLike) -> bool:
-        """Whether an arrow has room between two markers. In less, matplotlib would draw it backwards."""
-        return bool(np.linalg.norm(self._points(one) - self._points(other)) > 11)
+    def points(self, xy: ArrayLike) -> Array:
+        xy = np.asarray(xy, float)
+        return self.ax.transData.transform(xy.reshape(-1, 2)).reshape(xy.shape) * 72 / self.ax.figure.dpi
 
     def avoid_markers(self, xy: ArrayLike) -> None:
-        self._occupy(self._points(xy), 3.5, MARKER)
+        self.markers = np.concatenate([self.markers, np.reshape(xy, (-1, 2))])
 
-    def avoid_line(self, start: ArrayLike, end: ArrayLike) -> None:
-        self._occupy(_chain(self._points(start), self._points(end)), 0.3, LINE)
+    def avoid_lines(self, ends: ArrayLike) -> None:
+        self.lines = np.concatenate([self.lines, np.reshape(ends, (-1, 2, 2))])
 
-    def _cost(self, chain: Array) -> float:
-        low, high = chain.min(axis=0), chain.max(axis=0)
-        outside = (low - HALF < self.corners[0]).any() or (high + HALF > self.corners[1]).any()
-        near = self.discs[((self.discs[:, :2] > low - 10) & (self.discs[:, :2] < high + 10)).all(axis=1)]
-        distance = np.linalg.norm(near[:, None, :2] - chain, axis=2).min(axis=1)
-        return OUTSIDE * outside + near[distance < near[:, 2] + HALF, 3].sum()
+    def name(self, text: str, target: ArrayLike, colour: str = INK, above: bool = True) -> None:
+        """Label the marker at a point, or the line between two, if possible on the side given."""
+        target = np.asarray(target, float)
+        # Its background lies over the grid, and under every other line.
+        background = {"facecolor": PAPER, "edgecolor": "none", "pad": 0.5}
+        style: dict[str, Any] = {"ha": "center", "va": "center", "rotation_mode": "anchor", "bbox": background}
+        label = self.ax.annotate(
+            text, (1, 1), (0, 0), textcoords="offset points", size=SMALL, color=colour, zorder=1, **style
+        )
+        dot: dict[str, Any] = {"marker": "o", "markersize": 2, "markevery": [0]} if target.ndim > 1 else {}
+        leader = Line2D([], [], color=GREY, linewidth=0.6, zorder=3, label="_leader", **dot)
+        self.ax.add_artist(leader)
+        self.labels.append(Label(label, leader, text, target, above))
 
-    def note(self, text: str) -> None:
-        """Add a line to the lower right corner, unless it is there."""
-        if text in self.notes:
+    def name_in_margin(self, text: str, y: float, colour: str) -> None:
+        """Label a horizontal line. `make_margin` makes the room."""
+        place: dict[str, Any] = {"xycoords": self.ax.get_yaxis_transform(), "textcoords": "offset points"}
+        line = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "shrinkA": 2, "shrinkB": 1}
+        leader = self.ax.annotate("", (1, y), (INDENT, 0), arrowprops=line, **place)
+        label = self.ax.annotate(text, (1, y), (INDENT, 0), size=SMALL, color=colour, va="center", **place)
+        self.margin.append((y, label, leader))
+
+    def draw(self, renderer: RendererBase) -> None:
+        self.place()
+
+    def place(self) -> None:
+        corners = self.ax.bbox.get_points() * 72 / self.ax.figure.dpi
+        frame = [*np.diff(corners, axis=0)[0].round(1), *self.ax.viewLim.extents]
+        if frame == self._placed_for:
             return
-        shift = np.array([-3, 7 + 10 * len(self.notes)])
-        self.notes.append(text)
-        end = np.array([self.corners[1, 0], self.corners[0, 1]]) + shift
-        self._occupy(_chain(end - (width(text, SMALL - 1), 0), end), HALF, TEXT)
-        place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "right"}
-        self.ax.annotate(text, (1, 0), tuple(shift), va="center", size=SMALL - 1, color=GREY, **place)
+        self._placed_for = frame
+        self._spread_margin(corners[1, 1])
+        for label in self.labels:
+            self._move(label, None)
+        seen = [label for label in self.labels if label.target.ndim > 1 or self.ax.viewLim.contains(*label.target)]
+        if not seen:
+            return
+        markers = self.points(self.markers)
+        if len(markers) > 500:
+            markers = np.unique(markers.round() @ (1, 1j)).view(float).reshape(-1, 2)
+        lines = self.points(self.lines)
+        drawing = placement.Drawing(corners + np.array([[0, self.floor], [0, 0]]), markers, lines)
+        options = [self._places(label, label.words, drawing) for label in seen]
+        chosen = placement.choose(options)
+        if None in chosen:  # two lines may fit where one does not
+            folded = (self._places(label, _folded(label.words), drawing) for label in seen)
+            options = [
+                placement.joined(one, two._replace(cost=two.cost + 2)) for one, two in zip(options, folded, strict=True)
+            ]
+            chosen = placement.choose(options)
+        for label, place in zip(seen, chosen, strict=True):
+            self._move(label, place)
+        if self.omitted:
+            missing = sum(place is None for place in chosen)
+            self.omitted.set_text(f"No room for {missing} of the labels" if missing else "")
 
-    def along(self, text: str, start: ArrayLike, end: ArrayLike, above: bool = True, colour: str = INK) -> None:
-        """Write `text` beside a straight line: near its start and on the given side if there is room, or else on it."""
-        first, last = self._points(start), self._points(end)
-        length, reach = float(np.linalg.norm(last - first)), width(text) / 2
-        ahead = (last - first) / length
-        up = np.array([-ahead[1], ahead[0]]) * np.sign(ahead[0])
-        options = []
-        for side, penalty in (1, 0.9 * (not above)), (-1, 0.9 * above), (0, 3):
-            for step, distance in enumerate(np.arange(reach + 8, max(length - reach / 4, reach + 9), 8)):
-                foot, lift = first + distance * ahead, up * side * (HALF + 1.5)
-                chain = _chain(foot + lift - (reach - 2) * ahead, foot + lift + (reach - 2) * ahead)
-                cost = self._cost(chain) - (side == 0) * LINE * len(chain)  # covering its own line is free
-                cost += 2 * (distance > max(length - reach, reach + 8))  # running past the line's end costs a little
-                options.append((cost + penalty + step / 1000, foot, lift, chain))
-                if cost <= 0:
-                    break
-        cost, foot, lift, chain = min(options, key=lambda option: option[0])
-        self._occupy(chain, HALF + 1, TEXT)
-        x, y = self.ax.transData.inverted().transform(foot / self.scale)
-        shifted = offset_copy(self.ax.transData, self.ax.figure, lift[0], lift[1], units="points")  # type: ignore[arg-type]
-        angle = math.degrees(math.atan(ahead[1] / ahead[0]))
-        place: dict[str, Any] = {"rotation": angle, "rotation_mode": "anchor", "ha": "center", "va": "center_baseline"}
-        if cost > 1 or not lift.any():
-            place["bbox"] = {"facecolor": "white", "edgecolor": "none", "pad": 0.4}
-        self.ax.text(x, y, text, place, transform=shifted, size=SMALL, color=colour, parse_math=False)
+    def _places(self, label: Label, words: str, drawing: placement.Drawing) -> placement.Places:
+        target, half = self.points(label.target), _half(words)
+        if target.ndim == 1:
+            return placement.beside(target, half, drawing)
+        return placement.along(target[0], target[1], half, label.above, drawing)
 
-    def beside(self, text: str, xy: tuple[float, float], colour: str = INK) -> bool:
-        """Write `text` near a marker, with a leader if it has to move away. Returns whether there was room."""
-        at, reach = self._points(xy), np.array([width(text) / 2, 0])
-        options = []
-        for radius in 7, 16, 28, 42, 60, 85:
-            for direction in np.array(DIRECTIONS):
-                tip = at + radius * direction
-                centre = tip + np.sign(direction) * (reach[0], HALF / 2)
-                chain = _chain(centre - reach + (3, 0), centre + reach - (3, 0))
-                cost = self._cost(chain) + radius / 10
-                if radius > 7 and cost < MARKER:
-                    cost += min(self._cost(_chain(at + 9 * direction, tip)) / 2, MARKER / 2)
-                options.append((cost, radius, tip, centre, chain))
-            cost, distance, tip, centre, chain = min(options, key=lambda option: option[0])
-            if cost < radius / 10 + 0.5:
-                break
-        if cost >= MARKER:
-            return False
-        self._occupy(chain, HALF, TEXT)
-        style = {"textcoords": "offset points", "ha": "center", "va": "center_baseline", "annotation_clip": False}
-        self.ax.annotate(text, xy, tuple(centre - at), size=SMALL, color=colour, parse_math=False, **style)  # type: ignore[arg-type]
-        if distance > 7:
-            self._occupy(_chain(at, tip), 0.3, MARKER)
-            leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 1, "shrinkB": 4}
-            self.ax.annotate("", xy, tuple(tip - at), arrowprops=leader, **style)  # type: ignore[arg-type]
-        return True
+    def _move(self, label: Label, place: placement.Places | None) -> None:
+        label.text.set_visible(place is not None)
+        label.leader.set_visible(place is not None and bool(place.led[0]))
+        if place is None:
+            return
+        [anchor], [tip], [centre], [ahead] = place.anchor, place.tip, place.text.centre, place.text.ahead
+        gap = (placement.RADIUS - 0.5) * (label.target.ndim == 1) / max(float(np.linalg.norm(tip - anchor)), 1)
+        ends = np.array([anchor, anchor + gap * (tip - anchor), tip]) * self.ax.figure.dpi / 72
+        at, *leader = self.ax.transData.inverted().transform(ends)
+        label.text.xy, label.text.xyann = tuple(at), tuple(centre - anchor)
+        if (place.text.half[0, 1] > SMALL) != ("\n" in (shown := label.text.get_text())):
+            label.text.set_text(shown.replace("\n", " ") if "\n" in shown else _folded(shown))
+        label.text.set_rotation(math.degrees(math.atan2(ahead[1], ahead[0])))
+        label.leader.set_data(*np.transpose(leader))
+
+    def _spread_margin(self, top: float) -> None:
+        """Move the names apart where they would touch, each crowd about its own middle."""
+        for y, label, leader in self.margin:
+            label.set_visible(self.ax.viewLim.containsy(y))
+            leader.set_visible(label.get_visible())
+        if not (ordered := sorted((one for one in self.margin if one[1].get_visible()), key=lambda one: -one[0])):
+            return
+        wanted = self.points([(1, y) for y, _, _ in ordered])[:, 1]
+        heights = np.array([LINE * (1.4 * label.get_text().count("\n") + 1) + 0.5 for _, label, _ in ordered])
+        below = np.cumsum(heights) - heights / 2
+        pushed_down, pushed_up = np.minimum.accumulate(wanted + below), np.maximum.accumulate((wanted + below)[::-1])
+        placed = np.minimum((pushed_down + pushed_up[::-1]) / 2, top + LINE) - below
+        for (_, label, leader), shift in zip(ordered, placed - wanted, strict=True):
+            label.xyann = leader.xyann = (INDENT, shift)
 
 
-def make_margin(ax: Axes, texts: Iterable[str]) -> None:
+def _half(words: str) -> Array:
+    """Of their width and height, in points."""
+    return np.array([width(words, SMALL) * 1.02 + 1, (LINE + 2) * words.count("\n") + SMALL + 1]) / 2
+
+
+def _folded(words: str) -> str:
+    """On two lines, broken at the space nearest the middle that does not follow a number."""
+    spaces = [found.start() for found in re.finditer(r"(?<!\d) ", words)]
+    at = min(spaces, key=lambda index: abs(2 * index - len(words)), default=0)
+    return f"{words[:at]}\n{words[at + 1 :]}" if at else words
+
+
+def make_margin(ax: Axes, texts: Iterable[str], least: float = 0) -> None:
     """Narrow the axes, as a colour bar would, so that `texts` fit on their right."""
-    box, needed = ax.get_position(), max((width(text) + 12 for text in texts), default=0)
-    share = min(needed / (ax.bbox.width * 72 / ax.figure.dpi), 0.45)
+    box, needed = ax.get_position(), max((width(text, SMALL) + INDENT for text in texts), default=least)
+    share = min(needed / (ax.bbox.width * 72 / ax.figure.dpi), 0.6)
     ax.set_position((box.x0, box.y0, box.width * (1 - share), box.height))
     ax.set_in_layout(True)
-
-
-def in_margin(ax: Axes, labels: Iterable[tuple[float, str, str]]) -> None:
-    """Name horizontal lines, given as height, text and colour, moving the names apart where they would touch."""
-    ordered = sorted(labels, reverse=True)
-    wanted = np.array([ax.transData.transform((1, y))[1] * 72 / ax.figure.dpi for y, _, _ in ordered])
-    pitch = 2.5 * HALF * np.arange(len(ordered))
-    shifts = np.minimum.accumulate(wanted + pitch) - pitch - wanted
-    for (y, text, colour), shift in zip(ordered, shifts + min(-shifts.sum() / max(len(shifts), 1), 12), strict=True):
-        leader = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "shrinkA": 1, "shrinkB": 1}
-        place: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "textcoords": "offset points"}
-        ax.annotate("", (1, y), (11, shift), arrowprops=leader, **place)
-        ax.annotate(text, (1, y), (12, shift), size=SMALL, color=colour, va="center_baseline", **place)
-
-
-def _chain(start: Array, end: Array) -> Array:
-    return start + np.linspace(0, 1, int(np.linalg.norm(end - start) / 4) + 2)[:, None] * (end - start)

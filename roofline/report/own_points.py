@@ -11,10 +11,11 @@ from roofline.model import Point, Roof, quantity
 from roofline.model.printing import duration, plural, printable
 from roofline.report.panels import Lines, Series
 from roofline.report.series import GIGA
+from roofline.report.style import MANY, MARKERS, Style
 
 Named = Mapping[str, Sequence[Point]]
 LAST_NUMBER = re.compile(r"(?<![^\W_])\d[\w.,+^×]*(?: [kKMG]i?B)?(?!.*(?<![^\W_])\d)")
-SWEEP = 3  # the fewest sizes that make one
+SWEEP = range(3, 500)  # the numbers of sizes that make one
 
 
 def size(point: Point) -> float:
@@ -63,7 +64,7 @@ def sweeps(points: Sequence[Point]) -> dict[str, list[Point]]:
 
 
 def is_sweep(points: Sequence[Point]) -> bool:
-    return len({*map(size, points)}) >= SWEEP
+    return len({*map(size, points)}) in SWEEP
 
 
 def sweep_panel(curves: Named, roofs: Iterable[Roof] = ()) -> Lines:
@@ -86,12 +87,22 @@ def _steps(name: str, roof: Roof, least: float, most: float) -> Series:
 
 
 def _curve(name: str, points: Sequence[Point]) -> Series:
-    times = np.array([np.quantile(point.samples or [point.seconds], [0.75, 0.25]) for point in points])
+    times = np.array([np.quantile(p.samples, [0.75, 0.25]) if p.samples else [p.seconds] * 2 for p in points])
     low, high = np.array([point.bytes for point in points]) / times.T / GIGA
-    tips = [
-        f"{p.name}, {quantity(size(p), 'B')}: {duration(p.seconds)}, {quantity(p.bandwidth, 'B/s')}" for p in points
-    ]
+    tips = [f"{p.name}, {quantity(size(p), 'B')}\n{duration(p.seconds)} per call" for p in points[: MANY + 1]]
     return Series(name, [size(p) / 2**20 for p in points], [p.bandwidth / GIGA for p in points], (low, high), tips)
+
+
+def sweep_palette(curves: Iterable[tuple[str, str, str]], series: Mapping[str, Style]) -> dict[str, Style]:
+    """Each curve is a name, a series and a kernel. Of several series each keeps its colour, and kernels get markers."""
+    if len(series) < 2:
+        return {}
+    curves = list(curves)
+    markers = dict(zip(dict.fromkeys(kernel for *_, kernel in curves), itertools.cycle(MARKERS)))
+    alone = len(markers) == 1
+    return {
+        printable(name): series[own] | ({} if alone else {"marker": markers[kernel]}) for name, own, kernel in curves
+    }
 
 
 def qualified(series: str, name: str) -> str:

@@ -1,26 +1,41 @@
 """Charts as plain data, and how lines and bars are drawn."""
 
-import itertools
-import math
-import textwrap
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Protocol
 from urllib.parse import quote
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
-from roofline.report.labels import Labels
-from roofline.report.style import GREY, INK, SMALL, Style, log_ticks, number, styles, width
+from roofline.model.printing import duration, quantity, rounded
+from roofline.report import fonts, layout, ticks
+from roofline.report.labels import Labels, make_margin
+from roofline.report.style import GREY, MANY, PAPER, SMALL, Palette, Style, number, shortened, styles
 
-WIDTH = 7.2  # inches: two columns of a journal
-DASHES: tuple[Any, ...] = ("--", ":", "-.")
+DASHES: tuple[Any, ...] = (":", "-.", "--")
+DENSE = 16  # points on a line, beyond which its markers are small and its error bars become a band
+SECOND_AXIS = 56  # points
+PLAIN = {"color": GREY, "marker": "none"}
+
+
+@dataclass(frozen=True)
+class Inverse:
+    """Gives a rate also as the time for one unit of work, or a time also as a rate."""
+
+    label: str  # such as "Time per element"
+    scale: float  # the units a second, or the seconds a unit, that the plotted value 1 stands for
+    is_time: bool = True  # whether the inverse is
+
+    def __call__(self, value: float) -> str:
+        inverse = 1 / (value * self.scale)
+        return (
+            duration(inverse) if self.is_time else quantity(inverse, "").strip() if inverse > 999e3 else number(inverse)
+        )
 
 
 @dataclass
@@ -32,6 +47,7 @@ class Series:
     tips: Sequence[str] = ()
     guide: bool = False  # not measured here: a model, an ideal or a published figure
     like: str | None = None  # the series whose style this one borrows; "" for plain grey
+    notes: Sequence[str] = ()  # in bars, what follows the value of each, in brackets
 
 
 class Panel(Protocol):
@@ -48,9 +64,18 @@ class Panel(Protocol):
 
 def add_tips(ax: Axes, x: ArrayLike, y: ArrayLike, tips: Sequence[str]) -> None:
     """Invisible markers that carry text into an SVG file as links, for the report to show on hover."""
-    if len(tips):
+    if 0 < len(tips) <= MANY:
         targets = ax.scatter(x, y, s=70, color="#00000001", linewidths=0, zorder=9)
         targets.set_urls([f"tip:{quote(tip)}" for tip in tips])
+
+
+def with_values(tips: Iterable[str], plotted: Mapping[str, Iterable[str]]) -> list[str]:
+    """Each tip with what its chart plots, by the name of each axis, below its first line."""
+    found = []
+    for tip, *values in zip(tips, *plotted.values(), strict=False):
+        name, *rest = tip.split("\n")
+        found.append("\n".join([name, *map(": ".join, zip(plotted, values, strict=True)), *rest]))
+    return found
 
 
 @dataclass
@@ -60,66 +85,72 @@ class Lines:
     ylabel: str
     title: str = ""
     log: str = ""  # the logarithmic axes: "x", "y" or "xy"
-    xticks: Sequence[float] = ()
+    xticks: Sequence[float] | Mapping[float, str] = ()
     levels: Mapping[str, float] = field(default_factory=dict)  # named horizontal lines
     marks: Mapping[str, Sequence[float]] = field(default_factory=dict)  # named kinds of vertical line
-    around: float | None = None  # a value to keep within the linear y axis, which otherwise starts at zero
+    covers: Sequence[float] = ()  # values to keep within the linear y axis, which otherwise starts at zero
     height: float = 3.2
+    inverse: Inverse | None = None  # for an axis on the right
 
     def room(self) -> tuple[float, float]:
-        highest = max((np.max(np.asarray(series.y, float)) for series in self.series), default=0)
-        return 0.72 if highest < 5000 else 0.85, self.height
+        values = np.concatenate([[1], *(np.asarray(series.y, float) for series in self.series)])
+        ends = values.max() * 2, values[values > 0].min() if "y" in self.log else 0.25
+        return max(fonts.width(number(rounded(end, 1)), SMALL) for end in ends) / 72 + 0.45, self.height
 
     def draw(self, ax: Axes, style_of: Mapping[str, Style], hover: bool) -> None:
         for series in self.series:
             x, y = np.asarray(series.x, float), np.asarray(series.y, float)
             style = _guide(style_of[series.name]) if series.guide else style_of[series.name]
-            ax.plot(x, y, linewidth=1.1, markersize=2.2 if len(x) > 16 else 4, **style)
-            if series.span:  # added as an artist, so that error bars do not widen the axes
-                gap = np.full_like(x, np.nan)
-                bars = np.c_[x, x, gap].ravel(), np.c_[*series.span, gap].ravel()
-                ax.add_artist(Line2D(*bars, color=style["color"], linewidth=0.7, alpha=0.7))
-            add_tips(ax, x, y, series.tips if hover else ())
-        for level in self.levels.values():
-            ax.axhline(level, color=GREY, linewidth=0.8, linestyle="--")
+            ax.plot(x, y, linewidth=1.1, markersize=2.2 if len(x) > DENSE else 4, rasterized=len(x) > MANY, **style)
+            if series.span and not series.guide and len(x) <= MANY:
+                _add_span(ax, x, *series.span, style["color"])
+            if hover:
+                add_tips(ax, x, y, with_values(series.tips, _plotted(self.ylabel, y, self.inverse)))
         for (name, places), dashes in zip(self.marks.items(), DASHES, strict=False):
             for place in places:
                 ax.axvline(place, color=GREY, linewidth=0.7, linestyle=dashes, label=name, zorder=1)
+        for level in self.levels.values():
+            ax.axhline(level, color=GREY, linewidth=0.8, linestyle="--")
+        levels = {fonts.wrapped(name, SMALL, 62): level for name, level in self.levels.items()}
+        if levels or self.inverse:
+            make_margin(ax, levels, SECOND_AXIS)
         self._frame(ax)
-        if self.levels:
-            self._name_levels(ax)
+        if levels:
+            labels = Labels(ax)
+            for name, level in levels.items():
+                labels.name_in_margin(name, level, GREY)
+            labels.place()
+        elif self.inverse:
+            ticks.restate(ax, self.inverse.label, self.inverse)
 
     def _frame(self, ax: Axes) -> None:
-        for name, axis in ("x", ax.xaxis), ("y", ax.yaxis):
-            if name in self.log:
-                ax.set(**{f"{name}scale": "log"})
-                log_ticks(axis)
-            else:
-                axis.set_major_locator(MaxNLocator(5, integer=name == "x", steps=[1, 2, 5, 10]))
-                axis.set_major_formatter(FuncFormatter(number))
+        ax.set(**{f"{name}scale": "log" for name in self.log})
         if "y" not in self.log:
             low, high = ax.get_ylim()
-            middle = self.around
-            ax.set_ylim((0, high * 1.08) if middle is None else (min(low, 0.9 * middle), max(high, 1.1 * middle)))
-        elif self.levels:
-            ax.set_ylim(top=ax.get_ylim()[1] * 1.3)
+            ax.set_ylim((min(low, *self.covers), max(high, *self.covers)) if self.covers else (0, high * 1.08))
+        for name, axis in ("x", ax.xaxis), ("y", ax.yaxis):
+            if name in self.log:
+                ticks.logarithmic(ax, axis)
+            else:
+                ticks.linear(ax, axis, integer=name == "x")
         if len(self.xticks):
-            ax.set_xticks(self.xticks, [f"{tick:,g}" for tick in self.xticks])
-            ax.xaxis.set_minor_locator(NullLocator())
+            ticks.named(ax, self.xticks if isinstance(self.xticks, Mapping) else {x: f"{x:,g}" for x in self.xticks})
         ax.set(xlabel=self.xlabel, ylabel=self.ylabel, title=self.title)
         ax.grid(axis="y")
 
-    def _name_levels(self, ax: Axes) -> None:
-        labels, (left, right) = Labels(ax), ax.get_xlim()
-        for series in self.series:
-            path = np.c_[series.x, series.y]
-            labels.avoid_markers(path)
-            for start, end in itertools.pairwise(path):
-                labels.avoid_line(start, end)
-        for level in self.levels.values():
-            labels.avoid_line((left, level), (right, level))
-        for name, level in self.levels.items():
-            labels.along(name, (right, level), (left, level), colour=GREY)
+
+def _plotted(label: str, values: Iterable[float], inverse: Inverse | None) -> dict[str, Iterable[str]]:
+    return {label: map(number, values)} | ({inverse.label: map(inverse, values)} if inverse else {})
+
+
+def _add_span(ax: Axes, x: ArrayLike, low: ArrayLike, high: ArrayLike, colour: str) -> None:
+    """Error bars, or a band. They are added as artists, so that they do not widen the axes."""
+    if np.size(x) > DENSE:
+        outline = np.r_[np.c_[x, low], np.c_[x, high][::-1]]
+        ax.add_collection(PolyCollection([outline], facecolors=colour, linewidths=0, alpha=0.13), autolim=False)
+    else:
+        gap = np.full(np.size(x), np.nan)
+        ax.add_artist(Line2D(np.c_[x, x, gap].ravel(), np.c_[low, high, gap].ravel(), color=colour, linewidth=0.7))
 
 
 @dataclass
@@ -129,32 +160,37 @@ class Bars:
     series: Sequence[Series]
     xlabel: str
     title: str = ""
+    unit: str = ""  # follows each value
 
     def _names(self) -> list[str]:
-        return [str(name) for series in self.series for name in np.asarray(series.x)]
+        return [fonts.wrapped(shortened(name), SMALL, 80) for series in self.series for name in np.asarray(series.x)]
 
     def room(self) -> tuple[float, float]:
-        return max(map(width, self._names())) / 72 + 0.25, 0.2 * len(self._names()) + 0.1
+        names = self._names()
+        pitch = 0.2 + 0.11 * max(name.count("\n") for name in names)
+        return max(fonts.width(name, SMALL) for name in names) / 72 + 0.25, pitch * len(names) + 0.1
 
     def draw(self, ax: Axes, style_of: Mapping[str, Style], hover: bool) -> None:
-        row, longest = 0, max(np.max(np.asarray(series.y, float)) for series in self.series)
+        row, end, room = 0, 0.0, ticks.size_of(ax)[0]
+        text: dict[str, Any] = {"textcoords": "offset points", "size": SMALL, "va": "center"}
         for series in self.series:
             values = np.asarray(series.y, float)
             rows, row = row + np.arange(len(values)), row + len(values)
             bars = ax.barh(rows, values, 0.7, color=style_of[series.name]["color"])
-            for place, value in zip(rows.tolist(), values, strict=True):
-                ax.text(value + 0.008 * longest, place, number(value), size=SMALL, va="center_baseline", color=INK)
-            for bar, tip in zip(bars, series.tips if hover else (), strict=False):
+            for k, (place, value) in enumerate(zip(rows.tolist(), values, strict=True)):
+                words = number(value) + self.unit + (f" ({series.notes[k]})" if series.notes else "")
+                ax.annotate(words, (value, place), (3, 0), **text)
+                end = max(end, value / max(1 - (fonts.width(words, SMALL) + 4) / room, 0.1))
+            tips = with_values(series.tips, {self.xlabel: map(number, values)}) if hover else []
+            for bar, tip in zip(bars, tips, strict=False):
                 bar.set_url(f"tip:{quote(tip)}")
-        ax.set_yticks(range(row), self._names())
-        ax.tick_params(axis="y", length=0)
-        room = ax.bbox.width * 72 / ax.figure.dpi
-        end = longest / (1 - (width(number(longest)) + 6) / room)
-        ax.xaxis.set(
-            major_locator=MaxNLocator(int(room / 36), steps=[1, 2, 5, 10]), major_formatter=FuncFormatter(number)
-        )
-        ax.set(xlim=(0, end), ylim=(row - 0.4, -0.6), xlabel=self.xlabel, title=self.title)
-        ax.grid(axis="x")
+        for place, name in enumerate(self._names()):
+            ax.annotate(name, (0, place), (-4, 0), ha="right", annotation_clip=False, **text)
+        ax.set(xlim=(0, end or 1), ylim=(row - 0.4, -0.6), yticks=[])
+        ticks.linear(ax, ax.xaxis)
+        # Long ones end with the axes, and run on under the names.
+        for put, words in (ax.set_xlabel, self.xlabel), (ax.set_title, self.title):
+            put(words, **({"x": 1, "ha": "right"} if fonts.width(words, 9) > room else {}))  # type: ignore[arg-type]
 
 
 @dataclass(eq=False)
@@ -164,48 +200,45 @@ class Chart:
     caption: str
     panels: Sequence[Panel]
     columns: int = 1
+    _: KW_ONLY
+    palette: Palette = field(default_factory=dict)
+    meanings: Mapping[str, str] = field(default_factory=dict)  # what the legend adds to the names of series
+    all_threads: bool = True  # whether the title may give the threads of the whole device
 
-    def figure(self, subject: str, hover: bool = False) -> Figure:
-        """Lay the panels out by arithmetic, as a layout engine would double the time that drawing takes."""
+    @property
+    def styles(self) -> dict[str, Style]:
         series = [series for panel in self.panels for series in panel.series]
-        style_of = styles(one.name for one in series if one.like is None)
-        plain = {"color": GREY, "marker": "none"}
-        style_of |= {
-            one.name: style_of.get(one.like, plain) if one.like else plain for one in series if one.like is not None
-        }
-        columns = min(self.columns, len(self.panels))
-        rooms = [panel.room() for panel in self.panels]
-        heights = [max(room[1] for room in rooms[i : i + columns]) for i in range(0, len(rooms), columns)]
-        left, top, gap = max(room[0] for room in rooms), 0.6 if any(panel.title for panel in self.panels) else 0.4, 0.8
-        entries = self._legend(series, style_of)
-        across = max(1, int(WIDTH * 70 / (max(map(width, entries), default=0) + 40)))
-        foot = 0.55 + 0.18 * math.ceil(len(entries) / across)
-        height = top + sum(heights) + gap * (len(heights) - 1) + foot
-        figure, cell = Figure(figsize=(WIDTH, height)), (WIDTH - 0.2) / columns
-        for index, panel in enumerate(self.panels):
-            row, column = divmod(index, columns)
-            bottom = height - top - sum(heights[: row + 1]) - gap * row
-            box = (column * cell + left) / WIDTH, bottom / height, (cell - left) / WIDTH, heights[row] / height
-            panel.draw(figure.add_axes(box), style_of, hover)
-        title = textwrap.shorten(f"{self.heading}: {subject}" if subject else self.heading, 92, placeholder="…")
-        figure.text(0.5, 1 - 0.1 / height, title, size=10, ha="center", va="top")
-        if entries:
-            figure.legend(entries.values(), entries, loc="lower center", ncols=across, frameon=False, columnspacing=1)
+        own = styles((one.name for one in series if one.like is None), self.palette)
+        lent = {**self.palette, **own, "": PLAIN}
+        return own | {one.name: lent.get(one.like, PLAIN) for one in series if one.like is not None}
+
+    def figure(self, subject: str | None, hover: bool = False, width: float = layout.WIDE) -> Figure:
+        """A figure `width` inches wide, whose text has one size at any width. At `layout.NARROW` panels stack.
+
+        Its title is the heading and `subject`, or nothing if that is None. `hover` adds details to each point.
+        """
+        style_of, rooms = self.styles, [panel.room() for panel in self.panels]
+        title = "" if subject is None else ": ".join(filter(None, (self.heading, shortened(subject, 60))))
+        titled = any(panel.title for panel in self.panels)
+        figure, axes = layout.arrange(rooms, self.columns, width, title, self._legend(style_of), titled)
+        for panel, ax in zip(self.panels, axes, strict=True):
+            panel.draw(ax, style_of, hover)
+        fonts.add_fonts(fonts.texts_of(figure))
         return figure
 
-    def _legend(self, series: list[Series], style_of: Mapping[str, Style]) -> dict[str, Artist]:
-        entries: dict[str, Artist] = {}
-        line = "-" if isinstance(self.panels[0], Lines) else "none"
-        for one in series:
-            style = _guide(style_of[one.name]) if one.guide else {"linestyle": line, **style_of[one.name]}
-            style |= {"marker": "s"} if isinstance(self.panels[0], Bars) else {}
-            entries[one.name] = Line2D([], [], linewidth=1.1, markersize=5, **style)
-        entries.pop("", None)
+    def _legend(self, style_of: Mapping[str, Style]) -> dict[str, Style]:
+        entries = {}
+        for panel in self.panels:
+            for one in (one for one in panel.series if one.name):
+                style = _guide(style_of[one.name]) if one.guide else style_of[one.name]
+                form = {Lines: style, Bars: style | {"linestyle": "none", "marker": "s"}}
+                name = f"{one.name}: {self.meanings[one.name]}" if one.name in self.meanings else one.name
+                entries[name] = form.get(type(panel), style | {"linestyle": "none"})
         for panel in self.panels:
             for name, dashes in zip(getattr(panel, "marks", ()), DASHES, strict=False):
-                entries[name] = Line2D([], [], color=GREY, linewidth=0.7, linestyle=dashes)
+                entries[name] = {"color": GREY, "linewidth": 0.7, "linestyle": dashes}
         return entries
 
 
 def _guide(style: Style) -> Style:
-    return style | {"linestyle": "--", "markerfacecolor": "white"}
+    return style | {"linestyle": "--", "markerfacecolor": PAPER}

@@ -4,21 +4,20 @@ import contextlib
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from roofline.model import Point, Roof
-from roofline.model.printing import printable
-from roofline.report import own_points
+from roofline.report import fonts, layout, own_points, ticks
 from roofline.report.rooflines import Roofline, draw_together
-from roofline.report.style import GREY, RC, Style, styles
+from roofline.report.style import GREY, RC, Style, shortened, styles
 from roofline.runner.judging import judge
 
 Points = Iterable[Point] | Point
+MOST_ENTRIES = 70  # as many as there are styles
 
 
 class _Series(NamedTuple):
@@ -77,8 +76,8 @@ def plot(
             marked = [point for group in groups.values() for point in group]
             panels.append(Roofline(each, groups, labels, levels, marked=marked))
         panels[0].ladders, style_of = joined, styles(keyed)
-        draw_together(panels, ax, style_of)
-        _legend(ax, [(one.name, style_of[key] | {"linestyle": "none"}) for key, one in keyed.items()], "upper left")
+        entries = _entries((one.name, style_of[key] | {"linestyle": "none"}) for key, one in keyed.items())
+        draw_together(panels, ax, style_of, legend=entries)
     return ax
 
 
@@ -94,20 +93,24 @@ def plot_sweep(points: Points | Mapping[str, Points], roof: Roof | None = None, 
         raise ValueError("plot_sweep needs points that move some bytes")
     with _redrawing("plot_sweep", ax, added) as (ax, drawing):
         curves: dict[str, list[Point]] = {}
+        origins = []
         for one in drawing.series:
             found = own_points.sweeps(one.points)
             if len(found) > 1 and all(len(same) == 1 for same in found.values()):
                 found = {"": sorted((same[0] for same in found.values()), key=own_points.size)}
             for kernel, same in found.items():
                 name = own_points.qualified(one.name, kernel)
-                curves[f"{name} ({len(curves) + 1})" if name in curves else name] = same
+                name = f"{name} ({len(curves) + 1})" if name in curves else name
+                curves[name] = same
+                origins.append((name, one.name, kernel))
         panel = own_points.sweep_panel(curves, drawing.roofs)
-        panel.title, style_of = ax.get_title(), styles(one.name for one in panel.series if not one.guide)
+        palette = own_points.sweep_palette(origins, styles(one.name for one in drawing.series))
+        panel.title, style_of = ax.get_title(), styles((one.name for one in panel.series if not one.guide), palette)
         style_of |= {one.name: {"color": GREY, "linestyle": "--"} for one in panel.series if one.guide}
         ax.relim()
         ax.set_autoscale_on(True)
         panel.draw(ax, style_of, False)
-        _legend(ax, style_of.items(), "best")
+        layout.add_legend(ax, _entries(style_of.items()), ticks.size_of(ax)[0] / 2, "best")
     return ax
 
 
@@ -117,8 +120,8 @@ def _series(caller: str, points: Points | Mapping[str, Points], roof: Roof | Non
         listed = list(some) if isinstance(some, Iterable) else [some]
         if not all(isinstance(point, Point) for point in listed):
             raise ValueError(f"{caller} takes points from `measure` or `read_points`, or a dict of named lists of them")
-        for point in listed:
-            judge(roof, point)  # refuses a point of another device
+        for point in {point.device: point for point in listed}.values():
+            judge(roof, point, with_causes=False)  # refuses a point of another device
         found.append(_Series(str(name), listed, roof))
     return found or [_Series("", [], roof)]
 
@@ -149,6 +152,11 @@ def _redrawing(kind: str, ax: Axes | None, added: list[_Series]) -> Iterator[tup
         width = ax.get_position().width
         try:
             yield ax, drawing
+            ours = [text for text in fonts.texts_of(ax) if text not in others or text.get_text() == drawing.title]
+            fonts.add_fonts(ours)
+            titled = drawing.title == ax.get_title()
+            fonts.warn_of(fonts.spell_in_latin(ours))
+            drawing.title = ax.get_title() if titled else drawing.title
         finally:
             drawing.artists, drawing.narrowed = set(ax.get_children()) - others, ax.get_position().width / width
 
@@ -168,8 +176,9 @@ def _merged(series: list[_Series], added: list[_Series]) -> list[_Series]:
     return series
 
 
-def _legend(ax: Axes, entries: Iterable[tuple[str, Style]], place: Literal["upper left", "best"]) -> None:
-    if named := [(printable(name), Line2D([], [], markersize=5, **style)) for name, style in entries if name]:
-        legend = ax.legend([line for _, line in named], ["name"] * len(named), loc=place, frameon=False)
-        for text, (name, _) in zip(legend.get_texts(), named, strict=True):
-            text.set_text(name)  # matplotlib may drop a label that starts with an underscore
+def _entries(series: Iterable[tuple[str, Style]]) -> dict[str, Style]:
+    """Those of the legend. A name may come again under another roof."""
+    entries: dict[str, Style] = {}
+    for name, style in itertools.islice(((shortened(name), style) for name, style in series if name), MOST_ENTRIES):
+        entries[f"{name} ({len(entries) + 1})" if name in entries else name] = style
+    return entries

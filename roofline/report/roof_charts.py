@@ -1,17 +1,22 @@
 """The two rooflines of a device, and the sweep that its bandwidths come from."""
 
+import heapq
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from roofline.model import MEMORY, Point, Roof, quantity
-from roofline.model.printing import printable
-from roofline.report import own_points
+from roofline.model.printing import plural, printable
+from roofline.report import own_points, roof_lines
 from roofline.report.panels import Chart, Lines, Series
-from roofline.report.rooflines import Roofline
+from roofline.report.rooflines import CROWD, MOST_ARROWS, Roofline
 from roofline.report.series import GIGA
 from roofline.report.sheets import Sheet
+from roofline.report.style import GREY, Palette, look, styles
+
+LANDMARKS = "Other workloads"
+MOST_SWEEPS = 12
 
 
 @dataclass
@@ -23,6 +28,9 @@ class Overlay:
     ladder: Sequence[Point] = ()  # joined by arrows
     landmarks: Mapping[Point, str] = field(default_factory=dict)  # labelled points that share one marker
     caption: str = ""
+    palette: Palette = field(default_factory=dict)  # the styles of `groups`
+    minor: Sequence[Point] = ()  # drawn small
+    minor_note: str = ""  # says which those are
 
 
 def landmark(rows: pd.DataFrame, label: str) -> Overlay:
@@ -37,38 +45,66 @@ def rooflines(sheet: Sheet, overlays: Sequence[Overlay]) -> Iterator[Chart]:
     labels = {point: label for overlay in overlays for point, label in overlay.labels.items()}
     marked = (pair for overlay in overlays for pair in overlay.landmarks.items())
     landmarks = dict(sorted(marked, key=lambda pair: pair[0].intensity))
-    groups |= {"Other workloads": list(landmarks)} if landmarks else {}
-    own = sheet.series or {"": sheet.points}
-    groups |= {printable(name) or ("Your kernels" if groups else ""): points for name, points in own.items() if points}
-    joined, marked_points = own_points.arrows(own), [point for points in own.values() for point in points]
-    captions = [overlay.caption for overlay in overlays if overlay.caption]
-    captions += ["Arrows lead from each file's points to the next one's."] * bool(joined)
-    for name, heading, caption, cache_aware in (
+    groups |= {LANDMARKS: list(landmarks)} if landmarks else {}
+    own = sheet.series or {"Your kernels" * bool(groups): sheet.points}
+    own = {printable(name): points for name, points in own.items() if points}
+    groups |= own
+    fixed = {name: style for overlay in overlays for name, style in overlay.palette.items()}
+    palette = styles(groups, fixed | {LANDMARKS: look(GREY, "v")})
+    few = len(sheet.points) <= CROWD
+    joined = own_points.arrows(own)
+    named = (own_points.labels(own.values(), joined) if few else {}) | landmarks
+    panel = Roofline(
+        sheet.roof,
+        groups,
+        named | labels,
+        ladders=[*(overlay.ladder for overlay in overlays), *joined],
+        marked=[point for points in own.values() for point in points],
+        minor={point for overlay in overlays for point in overlay.minor},
+        minor_note="; ".join(overlay.minor_note for overlay in overlays if overlay.minor),
+        tips=tips_of(*sheet.measured.values()),
+    )
+    captions = [overlay.caption for overlay in overlays]
+    captions += ["Arrows lead from each file's points to the next one's."] * (0 < len(joined) <= MOST_ARROWS)
+    for name, heading, caption, drawn in (
         (
             "roofline",
             "Roofline",
             "Solid lines are the best of all probes. Dashed ones are the named benchmarks.",
-            False,
+            panel,
         ),
-        ("roofline-cache-aware", "Cache-aware roofline", "A point is judged by the level that holds its data.", True),
+        (
+            "roofline-cache-aware",
+            "Cache-aware roofline",
+            "A point is judged by the level that holds its data.",
+            replace(panel, labels=named, cache_aware=True),
+        ),
     ):
-        named = own_points.labels(own.values(), joined) | ({} if cache_aware else labels) | landmarks
-        ladders = [*(overlay.ladder for overlay in overlays), *joined]
-        panel = Roofline(sheet.roof, groups, named, cache_aware, ladders=ladders, marked=marked_points)
-        yield Chart(name, heading, " ".join([caption, *captions]), [panel])
-    curves = {
-        own_points.qualified(name, kernel): same
-        for name, points in own.items()
+        caption = " ".join(filter(None, (caption, roof_lines.origins(sheet.roof, drawn.cache_aware), *captions)))
+        yield Chart(name, heading, caption, [drawn], palette=palette)
+    yield from _own_sweeps(sheet.roof, own if sheet.series else {"": sheet.points}, palette)
+    if sheet.roof.sweep:
+        yield _sweep(sheet.roof)
+
+
+def tips_of(*tables: pd.DataFrame) -> dict[Point, str]:
+    return {point: tip for rows in tables for point, tip in zip(rows["point"], rows["tip"], strict=True)}
+
+
+def _own_sweeps(roof: Roof, series: own_points.Named, palette: Palette) -> Iterator[Chart]:
+    found = {
+        (own_points.qualified(name, kernel), name, kernel): same
+        for name, points in series.items()
         for kernel, same in own_points.sweeps(points).items()
         if own_points.is_sweep(same)
     }
-    if curves:
-        caption = (
-            "Your kernels, under the best bandwidth of each level. Error bars span the middle half of the samples."
-        )
-        yield Chart("sweep", "Bandwidth against size", caption, [own_points.sweep_panel(curves, [sheet.roof])])
-    if sheet.roof.sweep:
-        yield _sweep(sheet.roof)
+    longest = set(heapq.nlargest(MOST_SWEEPS, found, key=lambda key: sum(point.seconds for point in found[key])))
+    if shown := [key for key in found if key in longest]:
+        caption = "Your kernels" if len(shown) == len(found) else f"The {len(shown)} longest of {len(found):,} kernels"
+        caption += ", under the best bandwidth of each level. Error bars span the middle half of the samples."
+        panel = own_points.sweep_panel({key[0]: found[key] for key in shown}, [roof])
+        palette = own_points.sweep_palette(shown, {name: palette.get(name, {}) for name in series})
+        yield Chart("sweep", "Bandwidth against size", caption, [panel], palette=palette)
 
 
 def _sweep(roof: Roof) -> Chart:
@@ -77,13 +113,14 @@ def _sweep(roof: Roof) -> Chart:
         series = []
         for name in dict.fromkeys(ceiling.name for ceiling in roof.sweep):
             found = sorted((c.working_set or 0, c.rate) for c in roof.sweep if (c.name, c.threads) == (name, threads))
-            tips = [f"{name}, {quantity(size, 'B')}: {quantity(rate, 'B/s')}" for size, rate in found]
+            tips = [f"{name}, {quantity(size, 'B')}" for size, _ in found]
             if found:
                 series.append(Series(name, [s / 2**20 for s, _ in found], [r / GIGA for _, r in found], tips=tips))
         capacity = (roof.capacity_one_thread if threads == 1 else None) or roof.capacity
         marks = {"End of a cache level": [size / 2**20 for level, size in capacity.items() if level != MEMORY]}
-        title = f"{threads} thread{'s' * (threads > 1)}" if threads and roof.device == "cpu" else ""
+        title = plural(threads, "thread") if threads and roof.device == "cpu" else ""
         log = "xy" if len(roof.bandwidth) > 2 else "x"
         panels.append(Lines(series, "Working set (MiB)", "Bandwidth (GB/s)", title, log, marks=marks, height=2.6))
     caption = "The roof of a level is the highest point within it."
-    return Chart("working-set", "Bandwidth against working set", caption, panels, columns=2)
+    heading = "Bandwidth against working set"
+    return Chart("working-set", heading, caption, panels, columns=2, palette=roof_lines.PALETTE, all_threads=False)

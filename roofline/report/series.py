@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from roofline.report.panels import Series
+from roofline.model.printing import duration
+from roofline.report.panels import Bars, Inverse, Series
 
 GIGA, MEGA, MILLI = 1e9, 1e6, 1e-3
 
@@ -36,8 +37,23 @@ def lines(rows: pd.DataFrame, template: str, x: str, y: pd.Series, is_time: bool
     ]
 
 
-def bars(rows: pd.DataFrame, colour: str, label: str, length: pd.Series) -> list[Series]:
+def bars(
+    rows: pd.DataFrame, colour: str, label: str, length: pd.Series, notes: pd.Series | None = None
+) -> list[Series]:
+    """A bar for each row. `colour` and `label` are templates, and each of `notes` follows the value of its bar."""
     return [
-        Series(name, names(part, label), length[part.index], tips=list(part["tip"]))
+        Series(name, names(part, label), length[part.index], tips=list(part["tip"]), notes=noted)
         for name, part in split(rows, colour)
+        for noted in [[] if notes is None else list(notes[part.index])]
     ]
+
+
+def rate_bars(rows: pd.DataFrame, colour: str, label: str, item: str, title: str = "") -> Bars:
+    """Millions of items a second, each with the time for one."""
+    series = bars(rows, colour, label, rows["rate"] / MEGA, (1 / rows["rate"]).map(duration))
+    return Bars(series, f"Million {item}s/s (time per {item})", title, " M/s")
+
+
+def millions(item: str) -> Inverse:
+    """For an axis in millions of items a second."""
+    return Inverse(f"Time per {item}", MEGA)

@@ -95,4 +95,4 @@ def test_the_figures_set_each_form_against_itself_and_name_the_extremes(tmp_path
         "best: load +8": 0.9,
         "worst: load +5": 1.5,
     }
-    assert figures.overlay(view).groups == {"Nife, Numba best and worst offset": [*chart.panels[0].labels]}
+    assert figures.overlay(view).groups == {"Numba, best and worst offset": [*chart.panels[0].labels]}

@@ -25,7 +25,7 @@ def scaled(cases, factor):
 @pytest.mark.slow
 def test_a_run_without_the_axis_dtype_is_drawn_as_float32(tmp_path):
     chart, table = drawn(tmp_path, invented.offsets())
-    assert (chart.name, chart.panels[0].title) == ("offsets", "Store, in cache")
+    assert (chart.name, chart.panels[0].title) == ("offsets", "Stores shifted, in cache")
     assert list(chart.panels[0].series[0].y)[7:10] == [1.3, 1, 1.3]
     assert list(chart.panels[0].marks["Cache-line boundary"]) == [0, 16, 32]
     assert {(row[1], row[2], row[4]) for row in table.rows if row[1] != "staged"} == {

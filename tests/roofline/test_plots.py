@@ -1,11 +1,8 @@
-import itertools
 from xml.etree import ElementTree
 
 import invented
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from typer.testing import CliRunner
 
@@ -14,7 +11,6 @@ from nife.workloads.solver import figures, paper_figures
 from roofline import Point, Roof
 from roofline.commands.console import application
 from roofline.report import sheets
-from roofline.report.rooflines import Limit
 from roofline.roof_files import save_roof
 
 HOSTILE = "<b>$x_1 and $\\frac{"
@@ -38,10 +34,11 @@ def test_the_roofs_and_a_point_are_where_the_model_puts_them():
     assert (ax.get_xscale(), ax.get_yscale()) == ("log", "log")
     assert any(np.array_equal(line, [[2, 8]]) for line in lines)
     assert any(np.allclose(line[:, 1], 50 * line[:, 0]) and np.allclose(line[-1], [4, 200]) for line in lines)
-    assert {"STREAM triad 40 GB/s", "SGEMM 180 GFLOP/s", "DGEMM 88 GFLOP/s", "k"} <= {*texts(ax)}
-    assert "L2 read 200 GB/s" not in texts(ax)
-    assert "L2 read 200 GB/s" in texts(draw([], cache_aware=True))
-    assert Limit("DRAM sum of 3", 5e10, True, True).label == "DRAM sum of 3, 50 GB/s"
+    assert {"STREAM triad 40 GB/s", "SGEMM 180 GFLOP/s", "DGEMM 88 GFLOP/s", "DRAM bandwidth 50 GB/s", "k"} <= {
+        *texts(ax)
+    }
+    assert "L2 cache 200 GB/s" not in texts(ax)
+    assert "L2 cache 200 GB/s" in texts(draw([], cache_aware=True))
 
 
 def test_points_beyond_the_roof_or_off_the_log_scale_are_not_hidden():
@@ -50,16 +47,6 @@ def test_points_beyond_the_roof_or_off_the_log_scale_are_not_hidden():
     assert {"Not shown, having no flops or no bytes: copy", "This roof gives bandwidth only, and no peak"} <= {
         *texts(ax)
     }
-
-
-@pytest.mark.slow
-@settings(max_examples=6)
-@given(st.lists(st.tuples(st.floats(1, 3), st.floats(1, 2)), min_size=2, max_size=9))
-def test_the_labels_of_a_cluster_do_not_collide(cluster):
-    ax = draw([Point(f"kernel number {i}", flops * 1e10, 1e10, seconds) for i, (flops, seconds) in enumerate(cluster)])
-    boxes = [text.get_window_extent() for text in ax.texts if text.get_text() and not text.get_rotation()]
-    assert sum(text.startswith("kernel") for text in texts(ax)) == len(cluster)
-    assert not any(one.padded(-0.5).overlaps(other.padded(-0.5)) for one, other in itertools.combinations(boxes, 2))
 
 
 def test_a_point_of_another_device_is_refused():

@@ -75,7 +75,7 @@ def test_the_page_needs_no_other_file(page):
 def test_points_have_details_to_hover_over(page):
     tips = [value for name, value in page.attributes if name == "data-tip"]
     assert any(
-        re.match(r"solver \(backend=numba, variant=fused, size=200\)\n.*\n.*GB/s.*\n\d+% of the", t) for t in tips
+        re.match(r"solver \(backend=numba, variant=fused, size=200\)\n(.*\n)+.*GB/s.*\n\d+% of the", t) for t in tips
     )
     assert any(tip.startswith(HOSTILE) for tip in tips)
 

@@ -66,7 +66,7 @@ def test_ert_with_several_precisions(file):
 
 def test_every_named_peak_of_ert_is_drawn(file):
     roof = read_roof(file(ert([["No-FMA", 25], ["FMA", 50], ["DP scalar", 6], ["SP FMA", 100]])))
-    drawn = {limit.name: limit.rate for limit in Roofline(roof, {}).limits() if not limit.sloped}
+    drawn = {limit.name: limit.rate for limit in Roofline(roof, {}).limits if not limit.sloped}
     assert drawn == {"float64 FMA": 50e9, "float64 No-FMA": 25e9, "float64 scalar": 6e9, "float32 FMA": 100e9}
 
 

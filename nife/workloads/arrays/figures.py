@@ -2,37 +2,41 @@
 
 from collections.abc import Iterator
 
+from roofline.model.printing import duration, quantity
 from roofline.report.panels import Bars, Chart
 from roofline.report.roof_charts import Overlay, landmark
 from roofline.report.series import GIGA, MILLI, bars, split
 from roofline.report.sheets import View
+from roofline.report.style import in_turn
 
 MICRO = 1e-6
 SMALL = 1e5  # values, below which the cost of a call hides the bandwidth
+SCOPES = {"kernel": "Kernel alone", "total": "With allocation and transfer"}
 
 
 def expression(view: View) -> Iterator[Chart]:
-    rows, panels = view.measured["expression"], []
-    for size, part in rows.groupby("size"):
-        small = part["size"].iloc[0] < SMALL
-        length, xlabel = (
-            (rows["seconds"] / MICRO, "Time per call (µs)")
-            if small
-            else (rows["bandwidth"] / GIGA, "Effective bandwidth (GB/s)")
-        )
-        panels.append(Bars(bars(part, "", "{method}", length), xlabel, f"{size:,.0f} values"))
+    panels = []
+    for size, rows in view.measured["expression"].groupby("size"):
+        if rows["size"].iloc[0] < SMALL:
+            length, xlabel, unit = rows["seconds"] / MICRO, "Time per call (calls/s)", " µs"
+            notes = (1 / rows["seconds"]).apply(quantity, unit="/s")
+        else:
+            length, xlabel, unit = rows["bandwidth"] / GIGA, "Bandwidth (time per value)", " GB/s"
+            notes = (rows["seconds"] / rows["size"]).map(duration)
+        panels.append(Bars(bars(rows, "", "{method}", length, notes), xlabel, f"{size:,.0f} values", unit))
     caption = "One expression, written into an existing array. Triad is the STREAM kernel on arrays of the same size."
     yield Chart("expression", "A fused expression", caption, panels, columns=2)
 
 
 def mandelbrot(view: View) -> Iterator[Chart]:
     rows = view.measured["mandelbrot"]
-    scopes = rows["scope"].replace({"kernel": "Kernel alone", "total": "With allocation and transfer"})
+    time, notes = rows["seconds"] / MILLI, rows["rate"].apply(quantity, unit="/s")
     panels = [
-        Bars(bars(part, "{scope}", "{method}", rows["seconds"] / MILLI), "Time (ms)", title)
-        for title, part in split(rows.assign(scope=scopes), "{size}² pixels")
+        Bars(bars(part, "{scope}", "{method}", time, notes), "Time per image (iterations/s)", title, " ms")
+        for title, part in split(rows.assign(scope=rows["scope"].replace(SCOPES)), "{size}² pixels")
     ]
-    yield Chart("mandelbrot", "Mandelbrot", "At most 512 iterations a pixel.", panels, columns=2)
+    caption = "At most 512 iterations a pixel."
+    yield Chart("mandelbrot", "Mandelbrot", caption, panels, columns=2, palette=in_turn(SCOPES.values()))
 
 
 def expression_overlay(view: View) -> Overlay:

@@ -4,19 +4,23 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from nife.workloads.solver.figures import RATE
+from nife.workloads.solver.figures import NODE, RATE
 from roofline import scaling
 from roofline.model import quantity
 from roofline.model.printing import duration
-from roofline.report.panels import Chart, Lines, Series
-from roofline.report.series import GIGA, MEGA, lines, split, word
+from roofline.report.panels import Chart, Inverse, Lines, Series
+from roofline.report.series import GIGA, MEGA, lines, millions, split, word
 from roofline.report.sheets import View
+from roofline.report.style import in_turn
 from roofline.report.summary import Table
 from roofline.scaling import Link, Step
 
 DEVICES = [2**k for k in range(11)]
 MICRO = 1e-6
-KILOBYTES = (0.01, 1, 100, 10_000)
+MEASURED, OVERLAPPED, IN_TURN = "Measured on this host", "Model, exchange overlapped", "Model, no overlap"
+MEANINGS = {"Threads": "one process", "Ranks": "halos in shared memory", "Messages": "ranks, with halos as messages"}
+PALETTE = in_turn([*MEANINGS, OVERLAPPED, IN_TURN])
+PALETTE[MEASURED] = PALETTE["Ranks"]
 
 
 def _modes(view: View) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -25,11 +29,11 @@ def _modes(view: View) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def _link(view: View) -> Link | None:
-    """The time of the quickest message, and the rate of the longest."""
+    """The time of the shortest message, and the rate of the longest."""
     if (rows := view.measured.get("mpi_link")) is None or len(rows) < 2:
         return None
     rows = rows.sort_values("message")
-    return Link(rows["seconds"].min(), rows["bandwidth"].iloc[-1])
+    return Link(rows["seconds"].iloc[0], rows["bandwidth"].iloc[-1])
 
 
 def _model(row: pd.Series, count: int, rate: float, link: Link) -> tuple[Step, float]:
@@ -48,7 +52,10 @@ def measured(view: View) -> Iterator[Chart | Table]:
         if counts[0] == 1 and len(counts) > 1:
             single = rows["rate"][rows["ranks"] == 1].max() / MEGA
             series.append(Series("Ideal", counts, [single * count for count in counts], guide=True, like=""))
-        panels += [Lines(series, "Ranks or threads", RATE, title, "", counts, height=2.6)] * (len(counts) > 1)
+        if len(counts) > 1:
+            panels.append(
+                Lines(series, "Ranks or threads", RATE, title, "", counts, height=2.6, inverse=millions(NODE))
+            )
         threads, sent = (rows[rows["workers"] == w].set_index("ranks")["rate"] for w in ("threads", "messages"))
         for _, row in rows[rows["workers"] == "ranks"].iterrows():
             shares = _against(row, threads.get(row["ranks"]), sent.get(row["ranks"]), link)
@@ -58,8 +65,9 @@ def measured(view: View) -> Iterator[Chart | Table]:
             "A CPU rank has one thread. Ranks and threads are timed in turn, on the same mesh and the same cores. "
             "Messages are the same ranks without shared memory, as they would run on different hosts."
         )
-        yield Chart("mpi-scaling", "Strong and weak scaling", caption, panels, columns=2)
-    columns = ["Mesh", "Ranks", "Grid", "Million nodes/s", "With threads", "Share of threads"]
+        heading = "Strong and weak scaling"
+        yield Chart("mpi-scaling", heading, caption, panels, 2, palette=PALETTE, meanings=MEANINGS, all_threads=False)
+    columns = ["Mesh", "Ranks", "Grid", RATE, "Time per update", "Rate with threads", "Share of threads"]
     columns += ["By messages", "Model", "Model's error"]
     caption = (
         "The model is checked against the share that ranks reach by messages alone. Cores of one host copy their own "
@@ -69,7 +77,7 @@ def measured(view: View) -> Iterator[Chart | Table]:
 
 
 def _against(row: pd.Series, threads: float | None, sent: float | None, link: Link | None) -> list[str]:
-    cells, count = [f"{row['rate'] / MEGA:,.0f}"], int(row["ranks"])
+    cells, count = [f"{row['rate'] / MEGA:,.0f}", duration(1 / row["rate"])], int(row["ranks"])
     if threads:
         cells += [f"{threads / MEGA:,.0f}", f"{row['rate'] / threads:.0%}"]
     if threads and sent:
@@ -77,25 +85,29 @@ def _against(row: pd.Series, threads: float | None, sent: float | None, link: Li
         if link:
             step, ideal = _model(row, count, threads / count, link)
             cells += [f"{ideal / step.in_turn:.0%}", f"{ideal / step.in_turn * threads / sent - 1:+z.0%}"]
-    return cells + [""] * (6 - len(cells))
+    return cells + [""] * (7 - len(cells))
 
 
 def messages(view: View) -> Iterator[Chart]:
     if (link := _link(view)) is None:
         return
-    rows = view.measured["mpi_link"]
-    rows, name, size = rows.assign(kB=rows["message"] / 1e3), "{library}, {route}", "Message (kB)"
+    rows = view.measured["mpi_link"].sort_values("message")
+    name, size = "{library}, {route}", "Message size"
+    at = {size: quantity(size, "B") for size in (10.0, 1e3, 1e5, 1e7)}
+    times = lines(rows, name, "message", rows["seconds"] / MICRO, is_time=True)
+    rate = Inverse("Messages/s", MICRO, is_time=False)
     panels = [
-        Lines(
-            lines(rows, name, "kB", rows["seconds"] / MICRO, True), size, "Time (µs)", "", "xy", KILOBYTES, height=2.4
-        ),
-        Lines(lines(rows, name, "kB", rows["bandwidth"] / GIGA), size, "GB/s each way", "", "x", KILOBYTES, height=2.4),
+        Lines(times, size, "Time per message (µs)", "", "xy", at, height=2.4, inverse=rate),
+        Lines(lines(rows, name, "message", rows["bandwidth"] / GIGA), size, "GB/s each way", "", "x", at, height=2.4),
     ]
+    least, most = (quantity(message, "B") for message in rows["message"].iloc[[0, -1]])
     caption = (
         f"Two ranks swap messages through the calls that a halo takes, Python included. Latency is "
-        f"{duration(link.latency)} and bandwidth {quantity(link.bandwidth, 'B/s')} each way."
+        f"{duration(link.latency)}, for {least}, and bandwidth {quantity(link.bandwidth, 'B/s')} each way, for {most}."
     )
-    yield Chart("mpi-link", "Latency and bandwidth between ranks", caption, panels, columns=2)
+    if (quickest := rows.iloc[rows["seconds"].argmin()])["seconds"] < link.latency / 1.5:
+        caption += f" A message of {quantity(quickest['message'], 'B')} is quicker, at {duration(quickest['seconds'])}."
+    yield Chart("mpi-link", "Latency and bandwidth between ranks", caption, panels, columns=2, all_threads=False)
 
 
 def modelled(view: View) -> Iterator[Chart]:
@@ -107,9 +119,9 @@ def modelled(view: View) -> Iterator[Chart]:
         one = rows[rows["ranks"] == 1].iloc[0]
         steps = [_model(one, count, one["rate"], link) for count in DEVICES]
         series = [
-            *lines(rows, "Measured on this host", "ranks", 100 * rows["rate"] / rows["ranks"] / one["rate"]),
-            Series("Model, exchange overlapped", DEVICES, [100 * t / s.overlapped for s, t in steps], guide=True),
-            Series("Model, no overlap", DEVICES, [100 * t / s.in_turn for s, t in steps], guide=True),
+            *lines(rows, MEASURED, "ranks", 100 * rows["rate"] / rows["ranks"] / one["rate"]),
+            Series(OVERLAPPED, DEVICES, [100 * t / s.overlapped for s, t in steps], guide=True),
+            Series(IN_TURN, DEVICES, [100 * t / s.in_turn for s, t in steps], guide=True),
         ]
         label = "Cores" if view.device == "cpu" else "GPUs"
         panels.append(Lines(series, label, "Efficiency (%)", title, "x", DEVICES[::2], height=2.6))
@@ -119,4 +131,5 @@ def modelled(view: View) -> Iterator[Chart]:
             "link of its own as fast as the one measured within this host. A real network may be slower, and cores "
             "that share a host's memory fall below the model."
         )
-        yield Chart("mpi-model", "Model of efficiency to 1,024 devices", caption, panels, columns=2)
+        heading = "Model of efficiency to 1,024 devices"
+        yield Chart("mpi-model", heading, caption, panels, columns=2, palette=PALETTE, all_threads=False)

@@ -5,14 +5,23 @@ from collections.abc import Iterator
 import pandas as pd
 
 from nife.workloads.solver.figures import scaling
-from roofline.report.panels import Bars, Chart
-from roofline.report.roof_charts import Overlay, landmark
+from roofline.model.printing import duration
+from roofline.report.panels import Chart
+from roofline.report.roof_charts import Overlay, landmark, tips_of
 from roofline.report.rooflines import Roofline
-from roofline.report.series import GIGA, MEGA, bars, names, split, word
+from roofline.report.series import GIGA, MEGA, names, rate_bars, split, word
 from roofline.report.sheets import View
+from roofline.report.style import BLUE, GREEN, ORANGE, PURPLE, RED, look
 from roofline.report.summary import Table
 
-KERNEL, RATE = "Order {order}, {access}", "Million elements per second"
+KERNEL, ITEM = "Order {order}, {access}", "element"
+MEANINGS = {"direct": "a structured block", "indirect": "through an index table"}
+ACCESSES = {"direct": look(BLUE), "indirect": look(RED)}
+PALETTE = ACCESSES | {
+    KERNEL.format(order=order, access=access): style | {"color": colour}
+    for order, colour in ((2, GREEN), (4, PURPLE), (8, ORANGE))
+    for access, style in ACCESSES.items()
+}
 
 
 def overlay(view: View) -> Overlay:
@@ -24,10 +33,7 @@ def kernels(view: View) -> Iterator[Chart | Table]:
     if "sem" not in view.measured:
         rows = view.measured["sem_gpu"]
         yield from _roofline(view, rows, "all")
-        panels = [
-            Bars(bars(part, "", "{access}", rows["rate"] / MEGA), RATE, title)
-            for title, part in split(rows, "Order {order}")
-        ]
+        panels = [rate_bars(part, "{access}", "{access}", ITEM, title) for title, part in split(rows, "Order {order}")]
     else:
         rows = view.measured["sem"]
         rows = rows.assign(
@@ -36,11 +42,11 @@ def kernels(view: View) -> Iterator[Chart | Table]:
         for cores, part in split(rows, "{cores}"):
             yield from _roofline(view, part, cores)
         panels = [
-            Bars(bars(part, "{access}", "{vector}", rows["rate"] / MEGA), RATE, title.replace("one cores", "one core"))
+            rate_bars(part, "{access}", "{vector}", ITEM, title.replace("one cores", "one core"))
             for title, part in split(rows, "Order {order}, {cores} cores")
         ]
     caption = "Direct access walks a structured block. Indirect access goes through an index table."
-    yield Chart("sem-speed", "Spectral elements per second", caption, panels, columns=2)
+    yield Chart("sem-speed", "Spectral elements per second", caption, panels, 2, palette=PALETTE, meanings=MEANINGS)
     yield _counts(rows)
 
 
@@ -57,10 +63,13 @@ def _roofline(view: View, rows: pd.DataFrame, cores: str) -> Iterator[Chart]:
         labels = dict(zip(direct["point"], direct["vector"], strict=True))
     groups = {name: list(part["point"]) for name, part in split(rows, KERNEL)}
     one = cores == "one"
-    panel = Roofline(view.roof.one_thread() if one else view.roof, groups, labels, ceilings=ceilings)
+    panel = Roofline(
+        view.roof.one_thread() if one else view.roof, groups, labels, ceilings=ceilings, tips=tips_of(rows)
+    )
     caption = "Flops and bytes are counted from this kernel."
     caption += " The ceilings marked 'in cache' are its application peaks, on a mesh that stays there." * bool(ceilings)
-    yield Chart("sem-roofline" + "-one-core" * one, "Spectral elements" + " on one core" * one, caption, [panel])
+    name, heading = "sem-roofline" + "-one-core" * one, "Spectral elements" + " on one core" * one
+    yield Chart(name, heading, caption, [panel], palette=PALETTE, all_threads=not one)
 
 
 def _counts(rows: pd.DataFrame) -> Table:
@@ -78,30 +87,40 @@ def _counts(rows: pd.DataFrame) -> Table:
                 for text in (f"{flops:,.0f}", f"{size:,.0f}", f"{flops / size:.2f}")
             ),
             f"{row['rate'] / MEGA:,.3g}",
+            duration(1 / row["rate"]),
             f"{row['rate'] * row['paper_flops'] / GIGA:,.1f}",
         ]
         for _, row in best.iterrows()
     ]
     counts = [f"{whose} {what}" for whose in ("Paper's", "Our") for what in ("flops", "bytes", "FLOP/byte")]
-    columns = ["Order", "Access", *counts, "Best million elements/s", "GFLOP/s by the paper's count"]
+    columns = [
+        "Order",
+        "Access",
+        *counts,
+        "Best million elements/s",
+        "Time per element",
+        "GFLOP/s by the paper's count",
+    ]
     caption = "Per element. The model is Table I of the EFISPEC roofline study. The plots use our own counts."
     return Table("The paper's model and this kernel", caption, columns, cells)
 
 
 def threads(view: View) -> Iterator[Chart]:
     rows = view.measured["sem_scaling"]
-    panels = [scaling(part, "{access}", RATE) for _, part in split(rows, "{order}")]
-    for panel, (title, _) in zip(panels, split(rows, "Order {order}"), strict=True):
-        panel.title, panel.height = title, 2.3
-    yield Chart("sem-threads", "Spectral elements against threads", "With the widest vectors.", panels, columns=3)
+    panel, *others = (scaling(part, KERNEL, ITEM) for _, part in split(rows, "{order}"))
+    panel.series, panel.log = [one for each in (panel, *others) for one in each.series], "xy"
+    heading, caption = "Spectral elements against threads", "With the widest vectors."
+    yield Chart("sem-threads", heading, caption, [panel], palette=PALETTE, all_threads=False)
 
 
 def placement(view: View) -> Iterator[Chart]:
-    kinds = ("sem_ordering", "{ordering}", "Order of the mesh"), ("sem_numa", "{placement}", "NUMA placement")
+    kinds = ("sem_ordering", "{ordering}", "Numbering of the mesh"), ("sem_numa", "{placement}", "NUMA placement")
     panels = [
-        Bars(bars(rows, "", label, rows["rate"] / MEGA), RATE, title)
+        rate_bars(rows.replace({"ordering": {"rcm": "shuffled, then RCM"}}), "indirect", label, ITEM, title)
         for workload, label, title in kinds
         if (rows := view.measured.get(workload)) is not None
     ]
-    caption = "Order 4 with indirect access. The shuffled mesh is renumbered by reverse Cuthill-McKee in rcm."
-    yield Chart("sem-locality", "Spectral elements and locality", caption, panels, columns=2)
+    caption = "Order 4 with indirect access. RCM is renumbering by reverse Cuthill-McKee."
+    yield Chart(
+        "sem-locality", "Spectral elements and locality", caption, panels, 2, palette=PALETTE, meanings=MEANINGS
+    )

@@ -5,35 +5,36 @@ from collections.abc import Iterator
 import pandas as pd
 
 from roofline.model import MEMORY, quantity
-from roofline.report.panels import Bars, Chart, Lines, Series
+from roofline.model.printing import duration
+from roofline.report.panels import Bars, Chart, Inverse, Lines, Series
 from roofline.report.roof_charts import Overlay
-from roofline.report.series import GIGA, MEGA, MILLI, bars, lines, names, split, word
+from roofline.report.series import GIGA, MEGA, MILLI, bars, lines, millions, names, split, word
 from roofline.report.sheets import View
+from roofline.report.style import BLUE, GREEN, GREY, PURPLE, RED, SKY, look
 from roofline.report.summary import Table
 
 VARIANT = "{backend} {variant}"
 BACKEND = "{backend}, {size}³ nodes"
 LADDER = ("operators", "fused", "blocked")
-SIZE, RATE = "Mesh size (nodes a side)", "Million node updates per second"
-
-
-def ticks(sizes: pd.Series) -> list[float]:
-    """The sizes, less any that would crowd its neighbour on a logarithmic axis."""
-    kept: list[float] = []
-    for size in sorted(set(sizes)):
-        if not kept or size / kept[-1] > (sizes.max() / sizes.min()) ** 0.05:
-            kept.append(size)
-    return kept
+SIZE, RATE, NODE = "Mesh size (nodes a side)", "Million node updates/s", "node update"
+# The back ends of the CPU and the GPU never meet in a figure, so a variant has one colour on both.
+BACKENDS = {"NumPy": look(SKY), "Numba": look(PURPLE), "CuPy": look(PURPLE)}
+PALETTE = {
+    f"{backend} {variant}": look(colour)
+    for backend in ("Numba", "CuPy")
+    for variant, colour in zip(LADDER, (BLUE, RED, GREEN), strict=True)
+} | {"NumPy operators": BACKENDS["NumPy"]}
+PHASES = {"stress": look(BLUE), "acceleration": look(RED), "transfer": look(GREY, "s")}
+ERROR_BARS = "Error bars span the middle half of the samples."
 
 
 def sizes(view: View) -> Iterator[Chart]:
     rows = view.measured["solver"]
-    at = ticks(rows["size"])
+    at = sorted({*rows["size"]})
     runtime = lines(rows, VARIANT, "size", rows["seconds"] / rows["steps"] / MILLI, is_time=True)
-    caption = "Random fields and a different material in every cell. Error bars span the middle half of the samples."
-    yield Chart(
-        "runtime", "Runtime against mesh size", caption, [Lines(runtime, SIZE, "Time per step (ms)", "", "xy", at)]
-    )
+    caption = f"Random fields and a different material in every cell. {ERROR_BARS}"
+    panel = Lines(runtime, SIZE, "Time per step (ms)", "", "xy", at, inverse=Inverse("Steps/s", MILLI, is_time=False))
+    yield Chart("runtime", "Runtime against mesh size", caption, [panel], palette=PALETTE)
 
     series = lines(rows, VARIANT, "size", rows["bandwidth"] / GIGA)
     one_pass = rows["one_pass_bytes"]
@@ -48,12 +49,11 @@ def sizes(view: View) -> Iterator[Chart]:
         "several steps per pass moves fewer bytes; its one-pass equivalent is what a one-pass kernel would need."
     )
     panel = Lines(series, SIZE, "Effective bandwidth (GB/s)", "", "x", at, levels)
-    yield Chart("bandwidth", "Bandwidth against mesh size", caption, [panel])
+    yield Chart("bandwidth", "Bandwidth against mesh size", caption, [panel], palette=PALETTE)
 
-    panel = Lines(lines(rows, VARIANT, "size", rows["rate"] / MEGA), SIZE, RATE, "", "x", at)
-    yield Chart(
-        "throughput", "Throughput against mesh size", "A node update is one node taken through one step.", [panel]
-    )
+    panel = Lines(lines(rows, VARIANT, "size", rows["rate"] / MEGA), SIZE, RATE, "", "x", at, inverse=millions(NODE))
+    caption = f"A node update is one node taken through one step. {ERROR_BARS}"
+    yield Chart("throughput", "Throughput against mesh size", caption, [panel], palette=PALETTE)
 
 
 def rungs(rows: pd.DataFrame) -> pd.DataFrame:
@@ -75,10 +75,13 @@ def overlay(view: View) -> Overlay:
     last, joined = largest(rows), list(rungs(rows)["point"])
     caption = "Each variant of the solver is shown at every mesh size. Arrows join them at one size."
     return Overlay(
-        groups={f"Nife, {name}": list(part["point"]) for name, part in split(rows, VARIANT)},
+        groups={name: list(part["point"]) for name, part in split(rows, VARIANT)},
         labels=dict(zip(last["point"], names(last, VARIANT + " {size}³"), strict=True)),
         ladder=joined,
         caption=caption if len(joined) > 1 else "",
+        palette=PALETTE,
+        minor=list(rows["point"].drop(last.index)),
+        minor_note="Small markers: smaller meshes",
     )
 
 
@@ -86,13 +89,15 @@ def ladder(view: View) -> Iterator[Table]:
     rows = rungs(view.measured["solver"])
     if len(rows) < 2:
         return
-    columns = ["Variant", "Bytes a node", "FLOP/byte", "GB/s", "GFLOP/s", "Million nodes/s", "Speed-up", "Of its roof"]
+    columns = ["Variant", "Bytes per update", "FLOP/byte", "GB/s", "GFLOP/s", RATE, "Time per update", "Speed-up"]
+    columns += ["Of its roof"]
     cells = [
         [
             name,
             f"{row['bytes'] / row['items']:,.1f}",
             f"{row['intensity']:.2f}",
             *(f"{value:,.1f}" for value in (row["bandwidth"] / GIGA, row["performance"] / GIGA, row["rate"] / MEGA)),
+            duration(1 / row["rate"]),
             f"{row['rate'] / rows['rate'].iloc[0]:.1f}×",
             f"{row['verdict'].share:.0%} of {row['verdict'].roof}" if row["verdict"] else "",
         ]
@@ -102,40 +107,45 @@ def ladder(view: View) -> Iterator[Table]:
     yield Table(f"From operators to time blocking, at {word(rows['size'].iloc[0])}³", caption, columns, cells)
 
 
-def scaling(rows: pd.DataFrame, template: str, ylabel: str) -> Lines:
+def scaling(rows: pd.DataFrame, template: str, item: str) -> Lines:
     """Speed against threads, with the ideal that the fastest single thread implies."""
     series, counts = lines(rows, template, "threads", rows["rate"] / MEGA), sorted(set(rows["threads"]))
     if counts[0] == 1 and len(counts) > 1:
         single = rows["rate"][rows["threads"] == 1].max() / MEGA
         series.append(Series("Ideal", counts, [single * count for count in counts], guide=True, like=""))
-    return Lines(series, "Threads", ylabel, log="xy" if counts[-1] > 4 else "", xticks=counts, height=2.8)
+    log = "xy" if counts[-1] > 4 else ""
+    return Lines(series, "Threads", f"Million {item}s/s", "", log, counts, height=2.8, inverse=millions(item))
 
 
 def threads(view: View) -> Iterator[Chart]:
-    rows = view.measured["solver_threads"]
-    panel = scaling(rows, "Nife {variant}", RATE)
-    yield Chart("threads", "Scaling with threads", "Each thread is pinned to a physical core of its own.", [panel])
+    panel = scaling(view.measured["solver_threads"], "Numba {variant}", NODE)
+    caption = "Each thread is pinned to a physical core of its own."
+    yield Chart("threads", "Scaling with threads", caption, [panel], palette=PALETTE, all_threads=False)
 
 
 def operators(view: View) -> Iterator[Chart]:
     rows = view.measured["operators"]
-    time = rows["seconds"] / MILLI
-    panels = [
-        Bars([Series("", sums.index, sums)], "Time per step (ms)", name)
-        for name, part in split(rows[rows["phase"] != "transfer"], BACKEND)
-        for sums in [time[part.index].groupby(part["phase"], sort=False).sum()]
-    ]
+    rows, once = rows.assign(ms=rows["seconds"] / MILLI), rows["phase"] == "transfer"
+    xlabel = "Time per step (nodes/s)"
+    speed = (rows["size"] ** 3 / rows["seconds"]).apply(quantity, unit="/s")
+    panels = []
+    for name, part in split(rows[~once], BACKEND):
+        sums, nodes = part.groupby("phase", sort=False)["ms"].sum(), part["size"].iloc[0] ** 3
+        series = [Series(str(k), [str(k)], [ms], notes=[quantity(nodes / ms / MILLI, "/s")]) for k, ms in sums.items()]
+        panels.append(Bars(series, xlabel, name, " ms"))
     if panels:
         caption = "The operators of each half of a step, added up."
-        yield Chart("phases", "Stress against acceleration", caption, panels, columns=2)
-    once = rows["phase"] == "transfer"  # far longer than an operator, so on an axis apart
+        yield Chart("phases", "Stress against acceleration", caption, panels, columns=2, palette=PHASES)
     panels = [
-        Bars(bars(part, "{phase}", "{operator}", time), xlabel, name)
-        for chosen, xlabel in ((~once, "Time per step (ms)"), (once, "Time per transfer (ms)"))
+        Bars(bars(part, "{phase}", "{operator}", rows["ms"], notes), label, name, " ms")
+        for chosen, label, notes in (  # a transfer is far longer than an operator, so it has an axis apart
+            (~once, xlabel, speed),
+            (once, "Time per transfer", rows["bandwidth"].apply(quantity, unit="B/s")),
+        )
         for name, part in split(rows[chosen], BACKEND)
     ]
     caption = "All of one step's launches of each operator. The transfers happen once in a run, not in each step."
-    yield Chart("operators", "Time per operator and transfer", caption, panels, columns=2)
+    yield Chart("operators", "Time per operator and transfer", caption, panels, columns=2, palette=PHASES)
 
 
 def cases(view: View) -> Iterator[Chart]:
@@ -146,11 +156,13 @@ def cases(view: View) -> Iterator[Chart]:
     )
     if len(rows):
         share = 100 * rows["rate"] / rows["rate_cube"]
-        panel = Bars(bars(rows, "{backend} {chosen}", "{problem}", share), "Speed (% of the cube's)")
+        notes = rows["rate"].map(lambda rate: f"{quantity(rate, '/s')}, {duration(1 / rate)} each")
+        series = bars(rows, "{backend} {chosen}", "{problem}", share, notes)
+        panel = Bars(series, "Node updates/s, as a share of the cube's", unit="%")
         caption = (
             "Each problem against a random float32 cube of as many nodes with free faces, each on its default variant."
         )
-        yield Chart("cases", "Other problems", caption, [panel])
+        yield Chart("cases", "Other problems", caption, [panel], palette=PALETTE)
 
 
 def history(view: View) -> Iterator[Chart]:
@@ -159,7 +171,11 @@ def history(view: View) -> Iterator[Chart]:
     followed = largest(view.measured["solver"])["parameters"]
     rows = view.history("solver").drop_duplicates(["commit", "parameters"], keep="last")
     rows = rows[rows["parameters"].isin(followed)]
-    tips = [f"{commit[:8]}: {rate / MEGA:,.1f} million/s" for commit, rate in zip(rows.commit, rows.rate, strict=True)]
-    rows = rows.assign(order=pd.factorize(rows["commit"])[0] + 1, tip=tips)
-    panel = Lines(lines(rows, VARIANT + " {size}³", "order", rows["rate"] / MEGA), "Commits measured, in order", RATE)
-    yield Chart("history", "Throughput by commit", "Each variant on its largest mesh.", [panel])
+    order, commits = pd.factorize(rows["commit"])
+    rows = rows.assign(order=order, tip=names(rows, VARIANT + " {size}³, commit ") + rows["commit"].str[:8])
+    series = lines(rows, VARIANT + " {size}³", "order", rows["rate"] / MEGA)
+    for one in series:
+        one.like = one.name.rpartition(" ")[0]
+    at: dict[float, str] = {place: commit[:8] for place, commit in enumerate(commits)}
+    panel = Lines(series, "Commit, oldest first", RATE, xticks=at, inverse=millions(NODE))
+    yield Chart("history", "Throughput by commit", "Each variant on its largest mesh.", [panel], palette=PALETTE)

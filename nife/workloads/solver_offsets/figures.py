@@ -4,16 +4,24 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from nife.workloads.solver.figures import BACKENDS
 from roofline.report import alignment
 from roofline.report.panels import Chart
-from roofline.report.roof_charts import Overlay
+from roofline.report.roof_charts import Overlay, tips_of
 from roofline.report.rooflines import Roofline
 from roofline.report.series import GIGA, lines, names, split
 from roofline.report.sheets import View
+from roofline.report.style import ORANGE, PURPLE, look
 from roofline.report.summary import Table
 
 CURVE = "{backend}, {form} form"
 CASE = "{backend} in {memory}"
+COPY = "Plain copy"
+PALETTE = {f"{backend}, unaligned form": style for backend, style in BACKENDS.items()}
+PALETTE |= {f"{backend}, aligned form": look(ORANGE) for backend in BACKENDS}
+PALETTE |= BACKENDS | {COPY: alignment.PALETTE["plain"]}
+MEANINGS = {f"{backend}, aligned form": "the usual kernel, where it can run" for backend in BACKENDS}
+MEANINGS[COPY] = "one array into another"
 
 
 def curves(view: View) -> Iterator[Chart | Table]:
@@ -26,20 +34,30 @@ def curves(view: View) -> Iterator[Chart | Table]:
     for title, part in alignment.in_panels(rows):
         series = lines(part, CURVE, "offset", part["relative"], is_time=True)
         if (copy := copies.get(title)) is not None:
-            [beside] = lines(copy, "Plain copy", "offset", copy["relative"], is_time=True)
-            beside.guide, beside.like = True, ""
+            [beside] = lines(copy, COPY, "offset", copy["relative"], is_time=True)
+            beside.guide = True
             series.append(beside)
         times.append(alignment.panel(title, part, series))
         series = lines(part, CURVE, "offset", part["bandwidth"] / GIGA)
         rates.append(alignment.panel(title, part, series, "Bandwidth (GB/s)"))
     meshes = "Meshes: " + "; ".join(dict.fromkeys(names(rows, CASE + ", {mesh}"))) + "."
     caption = f"{alignment.BASELINE} {meshes}"
-    yield Chart("solver-offsets", "The solver's runtime against offset", caption, times, columns=2)
+    yield Chart(
+        "solver-offsets", "The solver's runtime against offset", caption, times, 2, palette=PALETTE, meanings=MEANINGS
+    )
     caption = (
         "Compulsory bytes divided by time. An aligned form has streaming stores or vector loads and stores, and is "
         "timed at the offsets that those allow."
     )
-    yield Chart("solver-offsets-bandwidth", "The solver's bandwidth against offset", caption, rates, columns=2)
+    yield Chart(
+        "solver-offsets-bandwidth",
+        "The solver's bandwidth against offset",
+        caption,
+        rates,
+        2,
+        palette=PALETTE,
+        meanings=MEANINGS,
+    )
     heading = "The cost of misalignment in the solver"
     yield alignment.costs(heading, rows, "{backend} " + alignment.PANEL, "form", "unaligned")
 
@@ -68,6 +86,8 @@ def roofline(view: View) -> Iterator[Chart]:
                 dict(zip(part["point"], part["label"], strict=True)),
                 cache_aware=title == "In cache",
                 title=title,
+                height=3.4,
+                tips=tips_of(part),
             )
             for title, part in split(rows, "In {memory}")
         ]
@@ -75,7 +95,7 @@ def roofline(view: View) -> Iterator[Chart]:
             "An offset changes neither flops nor bytes, so it moves a point straight down. Where offsets cost nothing, "
             "the gap between the best and the worst is the noise."
         )
-        yield Chart("solver-offsets-roofline", "The best and worst offsets", caption, panels)
+        yield Chart("solver-offsets-roofline", "The best and worst offsets", caption, panels, palette=PALETTE)
 
 
 def overlay(view: View) -> Overlay:
@@ -85,4 +105,5 @@ def overlay(view: View) -> Overlay:
         return Overlay()
     top = rows.sort_values(["memory", "rate"], ascending=[True, False]).iloc[0]
     rows = rows[(rows["backend"] == top["backend"]) & (rows["memory"] == top["memory"])]
-    return Overlay(groups={f"Nife, {top['backend']} best and worst offset": list(rows["point"])})
+    name = f"{top['backend']}, best and worst offset"
+    return Overlay(groups={name: list(rows["point"])}, palette={name: look(PURPLE, "_") | {"markersize": 11}})

@@ -6,7 +6,16 @@ from roofline.model.printing import duration, times
 from roofline.report.sheets import View
 from roofline.report.summary import Table
 
-COLUMNS = ["Kernel", "Planted", "First cause", "Time", "Mended", "Predicted gain", "Real gain", "Predicted / real"]
+COLUMNS = [
+    "Kernel",
+    "Planted",
+    "First cause",
+    "Time per call",
+    "Mended",
+    "Predicted gain",
+    "Real gain",
+    "Predicted / real",
+]
 
 
 def gains(view: View) -> Iterator[Table]:

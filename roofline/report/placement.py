@@ -1,0 +1,152 @@
+"""Where labels go, so that none touches anything and each is plainly that of its own marker or line. Units are points.
+
+Each label has many places clear of the drawing, each with a cost. `choose` takes one for each, clear of the rest.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roofline.report.geometry import Array, Boxes, Mask, boxes, strokes
+
+RADIUS = 4.0  # of a marker
+CLEAR = 1.2  # between a label and anything else
+APART = 4.0  # how much further than its own marker any other must be from a label without a leader
+LEADER = 4.0  # the cost of needing one; each 10 points of its length cost 1 more
+CROSSING = 1.5  # the cost of each line that a leader crosses
+HOMELESS = 1000.0  # the cost of finding no place
+ANGLES = np.radians(np.arange(0, 360, 15))
+COMPASS = np.c_[np.cos(ANGLES), np.sin(ANGLES)].round(12)
+
+
+class Drawing(NamedTuple):
+    corners: Array  # lower left and upper right
+    markers: Array
+    lines: Array  # segments
+
+
+class Places(NamedTuple):
+    """Those of one label, a row for each."""
+
+    text: Boxes
+    anchor: Array  # on what it names
+    tip: Array  # where its leader ends; the anchor, if it has none
+    cost: Array
+
+    def take(self, which: ArrayLike) -> "Places":
+        return Places(self.text.take(which), *(field[np.asarray(which)] for field in self[1:]))
+
+    @property
+    def led(self) -> Mask:
+        return (self.anchor != self.tip).any(axis=1)
+
+
+def joined(*parts: Places) -> Places:
+    text = Boxes(*map(np.concatenate, zip(*(part.text for part in parts), strict=True)))
+    return Places(text, *map(np.concatenate, zip(*(part[1:] for part in parts), strict=True)))
+
+
+def _around(anchors: Array, half: Array, distances: Sequence[float]) -> Places:
+    """Level text whose nearest side or corner lies at each distance from each anchor, in each direction."""
+    steps = (np.asarray(distances)[:, None, None] * COMPASS).reshape(-1, 2)
+    anchor, step = np.repeat(anchors, len(steps), axis=0), np.tile(steps, (len(anchors), 1))
+    length = np.linalg.norm(step, axis=1)
+    side = np.clip(step / length[:, None] * (4, 1.4), -1, 1)
+    cost = length / 10 + 0.3 * (step[:, 0] < 0) + 0.6 * abs(step[:, 1]) / length
+    return Places(boxes(anchor + step + side * half, (1, 0), half), anchor, anchor + step, cost)
+
+
+def _clear(places: Places, drawing: Drawing) -> Places:
+    corners = places.text.corners()
+    places = places.take(((corners > drawing.corners[0] + 2) & (corners < drawing.corners[1])).all(axis=(1, 2)))
+    places = places.take(~places.text.crossings(drawing.lines, CLEAR).any(axis=1))
+    return places.take((places.text.distances(drawing.markers) > RADIUS + CLEAR).all(axis=1))
+
+
+def _with_leaders(places: Places, drawing: Drawing, gap: float) -> Places:
+    """Those whose leaders, which start `gap` from the anchor, pass no marker, and whose text is beside none."""
+    places = _clear(places, drawing)
+    leaders = strokes(places.anchor + gap * strokes(places.anchor, places.tip).ahead, places.tip)
+    beneath = boxes(places.anchor, (1, 0), (0, 0)).distances(drawing.markers) < gap - 1  # its own marker covers these
+    free = ((leaders.distances(drawing.markers) > RADIUS - 0.1) | beneath).all(axis=1)
+    free &= (places.text.distances(drawing.markers) > RADIUS + APART + CLEAR).all(axis=1)
+    crossed = leaders.crossings(drawing.lines, 0.5)
+    parallel = abs(leaders.ahead @ strokes(drawing.lines[:, 0], drawing.lines[:, 1]).ahead.T) > 0.9
+    cost = places.cost + LEADER + CROSSING * (crossed * (1 + 3 * parallel)).sum(axis=1)
+    return places._replace(cost=cost).take(free)
+
+
+def beside(at: Array, half: Array, drawing: Drawing) -> Places:
+    """For a label of the marker `at`."""
+    drawing = drawing._replace(markers=drawing.markers[(abs(drawing.markers - at) < 2 * half + 120).all(axis=1)])
+    near = _clear(_around(at[None], half, [RADIUS + 2, RADIUS + 4]), drawing)
+    lead = np.minimum(APART, 0.6 * np.linalg.norm(drawing.markers - at, axis=1)) - 1e-6
+    own = (near.text.distances(drawing.markers) >= near.text.distances(at[None]) + lead).all(axis=1)
+    between = strokes((near.anchor + near.tip) / 2, near.tip).crossings(drawing.lines).any(axis=1)
+    near = near._replace(tip=near.anchor, cost=near.cost + 2 * LEADER * between).take(own)
+    return joined(near, _with_leaders(_around(at[None], half, [14, 20, 28, 38, 50, 65, 85, 110]), drawing, RADIUS))
+
+
+def along(start: Array, end: Array, half: Array, above: bool, drawing: Drawing) -> Places:
+    """For a label of a rising line: parallel to it, near its start and on the given side, or else with a leader."""
+    length = float(np.linalg.norm(end - start))
+    ahead = (end - start) / max(length, 1e-12)
+    feet = start + np.arange(4, length - 3, 4)[:, None] * ahead
+    feet = feet[((feet > drawing.corners[0] + 3) & (feet < drawing.corners[1])).all(axis=1)]
+    # Where another line or a marker comes near, a label could be taken for theirs.
+    others = drawing.lines[abs(drawing.lines - [start, end]).max(axis=(1, 2)) > 1e-6]
+    parallel = others[abs(strokes(others[:, 0], others[:, 1]).ahead @ ahead) > 0.999]
+    sides = []
+    for side in 1, -1:
+        foot = feet[(np.linalg.norm(feet - start, axis=1) > half[0]) & (np.linalg.norm(feet - end, axis=1) > half[0])]
+        lift = side * np.array([-ahead[1], ahead[0]])
+        cost = np.linalg.norm(foot - start, axis=1) / 200 + (above != (side > 0))
+        found = _clear(Places(boxes(foot + lift * (half[1] + CLEAR + 0.6), ahead, half), foot, foot, cost), drawing)
+        beyond = found.text._replace(centre=found.text.centre + APART * lift)
+        crowded = (found.text.distances(drawing.markers) < RADIUS + APART).any(axis=1)
+        rivalled = beyond.crossings(parallel, CLEAR) | found.text.crossings(parallel, CLEAR + 0.55)
+        sides.append(found._replace(cost=found.cost + crowded).take(~rivalled.any(axis=1)))
+    if len(sides[0].cost) + len(sides[1].cost) > 40:
+        return joined(*sides)
+    anchors = feet[2 :: max(len(feet) // 10, 1)]
+    return joined(*sides, _with_leaders(_around(anchors, half, [10, 18, 30, 45, 65]), drawing, 2))
+
+
+def _clashes(places: Places, taken: Places) -> Mask:
+    """Whether each of `places` touches the one place `taken`, with its text or its leader."""
+    outline, leader = taken.text.outline(), np.stack([taken.anchor, taken.tip], axis=1)
+    clash = places.text.crossings(outline, CLEAR).any(axis=1)
+    leaders = np.stack([places.anchor, places.tip], axis=1)
+    clash |= places.led & taken.text.crossings(leaders, CLEAR)[0]
+    if taken.led[0]:
+        clash |= places.text.crossings(leader, CLEAR)[:, 0]
+        shaft = strokes(taken.anchor + RADIUS * strokes(taken.anchor, taken.tip).ahead, taken.tip)
+        clash |= places.led & shaft.crossings(leaders, 2 * CLEAR)[0]
+    return clash
+
+
+def choose(labels: Sequence[Places]) -> list[Places | None]:
+    """A place for each label that can have one. They choose in turn, and whoever fared worst goes first next time."""
+    order = sorted(range(len(labels)), key=lambda k: len(labels[k].cost))
+    ideal = [one.cost.min(initial=HOMELESS) for one in labels]
+    clashes: dict[tuple[int, int, int], Mask] = {}
+    best: tuple[float, dict[int, int]] = np.inf, {}
+    for _ in range(max(2, min(12, 120 // max(len(labels), 1)))):
+        chosen: dict[int, int] = {}
+        losses = np.zeros(len(labels))
+        for k in order:
+            cost = labels[k].cost.copy()
+            for other, place in chosen.items():
+                if (k, other, place) not in clashes:
+                    clashes[k, other, place] = _clashes(labels[k], labels[other].take([place]))
+                cost[clashes[k, other, place]] = HOMELESS
+            if (least := cost.min(initial=HOMELESS)) < HOMELESS:
+                chosen[k] = int(cost.argmin())
+            losses[k] = least - ideal[k]
+        best = min(best, (losses.sum(), chosen), key=lambda pair: pair[0])
+        if losses.max(initial=0) < 1:
+            break
+        order.sort(key=lambda k: losses[k] < min(losses.max(), HOMELESS / 2))
+    return [labels[k].take([best[1][k]]) if k in best[1] else None for k in range(len(labels))]
