@@ -2,6 +2,8 @@
 
 import functools
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import matplotlib
@@ -12,6 +14,7 @@ import roofline
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial-report.md"  # its Python reads what its commands write
 NEEDS_GPU = re.compile(r'import cupy|^[^#\n]*\("gpu"', re.MULTILINE)
 quick_probe = functools.cache(functools.partial(roofline.probe, quick=True))
 
@@ -21,7 +24,7 @@ def examples(page):
 
 
 def cases():
-    for page in filter(examples, PAGES):
+    for page in (page for page in PAGES if examples(page) and page != TUTORIAL):
         if not all(map(NEEDS_GPU.search, examples(page))):
             yield pytest.param(page, False, id=page.stem)
         if any(map(NEEDS_GPU.search, examples(page))):
@@ -41,6 +44,15 @@ def test_the_examples_run(page, with_gpu, tmp_path, monkeypatch):
         if with_gpu or not NEEDS_GPU.search(example):
             exec(compile(example, page.name, "exec"), scope)
     assert scope.keys() - {"__name__", "__builtins__"}
+
+
+@pytest.mark.slow
+def test_the_commands_of_the_tutorial_run_and_then_its_python(tmp_path):
+    text = TUTORIAL.read_text(encoding="utf-8")
+    commands = re.findall(r"^```sh\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    subprocess.run(["sh", "-ec", "".join(commands)], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-c", "".join(examples(TUTORIAL))], cwd=tmp_path, check=True)
+    assert (tmp_path / "first" / "report.html").exists()
 
 
 def anchors(page):
