@@ -90,3 +90,10 @@ def test_the_check_notices_one_wrong_force():
         spoilt[1, point] += 0.5
         with pytest.raises(WrongResult, match="forces are wrong"):
             case.expected.verify(spoilt)
+
+
+@pytest.mark.parametrize("access", study.ACCESSES)
+def test_the_widest_kernel_is_counted_so_that_it_has_causes(access):
+    job = study.kernel(4, access, str(cpu().vector_bits), "all")
+    job.check()
+    assert job.profile.instructions and job.profile.compulsory.total == pytest.approx(job.bytes, rel=0.25)

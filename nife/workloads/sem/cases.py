@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from nife import sem
+from roofline.counting import count
 from roofline.hardware import topology
 from roofline.hardware.cpu import cpu
 from roofline.hardware.gpu import gpu
@@ -119,7 +120,10 @@ def kernel(order: int, access: str, width: str, cores: str) -> Job:
     case = _cube(order, CPU_SIDE[order])
     if width == "scalar" and cpu().threads >= 4:  # the first case of a full run, and none of a quick one
         _compile_all()
-    return case.placed(access, _cpus(cores), width)
+    job = case.placed(access, _cpus(cores), width)
+    if (order, width, cores) == (4, str(cpu().vector_bits), "all"):  # only these get causes: counting compiles again
+        return dataclasses.replace(job, profile=count(job.run).profile)
+    return job
 
 
 def peak(order: int, cores: str) -> Job:
