@@ -79,6 +79,20 @@ def test_a_read_only_cache_is_used(cache, monkeypatch):
     assert loads_from_cache()
 
 
+def test_a_full_cache_drops_the_kernels_that_went_unused_for_longest(cache, monkeypatch):
+    monkeypatch.setattr(kernel_cache, "MOST_KERNELS", 4)
+    loads_from_cache()
+    for age, name in enumerate("abc"):
+        for file in cache / f"{name}.py", cache / "__pycache__" / f"{name}.f-1.nbc":
+            file.touch()
+            os.utime(file, (1000 - age,) * 2)
+    for file in cache.rglob("seven*.sha256"):
+        os.utime(file, (0, 0))
+    assert loads_from_cache()
+    kernel_cache.compiled.__wrapped__("def eight():\n    pass\n", "eight", ())
+    assert {file.name[:5] for file in cache.rglob("*.*")} == {"a.py", "a.f-1", "seven", "eight"}
+
+
 def test_a_cache_that_cannot_be_made(cache):
     cache.parent.touch()
     loads_from_cache()

@@ -13,7 +13,8 @@ from roofline.device import dispatch, library, transfers
 from roofline.device.engine import order_of
 from roofline.device.exchange import Lender
 from roofline.device.lazy import settle
-from roofline.device.pointwise import apply, operators
+from roofline.device.pointwise import apply
+from roofline.device.short_ways import SHORT_WAYS
 from roofline.device.storage import Stored
 from roofline.device.terms import Term
 
@@ -22,6 +23,12 @@ def _in_place(name: str) -> Callable[..., Any]:
     """For a scalar, Python falls back on the plain operator, as it does with NumPy's."""
     operate = getattr(NDArrayOperatorsMixin, f"__i{name}__")
     return lambda self, other: NotImplemented if self._scalar else operate(self, other)
+
+
+def _update(ufunc: np.ufunc) -> Callable[..., Any]:
+    """`_in_place` for an operator that has a short way."""
+    operate = SHORT_WAYS[ufunc][0]
+    return lambda self, other: NotImplemented if self._scalar else operate(self, other, self)
 
 
 def _method(function: Any) -> Callable[..., Any]:
@@ -164,14 +171,8 @@ class Array(Lender, NDArrayOperatorsMixin):
         self.imag[...] = value
 
     def _view(self, of: Callable[[Any], Any]) -> Self:
-        stored = self._viewable()._stored()
-        return type(self)(self._engine, self._engine.adopt(of(stored.data), stored.memory))
-
-    def __getitem__(self, key: Any) -> Self:
-        return dispatch.get_item(self, key)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        dispatch.set_item(self, key, value)
+        engine, stored = self._engine, (self._viewable() if self._scalar else self)._stored()
+        return type(self)(engine, engine.adopt(of(stored.data), stored.memory))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -221,8 +222,8 @@ class Array(Lender, NDArrayOperatorsMixin):
     def __pow__(self, exponent: Any) -> Any:
         """As in NumPy, a square and a square root are not general powers."""
         if type(exponent) in (int, float) and self.dtype.kind in "fc" and exponent in (2, 0.5):
-            return apply(self, "square" if exponent == 2 else "sqrt", (self,))
-        return apply(self, "power", (self, exponent))
+            return SHORT_WAYS[np.square if exponent == 2 else np.sqrt][0](self)
+        return SHORT_WAYS[np.power][0](self, exponent)
 
     def __imatmul__(self, other: Any) -> Self:
         self[...] = self @ other
@@ -230,11 +231,15 @@ class Array(Lender, NDArrayOperatorsMixin):
 
     __array_ufunc__ = dispatch.ufunc
     __array_function__ = dispatch.function
-    __add__, __radd__ = operators("add")
-    __sub__, __rsub__ = operators("subtract")
-    __mul__, __rmul__ = operators("multiply")
-    __truediv__, __rtruediv__ = operators("divide")
-    __iadd__, __isub__, __imul__, __itruediv__ = map(_in_place, ("add", "sub", "mul", "truediv"))
+    __getitem__, __setitem__ = dispatch.get_item, dispatch.set_item
+    __add__, __radd__ = SHORT_WAYS[np.add]
+    __sub__, __rsub__ = SHORT_WAYS[np.subtract]
+    __mul__, __rmul__ = SHORT_WAYS[np.multiply]
+    __truediv__, __rtruediv__ = SHORT_WAYS[np.divide]
+    __neg__, __abs__ = SHORT_WAYS[np.negative][0], SHORT_WAYS[np.absolute][0]
+    __lt__, __le__ = SHORT_WAYS[np.less][0], SHORT_WAYS[np.less_equal][0]
+    __gt__, __ge__ = SHORT_WAYS[np.greater][0], SHORT_WAYS[np.greater_equal][0]
+    __iadd__, __isub__, __imul__, __itruediv__ = map(_update, (np.add, np.subtract, np.multiply, np.divide))
     __ifloordiv__, __imod__, __ipow__ = map(_in_place, ("floordiv", "mod", "pow"))
     __iand__, __ior__, __ixor__, __ilshift__, __irshift__ = map(_in_place, ("and", "or", "xor", "lshift", "rshift"))
 

@@ -6,15 +6,17 @@ bits at NumPy's speed; what it reads and writes stays in the first cache level.
 
 import ctypes
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from roofline.codegen import Expr, ordered
+from roofline.codegen import Expr, ordered, typed
 from roofline.codegen.host import CACHE_LINE
 from roofline.codegen.source import SIMD, indent, render
 from roofline.codegen.typed import SIGNS, TypedDialect, type_of
+from roofline.device.rules import Rule, rule_for
 from roofline.hardware.cpu import cpu
 from roofline.hardware.kernel_cache import compiled
 
@@ -40,12 +42,11 @@ VECTOR = TypedDialect.of(
     "{} = {}",
     {"bool": "uint8"},
 )
-# Complex numbers are converted and chosen one at a time; NumPy has no inner loop that does so.
+# Converting and choosing, for which NumPy has no inner loops, one element at a time.
 SINGLE = TypedDialect.of(
-    {"biufc": {"cast": "{type}({})"}, "c": {"nonzero": "{} != 0", "where": "{1} if {0} else {2}"}},
-    "{} = {}",
-    VECTOR.types,
+    {"biufc": {"cast": "{type}({})", "nonzero": "{} != 0", "where": "{1} if {0} else {2}"}}, "{} = {}", VECTOR.types
 )
+_own_loops: dict[Rule, tuple[int, int]] = {}
 
 
 class Step(NamedTuple):
@@ -107,17 +108,38 @@ def _compile(lines: list[str], operands: list[Expr], data: int = 0) -> Step:
     return Step(function.address, data, operands)
 
 
+def ready_loop(rule: Rule) -> tuple[int, int] | None:
+    """`loop`, unless that would compile."""
+    own = rule.op in ("cast", "nonzero", "where")
+    return _own_loops.get(rule) if own else numpy_loop(rule.op, *rule.inputs, rule.output)
+
+
+def loop(rule: Rule) -> tuple[int, int]:
+    """The address and the data of a function for this rule alone, at any strides."""
+    if ready := ready_loop(rule):
+        return ready
+    args = [typed.leaf("symbol", k, dtype) for k, dtype in enumerate(rule.inputs)]
+    operands = [*args, node := typed.operation(rule.op, args, rule.output)]
+    values = [f"x{k}" for k in range(len(args))]
+    if rule.op == "cast" and rule.output.kind != "c":
+        values[0] += ".real"
+
+    def body(*strides: object) -> list[str]:
+        lines = [f"x{k} = p{k}[i * {stride}]" for k, stride in enumerate(strides[:-1])]
+        lines.append(f"p{len(args)}[i * {strides[-1]}] = {SINGLE.spell(node, values)}")
+        return ["    for i in range(size):", *("        " + line for line in lines)]
+
+    names = [f"s{k}" for k in range(len(operands))]
+    lines = [f"{name} = gaps[{k}] // {type_of(operands[k]).itemsize}" for k, name in enumerate(names)]
+    for choices in itertools.product((1, 0), repeat=len(args) - 1):  # LLVM vectorises a loop of known strides
+        lines += [f"if ({', '.join(names)}) == {(1, *choices, 1)}:", *body(1, *choices, 1), "    return"]
+    _own_loops[rule] = _compile([*lines, *(line[4:] for line in body(*names))], operands)[:2]
+    return _own_loops[rule]
+
+
 def lone_step(node: Expr) -> Step:
     """The step for a node that is not computed in vectors."""
-    operands = [*node.args, node]
-    if node.op not in ("cast", "nonzero", "where"):
-        loop = numpy_loop(node.op, *map(type_of, operands))
-        assert loop
-        return Step(*loop, operands)
-    *values, result = (f"p{k}[i * gaps[{k}] // {type_of(one).itemsize}]" for k, one in enumerate(operands))
-    if node.op == "cast" and type_of(node).kind != "c":
-        values[0] += ".real"
-    return _compile(["for i in range(size):", f"    {result} = {SINGLE.spell(node, values)}"], operands)
+    return Step(*loop(rule_for(node.op, tuple(map(type_of, node.args)), type_of(node))), [*node.args, node])
 
 
 def vector_step(inputs: Sequence[Expr], outputs: Sequence[Expr], gaps: Mapping[Expr, int], streaming: bool) -> Step:

@@ -8,13 +8,22 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from roofline.device import library, transfers
-from roofline.device.engine import fuses, order_of
+from roofline.device.engine import order_of
 from roofline.device.lazy import Lazy, warn_of_loss
+from roofline.device.plans import fuses
 from roofline.device.pointwise import apply
 from roofline.device.rules import BOOL, conversion, element_type
+from roofline.device.short_ways import SHORT_WAYS, assign
+from roofline.device.storage import Stored
+
+MOST_SLICES = 32  # that an array remembers
+_SLICE, _BOUNDS = frozenset({slice}), frozenset({int, type(None)})
+_bounds = operator.attrgetter("start", "stop", "step")
 
 
 def ufunc(array: Any, function: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+    if not options and method == "__call__" and (ways := SHORT_WAYS.get(function)):
+        return ways[0](*args) if args[0] is array else ways[1](array, args[0])
     name = function.__name__
     if getattr(np, name, None) is not function:  # such as those of scipy.special
         return library.call(array, name, args, options, getattr(function, method))
@@ -48,12 +57,12 @@ def _clip(array: Any, low: Any = None, high: Any = None) -> Any:
 
 
 def function(array: Any, called: Callable[..., Any], _: Any, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    if called is np.where and len(args) == 3:
+        return apply(array, "where", args)
     name = f"{called.__module__}.{called.__name__}".removeprefix("numpy.")
     if not options:
         if name in ("shape", "ndim", "size") and len(args) == 1:
             return getattr(array, name)
-        if name == "where" and len(args) == 3:
-            return apply(array, name, args)
         if name == "clip" and len(args) <= 3 and args[0] is array:
             return _clip(*args)
     return library.call(array, name, args, options)
@@ -74,7 +83,26 @@ def _is_basic(key: tuple[Any, ...]) -> bool:
 
 
 def _slice(array: Any, key: tuple[Any, ...]) -> Any:
-    return array._view(lambda data: data[key if ... in key else (*key, ...)])
+    view = array._view(lambda data: data[key if ... in key else (*key, ...)])
+    if all(type(part) is slice and _BOUNDS.issuperset(map(type, _bounds(part))) for part in key) and view.shape:
+        stored = array._term
+        if not stored.slices or len(stored.slices) >= MOST_SLICES:
+            stored.slices = {}
+        stored.slices[_bounds(key[0]) if len(key) == 1 else tuple(map(_bounds, key))] = view._term
+    return view
+
+
+def _known_slice(array: Any, key: Any) -> Stored | None:
+    """The view that these slices gave before. Making one takes as long as four operators."""
+    stored = array._term
+    if type(stored) is not Stored or not stored.slices or stored.spent:
+        return None
+    if type(key) is not slice and (type(key) is not tuple or not _SLICE.issuperset(map(type, key))):
+        return None
+    try:
+        return stored.slices.get(tuple(map(_bounds, key)) if type(key) is tuple else _bounds(key))
+    except TypeError:  # a bound is an array
+        return None
 
 
 def _on_device(array: Any, value: Any, dtype: np.dtype | None = None) -> Any:
@@ -102,6 +130,8 @@ def _indices(array: Any, key: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def get_item(array: Any, key: Any) -> Any:
+    if view := _known_slice(array, key):
+        return type(array)(array._engine, view)
     key = _parts(key)
     if not _is_basic(key):
         return library.call(array, "getitem", (array, _indices(array, key)), {}, operator.getitem)
@@ -111,6 +141,10 @@ def get_item(array: Any, key: Any) -> Any:
 
 def set_item(array: Any, key: Any, value: Any) -> None:
     array._scalar = False  # written to as an array, it is one
+    if key is ... and isinstance(value, Lazy):
+        return assign(array, value, value._term)
+    if isinstance(value, Lazy) and (view := _known_slice(array, key)):
+        return assign(type(array)(array._engine, view), value, value._term)
     whole = key is ... or (type(key) is slice and key == slice(None) and array.shape)
     key = _parts(key)
     if not (whole or _is_basic(key)):

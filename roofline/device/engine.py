@@ -3,19 +3,20 @@
 import contextlib
 import functools
 import math
+import threading
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from roofline.codegen import ordered, typed
-from roofline.device.costs import fused_flops, precision
+from roofline.device import bytecode
+from roofline.device.plans import fuses, plan_of
 from roofline.device.record import Entry, Record, Result, clocked
-from roofline.device.rules import FUSED, Rule, conversion
-from roofline.device.storage import COLUMN_MAJOR, Layout, Memory, Stored, bytes_under
-from roofline.device.terms import Program, Term, flatten
+from roofline.device.rules import conversion
+from roofline.device.storage import COLUMN_MAJOR, Memory, Stored, Views, bytes_under, host_address
+from roofline.device.terms import Term, flatten, parts
 from roofline.hardware.device import Device
 from roofline.hardware.memory import aligned_empty
 
@@ -27,58 +28,44 @@ class OutOfMemoryError(MemoryError, ValueError):
     """An array does not fit on its device."""
 
 
-class Plan(NamedTuple):
-    launch: Any
-    name: str
-    flops: int
-    precision: str | None
-
-
 def order_of(term: Term | Stored) -> str:
-    return "F" if term.order == COLUMN_MAJOR else "C"
+    return "F" if term.form.order == COLUMN_MAJOR else "C"
 
 
-@functools.cache
-def _fusion(kind: str) -> Any:
-    if kind == "cpu":
-        from roofline.device import cpu_fusion
-
-        return cpu_fusion
-    from roofline.device import gpu_fusion
-
-    return gpu_fusion
-
-
-@functools.cache
-def fuses(kind: str, rule: Rule) -> bool:
-    return FUSED.issuperset((*rule.inputs, rule.output)) and _fusion(kind).fuses(rule)
-
-
-@functools.lru_cache(1024)
-def _plan(kind: str, threads: int | None, steps: tuple[Any, ...], target: Layout, in_place: bool) -> Plan:
-    program = Program.of(steps, target, in_place)
-    output = program.output
-    launch = _fusion(kind).Fused(program, threads)
-    name = typed.formula(output)
-    name = {"a": "copy", "#": "fill"}.get(name, name)
-    arithmetic = (typed.type_of(node) for node in ordered([output]) if node.args and node.op != "cast")
-    return Plan(launch, name, fused_flops(output) * target.size, precision(arithmetic))
+def _may_clobber(term: Term, target: Stored) -> bool:
+    """Whether `term` reads bytes of `target` other than each element's own. Only lent memory has several owners."""
+    if not target.memory.loans and (len(target.memory.views) == 1 or target.memory not in term.memories):
+        return False
+    return any(target.overlaps(leaf) and not target.coincides(leaf) for leaf in parts(term, Stored))
 
 
 class Engine:
     def __init__(self, device: Device, threads: int | None) -> None:
         self.device, self.kind, self.xp, self.threads = device, device.kind, device.xp, threads
         self.closed = False
-        self.views: weakref.WeakSet[Stored] = weakref.WeakSet()
+        self.views = Views()
         self.waiting: list[weakref.ref[Any]] = []  # the arrays that may still be terms, oldest first
         self.records: list[Record] = []
+        self._pruning = threading.RLock()
+
+    def pending(self) -> list[Any]:
+        """The arrays that are still terms."""
+        arrays, kept = [], []
+        with self._pruning:
+            references = self.waiting[:]
+            for reference in references:
+                if (array := reference()) is not None and type(array._term) is Term:
+                    arrays.append(array)
+                    kept.append(reference)
+            self.waiting[: len(references)] = kept
+        return arrays
 
     def check_open(self) -> None:
         if self.closed:
             raise ValueError(f"this {self.kind.upper()} device has been closed, and its arrays freed")
 
     def adopt(self, data: Any, memory: Memory | None = None) -> Stored:
-        stored = Stored(data, memory or Memory())
+        stored = Stored(self, data, memory or Memory())
         self.views.add(stored)
         return stored
 
@@ -95,6 +82,9 @@ class Engine:
         try:
             if self.kind == "gpu" and not offset:
                 return self.adopt(self.xp.empty(shape, dtype, order))
+            if self.kind == "cpu" and 0 < size <= bytecode.MOST_BYTES and not offset:  # a fifth of the general cost
+                raw = np.empty(size + ALIGNMENT["cpu"], np.uint8)
+                return self.adopt(np.ndarray(shape, dtype, raw, -host_address(raw) % ALIGNMENT["cpu"], None, order))  # type: ignore[arg-type]
             if size < LARGE or size <= self.device.free_memory():
                 return self.adopt(aligned_empty(shape, dtype, ALIGNMENT[self.kind], offset, order, self.xp))
         except (MemoryError, OverflowError):
@@ -128,12 +118,45 @@ class Engine:
 
     def evaluate(self, term: Term | Stored, dtype: np.dtype | None = None, order: str | None = None) -> Stored:
         """`term` in new memory."""
-        target = self.allocate(term.shape, term.dtype if dtype is None else dtype, order or order_of(term))
+        form = term.form
+        target = self.allocate(form.shape, form.dtype if dtype is None else dtype, order or order_of(term))
         self.write(term, target)
         return target
 
-    def write(self, term: Any, target: Stored) -> None:
+    def compute(self, term: Term) -> NDArray[Any]:
+        """A term of the CPU as a NumPy array. Nothing else holds that, so it needs no copy."""
+        form = term.form
+        if not (term.code and form.small) or form.order > COLUMN_MAJOR or self.records:
+            return self.evaluate(term).data
+        result = np.empty(form.shape, form.dtype, "F" if form.order == COLUMN_MAJOR else "C")
+        bytecode.run(term.code, host_address(result), result.itemsize, result.size)
+        self._spend(term, self.pending())
+        return result
+
+    def _spend(self, term: Term, pending: list[Any]) -> None:
+        """Mark `term` and its parts as computed. The parts matter only if a `pending` array may hold one.
+
+        A single operation on arrays this small is quicker done again than looked for.
+        """
+        term.spend()
+        for array in pending:
+            if array._term.nodes > 1 and not array._term.spent:
+                for part in parts(term):
+                    part.spend()
+                return
+
+    def write(self, term: Any, target: Stored, pending: list[Any] | None = None) -> None:
         """Compute a term, array or scalar into `target`, as if all that it reads were read first."""
+        if (
+            type(term) is Term
+            and target.code
+            and term.form.guarded is target.form.guarded
+            and not self.records
+            and bytecode.suits(term)
+            and not _may_clobber(term, target)
+        ):
+            bytecode.run(term.code, target.address, target.key.stride or 0, target.key.size)
+            return self._spend(term, self.pending() if pending is None else pending)
         if not target.key.size:
             return
         if not (fuses(self.kind, conversion(term.dtype)) and fuses(self.kind, conversion(target.dtype))):
@@ -145,18 +168,36 @@ class Engine:
         in_place = False
         for part in seen:
             if type(part) is Term:
-                part.spent = True
+                part.spend()
             elif target.overlaps(part):
                 if not target.coincides(part):
                     return self.write(self.evaluate(term), target)
                 in_place = True
-        plan = _plan(self.kind, self.threads, tuple(steps), target.key, in_place)
+        plan = plan_of(self.kind, self.threads, tuple(steps), target.key, in_place)
+        if not (kernel := plan.compiled or plan.kernel()):
+            return self._write_one_by_one(steps, leaves, target)
         if not self.records:
-            return plan.launch(target, leaves)
+            return kernel(target, leaves)
         read = [leaf for leaf in leaves if type(leaf) is Stored]
         moved, touched = bytes_under(read) + target.key.bytes, bytes_under([target, *read])
-        entry = Entry(plan.name, "fused", plan.flops, moved, touched, plan.precision, plan.launch.threads)
-        self.account(lambda: plan.launch(target, leaves), lambda _: entry)
+        name, flops, precision = plan.description
+        entry = Entry(name, "fused", flops, moved, touched, precision, kernel.threads)
+        self.account(lambda: kernel(target, leaves), lambda _: entry)
+
+    def _write_one_by_one(self, steps: list[Any], leaves: list[Any], target: Stored) -> None:
+        """A kernel for each operation. Each value is kept until its last use."""
+        last_use = {at: now for now, step in enumerate(steps) if type(step) is tuple for at in step[1:]}
+        values, given = {}, iter(leaves)
+        for now, step in enumerate(steps):
+            if type(step) is not tuple:
+                values[now] = next(given)
+                continue
+            term = Term.of(self, step[0], [values[at] for at in step[1:]])
+            if now == len(steps) - 1:
+                return self.write(term, target)
+            values[now] = self.evaluate(term)
+            for at in {at for at in step[1:] if last_use[at] == now}:
+                del values[at]
 
     def _convert(self, source: Any, target: Stored) -> None:
         """The copy for a type that kernels do not handle."""

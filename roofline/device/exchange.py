@@ -18,8 +18,8 @@ class Lender(Lazy):
         stored = self._stored()
         settle(self._engine, stored.memory)
         view, token = stored.data.view(), object()
-        stored.memory.loans.add(token)
-        weakref.finalize(view, stored.memory.loans.discard, token)
+        stored.memory.lend(token)
+        weakref.finalize(view, stored.memory.take_back, token)
         return view
 
     def _interface(self, kind: str, name: str) -> Any:

@@ -14,7 +14,7 @@ from roofline.codegen.typed import type_of
 from roofline.device.cuda_functions import DIALECT
 from roofline.device.rules import Rule
 from roofline.device.storage import PACK, Stored
-from roofline.device.terms import Program
+from roofline.device.terms import Program, nest
 from roofline.hardware.gpu import gpu
 from roofline.integers import ceil_div
 
@@ -73,7 +73,7 @@ def _compiled(source: str) -> Any:
 
 def lower(program: Program) -> tuple[str, int, NDArray[Any]]:
     """The kernel's source, the blocks of its grid, and its first argument."""
-    extents, byte_strides = program.nest()
+    extents, byte_strides = nest(program.layouts)
     sizes = [layout.dtype.itemsize if layout else 1 for layout in program.layouts]
     strides = [[stride // size for stride in row] for row, size in zip(byte_strides, sizes, strict=True)]
     full = PACK // max(sizes)

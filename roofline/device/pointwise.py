@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from roofline.device import library
-from roofline.device.engine import fuses
-from roofline.device.lazy import MOST_MEMORIES, MOST_NODES, Lazy
-from roofline.device.rules import FUSED, Kind, Rule, beyond_range, element_type, resolve
+from roofline.device.lazy import Lazy
+from roofline.device.plans import fuses
+from roofline.device.rules import FUSED, Rule, beyond_range, element_type, resolve
 from roofline.device.terms import Term, broadcast, parts
 
 _WEAK = (float, int, complex)
@@ -33,9 +33,9 @@ def apply(first: Any, op: str, values: Sequence[Any], out: Any = None) -> Any:
     uneven = False
     for i, value in enumerate(values):
         if isinstance(value, Lazy):
-            term = value._operand(engine)
-            kinds.append(term.dtype)
-            uneven = uneven or term.shape != first._term.shape or term.dtype not in FUSED
+            form = value._operand(engine).form
+            kinds.append(form.dtype)
+            uneven = uneven or form.shape != first._term.form.shape or form.dtype not in FUSED
         elif type(value) in _WEAK:
             kinds.append(type(value))
         elif (scalar := strong_scalar(value)) is None:
@@ -67,43 +67,6 @@ def apply(first: Any, op: str, values: Sequence[Any], out: Any = None) -> Any:
             return result
     out._assign(result)
     return out
-
-
-def operators(op: str) -> tuple[Any, Any]:
-    """A binary operator and its reflection. They do what `apply` does, by a short way where nothing needs care."""
-    rules: dict[tuple[Any, Any], Rule | None] = {}
-
-    def method(reflected: bool) -> Any:
-        def operate(array: Any, other: Any) -> Any:
-            engine, left = array._engine, array._term
-            order, memories, nodes = left.order, left.memories, left.nodes + 1
-            plain = not (left.spent or engine.closed)
-            if (kind := type(other)) is float or kind is int:
-                right = other
-            elif kind is type(array) and other._engine is engine:
-                right = other._term
-                plain = plain and right.shape == left.shape and not right.spent
-                kind, order, nodes = right.dtype, order | right.order, nodes + right.nodes
-                memories = memories | right.memories
-            else:
-                plain = False
-            if plain and nodes <= MOST_NODES and len(memories) <= MOST_MEMORIES:
-                if (key := (left.dtype, kind)) not in rules:
-                    rules[key] = _plain_rule(op, *key)
-                if rule := rules[key]:
-                    right = rule.output.type(right) if right is other else right
-                    args = (right, left) if reflected else (left, right)
-                    return array._result(Term(rule, args, left.shape, order, memories, nodes))
-            return apply(array, op, (other, array) if reflected else (array, other))
-
-        return operate
-
-    return method(False), method(True)
-
-
-def _plain_rule(op: str, dtype: np.dtype, other: Kind) -> Rule | None:
-    """The rule of an arithmetic operator, if it is on reals that every device fuses."""
-    return resolve(op, dtype, other) if dtype.char in "fd" and np.dtype(other) in FUSED else None
 
 
 def _has_negative(exponent: Any) -> bool:

@@ -29,19 +29,26 @@ class Rule:
     output: np.dtype
 
 
-_rule = functools.cache(Rule)
+rule_for = functools.cache(Rule)
 
 
 def element_type(dtype: DTypeLike) -> np.dtype:
     """`dtype` in the machine's byte order, if a device array can hold it."""
-    native = np.dtype(dtype).newbyteorder("=")
+    native = np.dtype(dtype)
+    if not native.isnative:
+        native = native.newbyteorder("=")
     if native not in FUSED and native != np.float16:
         raise ValueError(f"device arrays hold bool, integer, real and complex numbers of standard sizes, not {native}")
     return native
 
 
 def conversion(dtype: np.dtype) -> Rule:
-    return _rule("cast", (dtype,), dtype)
+    return rule_for("cast", (dtype,), dtype)
+
+
+def cast(source: np.dtype, result: np.dtype) -> Rule:
+    """The loop that converts an operand."""
+    return rule_for("nonzero" if result == BOOL != source else "cast", (source,), result)
 
 
 @functools.cache
@@ -49,11 +56,11 @@ def resolve(op: str, *kinds: Any) -> Rule:
     """The loop that NumPy would choose for `op` on operands of these kinds."""
     if op == "where":
         common = np.result_type(*(kind if isinstance(kind, np.dtype) else kind() for kind in kinds[1:]))
-        return _rule(op, (BOOL, common, common), common)
+        return rule_for(op, (BOOL, common, common), common)
     if op in _LOGICAL:
-        return _rule(_LOGICAL[op], (BOOL,) * len(kinds), BOOL)
+        return rule_for(_LOGICAL[op], (BOOL,) * len(kinds), BOOL)
     *inputs, output = getattr(np, op).resolve_dtypes((*kinds, None))
-    return _rule(op, tuple(inputs), output)
+    return rule_for(op, tuple(inputs), output)
 
 
 def beyond_range(rule: Rule, value: int) -> np.float64:

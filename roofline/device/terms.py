@@ -1,5 +1,6 @@
 """Operations that have been written down but not yet run, and the program that they make for a kernel."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,42 +8,71 @@ from typing import Any
 import numpy as np
 
 from roofline.codegen import Expr, typed
+from roofline.device import bytecode
 from roofline.device.rules import Rule
-from roofline.device.storage import Layout, Memory, Stored
+from roofline.device.storage import Form, Layout, Memory, Stored, form_of
+
+_NOTHING: frozenset[Memory] = frozenset()
 
 
 class Term:
-    """`key` applied to `args`: other terms, stored arrays and NumPy scalars. Once `spent`, a kernel has computed it.
+    """`key` applied to `args`: other terms, stored arrays and numbers. Once `spent`, a kernel has computed it.
 
     A graph's nodes are interned, which costs more than a small kernel does; terms are made into one only to compile.
+    Each slot, and an `__init__`, would add to the cost of every operator.
     """
 
-    __slots__ = ("args", "dtype", "key", "memories", "nodes", "order", "shape", "spent")
+    __slots__ = ("_memories", "args", "code", "form", "key", "nodes")
+    key: Rule
+    args: Sequence[Any]
+    form: Form
+    nodes: int  # at most; one that is used twice may be counted twice
+    code: bytes  # empty if bytecode cannot compute it
+    _memories: frozenset[Memory] | None
 
-    def __init__(
-        self,
-        rule: Rule,
-        args: Sequence[Any],
-        shape: tuple[int, ...],
-        order: int,
-        memories: frozenset[Memory],
-        nodes: int,
-    ) -> None:
-        self.key, self.args, self.dtype = rule, args, rule.output
-        self.shape, self.order, self.spent = shape, order, False
-        self.memories = memories  # all that it reads
-        self.nodes = nodes  # at most; one that is used twice may be counted twice
+    dtype: Any = property(operator.attrgetter("form.dtype"))
+    shape: Any = property(operator.attrgetter("form.shape"))
+    order: Any = property(operator.attrgetter("form.order"))
 
     @classmethod
-    def of(cls, rule: Rule, args: Sequence[Any]) -> "Term":
+    def of(cls, engine: Any, rule: Rule, args: Sequence[Any]) -> "Term":
+        """For numbers that are NumPy's, in the rule's types."""
         shape: tuple[int, ...] = ()
-        memories: frozenset[Memory] = frozenset()
         order, nodes = 0, 1
         for arg in args:
-            if not isinstance(arg, np.generic):
-                shape = broadcast(shape, arg.shape)
-                order, memories, nodes = order | arg.order, memories | arg.memories, nodes + arg.nodes
-        return cls(rule, args, shape, order, memories, nodes)
+            if type(arg) is Term or type(arg) is Stored:
+                form = arg.form
+                if form.shape != shape:
+                    shape = broadcast(shape, form.shape)
+                order, nodes = order | form.order, nodes + arg.nodes
+        term = cls()
+        term.key, term.args, term.form = rule, args, form_of(engine, rule.output, shape, order)
+        term.nodes, term._memories = nodes, None
+        term.code = bytecode.of(rule, args, shape) if engine.kind == "cpu" and nodes <= bytecode.MOST_NODES else b""
+        return term
+
+    @property
+    def memories(self) -> frozenset[Memory]:
+        """All that it reads."""
+        if (found := self._memories) is None:
+            found = _NOTHING
+            for arg in self.args:
+                if type(arg) is Stored or type(arg) is Term:
+                    found = found | arg.memories if found else arg.memories
+            self._memories = found
+        return found
+
+    @property
+    def spent(self) -> bool:
+        return self.form.guarded is self.form
+
+    def spend(self) -> None:
+        self.form = self.form.guarded
+
+    def reorder(self, order: int) -> None:
+        """Give the result another order than the operands have, which are then not read in step with it."""
+        if order != self.order:
+            self.form, self.code = form_of(self.form.engine, self.dtype, self.shape, order), b""
 
 
 def broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:
@@ -57,27 +87,39 @@ def flatten(term: Any, steps: list[Any], leaves: list[Any], seen: dict[Any, int]
 
     A step is a layout, a scalar's type, or a rule followed by the positions of its arguments. Returns the term's own.
     """
-    if type(term) is Term:
+    kind = type(term)
+    if kind is Term:
         step: Any = [term.key]
         for arg in term.args:
-            step.append(seen[arg] if arg in seen else flatten(arg, steps, leaves, seen))
+            if type(arg) is Term or type(arg) is Stored:
+                step.append(seen[arg] if arg in seen else flatten(arg, steps, leaves, seen))
+            else:
+                number = term.key.inputs[len(step) - 1].type
+                step.append(len(steps))
+                steps.append(number)
+                leaves.append(number(arg))
         seen[term] = len(steps)
         steps.append(tuple(step))
-    elif type(term) is Stored:
+    elif kind is Stored:
         seen[term] = len(steps)
         steps.append(term.key)
         leaves.append(term)
     else:
-        steps.append(type(term))
+        steps.append(kind)
         leaves.append(term)
     return len(steps) - 1
 
 
-def parts(term: Term) -> list[Term]:
-    """The distinct terms within `term`, itself included."""
-    seen: dict[Any, int] = {}
-    flatten(term, [], [], seen)
-    return [part for part in seen if type(part) is Term]
+def parts(term: Term, kind: type = Term) -> list[Any]:
+    """The distinct terms within `term`, itself included, or else its stored arrays."""
+    found: list[Any] = [term]
+    seen = set()
+    for part in found:
+        for arg in part.args:
+            if (type(arg) is Term or type(arg) is Stored) and arg not in seen:
+                seen.add(arg)
+                found.append(arg)
+    return [part for part in found if type(part) is kind]
 
 
 @dataclass(frozen=True)
@@ -110,24 +152,23 @@ class Program:
             output if output.args else typed.operation("cast", [output], target.dtype), leaves, layouts, in_place
         )
 
-    def nest(self) -> tuple[list[int], list[list[int]]]:
-        """The fewest loops that visit the target in the order of its memory: extents, and each operand's byte strides.
 
-        The last loop is the innermost.
-        """
-        target = self.layouts[0]
-        assert target
-        axes = []
-        for back, extent in enumerate(reversed(target.shape), 1):
-            if extent > 1:
-                varying = (
-                    one if one and len(one.shape) >= back and one.shape[-back] > 1 else None for one in self.layouts
-                )
-                axes.append((extent, [one.strides[-back] if one else 0 for one in varying]))
-        loops: list[tuple[int, list[int]]] = []
-        for extent, strides in sorted(axes, key=lambda axis: -abs(axis[1][0])):
-            if loops and loops[-1][1] == [extent * stride for stride in strides]:
-                extent *= loops.pop()[0]
-            loops.append((extent, strides))
-        loops = loops or [(1, [one.dtype.itemsize if one else 0 for one in self.layouts])]
-        return [extent for extent, _ in loops], [list(each) for each in zip(*(s for _, s in loops), strict=True)]
+def nest(layouts: Sequence[Layout | None]) -> tuple[list[int], list[list[int]]]:
+    """The fewest loops that visit the target, the first layout, in the order of its memory.
+
+    Returns their extents, the innermost last, and each operand's byte strides.
+    """
+    target = layouts[0]
+    assert target
+    axes = []
+    for back, extent in enumerate(reversed(target.shape), 1):
+        if extent > 1:
+            varying = (one if one and len(one.shape) >= back and one.shape[-back] > 1 else None for one in layouts)
+            axes.append((extent, [one.strides[-back] if one else 0 for one in varying]))
+    loops: list[tuple[int, list[int]]] = []
+    for extent, strides in sorted(axes, key=lambda axis: -abs(axis[1][0])):
+        if loops and loops[-1][1] == [extent * stride for stride in strides]:
+            extent *= loops.pop()[0]
+        loops.append((extent, strides))
+    loops = loops or [(1, [one.dtype.itemsize if one else 0 for one in layouts])]
+    return [extent for extent, _ in loops], [list(each) for each in zip(*(s for _, s in loops), strict=True)]

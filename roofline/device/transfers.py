@@ -56,10 +56,9 @@ def _host_array(engine: Engine, shape: tuple[int, ...], dtype: np.dtype, order: 
 def get(array: Lazy, out: NDArray[Any] | None) -> NDArray[Any]:
     engine = array._engine
     term = array._operand(engine)
-    order = order_of(term)
     if out is None and engine.kind == "cpu" and type(term) is Term:
-        return engine.evaluate(term).data  # nothing else holds the result, so it needs no copy
-    source = array._stored()
+        return engine.compute(term)
+    order, source = order_of(term), array._stored()
     if out is None:
         out = _host_array(engine, term.shape, term.dtype, order)
     elif not isinstance(out, np.ndarray) or (out.shape, out.dtype) != (term.shape, term.dtype):

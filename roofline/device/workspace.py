@@ -13,7 +13,6 @@ from roofline.device import transfers
 from roofline.device.array import Array
 from roofline.device.engine import Engine
 from roofline.device.kernels import CudaFunction, Kernel, NumbaFunction
-from roofline.device.lazy import waiting
 from roofline.device.record import Record
 from roofline.device.rules import element_type
 from roofline.hardware.cpu import cpu
@@ -79,7 +78,7 @@ class Workspace:
         stored = engine.adopt(data)
         if element_type(data.dtype) != data.dtype or any(n % data.itemsize for n in (stored.address, *data.strides)):
             raise ValueError("only an aligned array in the machine's byte order can be wrapped; use put()")
-        stored.memory.loans.add("owner")
+        stored.memory.lend("owner")
         return Array(engine, stored)
 
     def _device_of(self, array: Any) -> str | None:
@@ -108,11 +107,11 @@ class Workspace:
         """Record each kernel and transfer of a block. Expressions that it leaves unused are computed at its end."""
         engine, record = self._engine, Record(self.kind)
         engine.check_open()
-        earlier = {array._term for array in waiting(engine)}
+        earlier = {array._term for array in engine.pending()}
         engine.records.append(record)
         try:
             yield record
-            for array in reversed(waiting(engine)):
+            for array in reversed(engine.pending()):
                 if not (array._term.spent or array._term in earlier):
                     array._stored()
         finally:
@@ -128,6 +127,8 @@ class Workspace:
     def close(self) -> None:
         engine = self._engine
         engine.closed = True
+        for array in engine.pending():
+            array._term.spend()
         engine.waiting.clear()
         for view in list(engine.views):
             view.release()

@@ -1,6 +1,7 @@
 """Compiling generated Python source with Numba, cached on disk under the hash of its content."""
 
 import atexit
+import collections
 import contextlib
 import functools
 import hashlib
@@ -17,6 +18,8 @@ import platformdirs
 
 from roofline.codegen.compiling import c_function, fingerprint
 from roofline.writing import replacing
+
+MOST_KERNELS = 2048  # on disk, at about 100 kB each
 
 
 @functools.cache
@@ -50,6 +53,8 @@ def _load(path: Path, source: str, name: str, parameters: tuple[np.dtype | None,
     if not path.exists() or path.read_bytes() != source.encode():
         with replacing(path) as draft:
             draft.write_bytes(source.encode())
+        with contextlib.suppress(OSError):  # another process is trimming it
+            _trim(path.parent)
     # Numba runs whatever machine code it finds, so a damaged entry would crash the process.
     seal = binaries / f"{path.stem}.sha256"
     sealed = seal.exists()
@@ -60,7 +65,22 @@ def _load(path: Path, source: str, name: str, parameters: tuple[np.dtype | None,
     if not sealed or not function.cache_hits:
         with contextlib.suppress(OSError), replacing(seal) as draft:
             draft.write_bytes(b"".join(map(_checksum, binaries.glob(f"{path.stem}.*.nb[ic]"))))
+    with contextlib.suppress(OSError):
+        os.utime(seal)
     return function
+
+
+def _trim(folder: Path) -> None:
+    """If the cache is full, delete the quarter that has gone unused for longest. A seal has the time of last use."""
+    entries = [name.removesuffix(".py") for name in os.listdir(folder) if name.endswith(".py")]
+    if len(entries) > MOST_KERNELS:
+        files = collections.defaultdict(list)
+        for file in *folder.glob("*.py"), *folder.glob("__pycache__/*"):
+            files[file.name.partition(".")[0]].append(file)
+        entries.sort(key=lambda entry: max((file.stat().st_mtime for file in files[entry]), default=0))
+        for entry in entries[: len(entries) - MOST_KERNELS * 3 // 4]:
+            for file in files[entry]:
+                file.unlink(missing_ok=True)
 
 
 def _checksum(file: Path) -> bytes:

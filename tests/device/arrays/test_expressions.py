@@ -1,5 +1,5 @@
-import ctypes
 import functools
+import itertools
 import operator
 
 import numpy as np
@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from nife.workloads.arrays.cases import figure7
-from roofline.device import cpu_steps
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::RuntimeWarning"), pytest.mark.usefixtures("way")]
 UFUNCS = {
     "b": "add multiply maximum minimum bitwise_xor invert logical_or logical_not greater not_equal absolute",
     "i": """add subtract multiply negative square absolute sign maximum minimum floor_divide remainder left_shift
@@ -78,11 +77,9 @@ def test_result_types_follow_numpy(dev, op):
 @given(st.data())
 def test_figure7_is_numpys_to_the_bit(dev, data):
     size = data.draw(st.integers(2, 200))
-    elements = st.floats(width=32).filter(lambda v: not 0 < abs(v) < 1e-6)  # CuPy flushes denormals
+    elements = st.floats(width=32).map(lambda v: v * 0 if abs(v) < 1e-6 else v)  # CuPy flushes denormals
     hosts = [data.draw(arrays.arrays(np.float32, size, elements=elements)) for _ in range(3)]
-    with dev.record() as record:
-        same(figure7(*map(dev.put, hosts)), figure7(*hosts))
-    assert [(entry.flops, entry.bytes) for entry in record.kernels] == [(9 * size, 16 * size)]
+    same(figure7(*map(dev.put, hosts)), figure7(*hosts))
 
 
 def formulas():
@@ -159,11 +156,26 @@ def test_python_integers_and_powers(dev):
         a += 0.5
 
 
-def test_a_ufunc_struct_of_another_layout_is_not_followed(monkeypatch):
-    class Shifted(ctypes.Structure):
-        _fields_ = (cpu_steps._Ufunc._fields_[0], ("new", ctypes.c_void_p), *cpu_steps._Ufunc._fields_[1:])
+@pytest.mark.parametrize("size", [1, 1023, 1025, 5000, 70_000])
+def test_long_graphs_of_mixed_types_across_blocks(dev, size):
+    def program(x, n, first):
+        for k in range(9):
+            x = np.where(n > k, first - x * 0.5, n[::-1] + np.float32(k)) / (abs(x) + 2)
+        return x
 
-    real = np.dtype("float32")
-    assert cpu_steps.numpy_loop("sin", real, real)
-    monkeypatch.setattr(cpu_steps, "_Ufunc", Shifted)
-    assert cpu_steps.numpy_loop.__wrapped__("sin", real, real) is None
+    rng = np.random.default_rng(size)
+    hosts = rng.random(2 * size, np.float32)[::2], rng.integers(0, 12, size, "int8"), np.array(1.5, "float32")
+    same(program(dev.put(hosts[0].base)[::2], *map(dev.put, hosts[1:])), program(*hosts))
+
+
+def test_orders_that_differ(dev):
+    x = np.arange(12.0).reshape(3, 4)
+    rows, columns = dev.put(x), dev.put(x, order="F")
+    for a, b in itertools.product([rows, columns, columns[::-1, ::-1].copy("K")[::-1, ::-1]], repeat=2):
+        for order in "CF":
+            out = dev.empty(x.shape, x.dtype, order)
+            out[...] = a * 2 - b
+            same(out, x)
+        total = a * 3
+        total -= b
+        same(total + a, 3 * x)

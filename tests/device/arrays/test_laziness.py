@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from roofline.device import engine
+from roofline.device import plans
 
 X = np.arange(24.0)
+LARGE = np.arange(70_000.0)  # too large for bytecode
 STATEMENTS = [
     "p = q + r",
     "p = q",
@@ -85,12 +86,12 @@ def test_changing_a_result_leaves_what_was_built_on_it_alone(dev):
 
 
 def test_a_new_scalar_does_not_compile(dev):
-    a = dev.put(X)
+    a = dev.put(LARGE)
     (a * 1.5 + 2).get()
-    before = engine._plan.cache_info().misses
+    before = plans.plan_of.cache_info().misses
     for s, t in (0, 0), (1, 1), (2.5, np.float32(7)), (-3, 1e300):
-        assert_array_equal((a * s + t).get(), X * s + t)
-    assert engine._plan.cache_info().misses == before
+        assert_array_equal((a * s + t).get(), LARGE * s + t)
+    assert plans.plan_of.cache_info().misses == before
 
 
 @pytest.mark.slow
@@ -102,7 +103,7 @@ def test_ten_thousand_updates_stay_bounded(dev):
         for _ in range(count):
             a, expected = a * 0.5 + 1.0, expected * 0.5 + 1.0
         gc.collect()
-        return tracemalloc.get_traced_memory()[0], engine._plan.cache_info().misses
+        return tracemalloc.get_traced_memory()[0], plans.plan_of.cache_info().misses
 
     update(100)
     tracemalloc.start()
@@ -114,20 +115,20 @@ def test_ten_thousand_updates_stay_bounded(dev):
 
 
 def test_looking_at_each_update_needs_one_kernel(dev):
-    a = dev.put(X)
-    before = engine._plan.cache_info().misses
+    a = dev.put(LARGE)
+    before = plans.plan_of.cache_info().misses
     for step in range(1, 30):
         a = a - 1.0
         assert a.get()[0] == -step
-    assert engine._plan.cache_info().misses <= before + 1
+    assert plans.plan_of.cache_info().misses <= before + 1
 
 
 def test_an_expression_keeps_few_dropped_arrays_alive(dev):
-    total, before = dev.put(X), len(dev._engine.views)
+    total, before = dev.put(LARGE), len(dev._engine.views)
     for _ in range(100):
-        total = total + dev.put(X)
+        total = total + dev.put(LARGE)
         assert len(dev._engine.views) < before + 15
-    assert_array_equal(total.get(), 101 * X)
+    assert_array_equal(total.get(), 101 * LARGE)
 
 
 def test_many_waiting_expressions(dev):
@@ -135,3 +136,17 @@ def test_many_waiting_expressions(dev):
     sums = [a + float(k) for k in range(1500)]
     a[...] = 0
     assert [s.get()[1] for s in sums] == list(range(1, 1501))
+
+
+def test_a_slice_that_is_asked_for_again(dev):
+    a = dev.put(X)
+    for _ in range(2):
+        first, second = a[2:5], a[2:5]
+        first += 1.0
+    assert_array_equal([second.get(), a[range(2, 5, 1),].get()], [X[2:5] + 2] * 2)
+    for start in range(200):
+        assert a[start:].size == max(24 - start, 0)
+    assert len(a._term.memory.views) < 40
+    a.free()
+    with pytest.raises(ValueError, match="freed"):
+        a[199:]
