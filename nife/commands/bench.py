@@ -28,7 +28,7 @@ def command(
     check_folder(output)
     path = suite.run_suite(workloads, output, [device] if device else None, quick)
 
-    from roofline.report import export, summary
+    from roofline.report import export, terminal
     from roofline.report.files import save_sheets
     from roofline.report.page import write_report
     from roofline.report.sheets import gather
@@ -36,12 +36,9 @@ def command(
     sheets, found = gather(path)
     for sheet in sheets:
         sheet.studies = studies()
-    summary.warn(sheets, found.notes)
     export.write_csv(export.everything(sheets, found), output / "results.csv")
     save_sheets(sheets, output / "figures")
     write_report(sheets, output / "report.html", found.notes)
-    for sheet in sheets:
-        if sheet.measured:
-            summary.highlights(sheet).show()
+    terminal.conclude(sheets, found.notes)
     print(f"Wrote {output / 'report.html'}, with the figures and results.csv beside it")
     raise typer.Exit(any((sheet.cases.status == "failed").any() for sheet in sheets))

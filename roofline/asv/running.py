@@ -3,8 +3,11 @@
 import contextlib
 import itertools
 import json
+import os
+import shlex
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -64,6 +67,10 @@ class Run:
         absent = ["This commit has none of the chosen workloads"]
         for line in journal.omissions(journal.read(path), self.names if quick else ()) if path else absent:
             log.warning(line)
+        counts = Counter(record["status"] for records, _ in measured.values() for record in records)
+        if path and counts:
+            tally = f"Cases: {counts['ok']:,} measured, {counts['failed']:,} failed, {counts['skipped']:,} skipped"
+            log.info(f"{tally}. For the roofs and the verdicts: roofline report {shlex.quote(os.path.relpath(folder))}")
 
     def _begin(self, folder: Path, quick: bool) -> Path | None:
         commit = self.results.commit_hash

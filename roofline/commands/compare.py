@@ -65,7 +65,7 @@ def command(
             if measure or not own:
                 raise ValueError(f"the commits cannot be timed: {error}") from None
             print(f"The commits cannot be timed, so their stored results are compared: {error}", file=sys.stderr)
-    summary.warn([], dict.fromkeys(note for pair in pairs for side in pair for note in side.notes))
+    summary.say(*dict.fromkeys(note for pair in pairs for side in pair for note in side.notes), stderr=True)
     tables |= {f"{old.name} → {new.name}": compare.changes(old, new, threshold, names or []) for old, new in pairs}
     for heading, found in tables.items():
         if found.verdict.isin(["new", "missing"]).all():

@@ -13,7 +13,7 @@ def command(
 ) -> None:
     """Measure what misaligned stores and loads cost, what two remedies gain, and 4K aliasing."""
     from roofline.probes.workloads import ALIASING, OFFSETS
-    from roofline.report import summary
+    from roofline.report import summary, terminal
     from roofline.report.files import save_sheets
     from roofline.report.sections import sections
     from roofline.report.sheets import gather
@@ -29,7 +29,5 @@ def command(
                 part.show()
     written = save_sheets(sheets, output / "figures")
     print(f"Wrote {path}, and {len(written)} files to {output / 'figures'}")
-    failed = [row for row in summary.unmeasured(sheets).rows if row[2] == "failed"]
-    for cases, _, _, reason in failed:
-        typer.echo(f"failed: {cases}: {reason}", err=True)
+    summary.say(*(failed := list(terminal.failures(sheets))), stderr=True)
     raise typer.Exit(1 if failed else 0)

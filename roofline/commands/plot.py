@@ -22,7 +22,7 @@ def command(
     width: Annotated[float, typer.Option(metavar="INCHES", help="3.5 suits one column of a journal.")] = 7.2,
 ) -> None:
     """Draw the rooflines and other figures of each machine and device."""
-    from roofline.report import summary
+    from roofline.report import terminal
     from roofline.report.files import save_sheets
     from roofline.report.sheets import gather
 
@@ -30,10 +30,10 @@ def command(
     sheets, found = gather(source, roof, [*(more or ()), *(points or ())], device, commit)
     output = output or beside(source, roof, "figures")
     written = save_sheets(sheets, output, formats or (), width)
-    summary.warn(sheets, found.notes)
+    terminal.warn(sheets, found.notes)
     if not written:
         raise ValueError("nothing was measured that could be drawn")
     for sheet in sheets:
         if sheet.points:
-            summary.verdicts(sheet)[0].show()
+            terminal.show_points(sheet)
     print(f"Wrote {len(written)} files to {output}")

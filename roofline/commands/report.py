@@ -24,7 +24,7 @@ def command(
     commit: Commit = "",
 ) -> None:
     """Write a self-contained HTML report, or export CSV or JSON."""
-    from roofline.report import export, summary
+    from roofline.report import export, terminal
     from roofline.report.sheets import gather
 
     points = [*(more or ()), *(points or ())]
@@ -41,9 +41,10 @@ def command(
     if writer := export.WRITERS.get(output.suffix.lower()):
         output.parent.mkdir(parents=True, exist_ok=True)
         writer(export.everything(sheets, found, device, commit), output)
+        terminal.warn(sheets, found.notes)
     else:
         from roofline.report.page import write_report
 
         write_report(sheets, output, found.notes)
-    summary.warn(sheets, found.notes)
+        terminal.conclude(sheets, found.notes)
     print(f"Wrote {output}")

@@ -11,7 +11,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from roofline.model import NOISY, Point, Verdict, quantity
-from roofline.model.printing import duration, times
+from roofline.model.printing import duration, printable, times
 from roofline.report.sheets import Sheet, reasons
 from roofline.runner.judging import judge
 from roofline.runner.study import resolve
@@ -29,27 +29,27 @@ class Table:
     rows: Sequence[Sequence[str]]
 
     def show(self) -> None:
-        if not self.rows:  # Rich would print nothing at all
-            Console().print(Text(": ".join(filter(None, (self.heading, self.caption)))), soft_wrap=True)
+        say(": ".join(filter(None, (self.heading, "" if self.rows else self.caption))), bold=True)
+        if not self.rows:
             return
-        table = RichTable(
-            title=Text(self.heading),
-            caption=Text(self.caption),
-            box=box.SIMPLE_HEAD,
-            pad_edge=False,
-            show_edge=False,
-            collapse_padding=True,
-        )
+        table = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
         used = [index for index in range(len(self.columns)) if any(row[index] for row in self.rows)]
         for index in used:
-            prose = index == 0 or max(len(row[index]) for row in self.rows) > 16
-            table.add_column(
-                Text(self.columns[index]), justify="left" if prose else "right", no_wrap=not prose, overflow="fold"
-            )
+            cells = [row[index] for row in self.rows if row[index]]
+            figures = index > 0 and any(re.match(r"[-+±]?\d", cell) for cell in cells)
+            whole = max(map(len, cells)) <= 16
+            heading = Text(self.columns[index])
+            table.add_column(heading, justify="right" if figures else "left", no_wrap=whole, overflow="fold")
         for row in self.rows:
-            table.add_row(*(Text(row[index]) for index in used))
+            table.add_row(*(Text(printable(row[index])) for index in used))
         console = Console()
-        Console(width=console.width if console.is_terminal else 160).print(table)
+        console = Console(width=console.width if console.is_terminal else 160)
+        console.print(table, *[Text(printable(self.caption))] * bool(self.caption))
+
+
+def say(*lines: str, bold: bool = False, stderr: bool = False) -> None:
+    for line in lines:
+        Console(stderr=stderr).print(Text(printable(line), "bold" * bold), soft_wrap=True)
 
 
 def facts(sheet: Sheet) -> dict[str, str]:
@@ -116,15 +116,26 @@ def highlights(sheet: Sheet) -> Table:
     return Table(sheet.title, caption if sheet.measured else "", BRIEF, cells)
 
 
+def leading(sheet: Sheet) -> dict[str, pd.DataFrame]:
+    """By workload, the rows that its study picks to lead the summary."""
+    return {
+        workload: resolve(pick)(view.measured[workload])
+        for study, view in sheet.views.items()
+        for workload, pick in study.highlights.items()
+        if pick and workload in view.measured
+    }
+
+
+def best(sheet: Sheet) -> list[pd.Series]:
+    """A row of each workload that no study picks from or leaves out."""
+    left_out = {name for study in sheet.views for name, pick in study.highlights.items() if not pick} | {
+        *leading(sheet)
+    }
+    return [_best(rows).iloc[0] for name, rows in sheet.measured.items() if name not in left_out]
+
+
 def _highlighted(sheet: Sheet) -> dict[str, pd.DataFrame]:
-    picked = {}
-    for study, view in sheet.views.items():
-        for workload, pick in study.highlights.items():
-            if pick is None:
-                picked[workload] = pd.DataFrame()
-            elif workload in view.measured:
-                picked[workload] = resolve(pick)(view.measured[workload])
-    return picked | {workload: _best(rows) for workload, rows in sheet.measured.items() if workload not in picked}
+    return leading(sheet) | {row["workload"]: row.to_frame().T for row in best(sheet)}
 
 
 def _best(rows: pd.DataFrame) -> pd.DataFrame:
@@ -150,14 +161,6 @@ def unmeasured(sheets: Iterable[Sheet]) -> Table:
             cells.append(["; ".join(named), sheet.machine, str(status), str(reason)])
     cells.sort(key=lambda row: row[2])
     return Table("Not measured", "These appear in no figure.", ["Cases", "Machine", "Status", "Reason"], cells)
-
-
-def warn(sheets: Sequence[Sheet], notes: Iterable[str]) -> None:
-    """Name on standard error whatever the figures leave out."""
-    gaps = unmeasured(sheets).rows
-    reasons = (f"{status} on {machine}: {cases}: {reason}" for cases, machine, status, reason in gaps)
-    for line in *notes, *undrawn(sheets), *reasons:
-        Console(stderr=True).print(Text(line), soft_wrap=True)
 
 
 def _count(cases: int) -> str:
