@@ -88,7 +88,7 @@ def _point(row: Row) -> Point:
     if not row.text("name"):
         raise row.error("name is missing")
     flops, bytes, seconds = map(row.number, REQUIRED[1:])
-    details = {FIELDS[column]: read(row, column) for column, read in OPTIONAL.items() if row.text(column)}
+    details = {FIELDS[column]: read(row, column) for column, read in OPTIONAL.items() if row.cells.get(column)}
     try:
         return Point(original(row.text("name")), flops, bytes, seconds, **details)
     except ValueError as error:

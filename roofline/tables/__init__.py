@@ -89,7 +89,10 @@ def _split(text: str, separator: str, source: str, expected: Headings) -> tuple[
     for record in records(text, separator):
         cells = headings(record.cells, separator)
         numeric = header and sum(not cell[:1].isdigit() for cell in cells) < len(expected.required)
-        columns = [] if numeric else expected.columns(cells)
+        if numeric and not record.swallows:
+            body.append((record, header))
+            continue
+        columns = expected.columns(cells)
         is_header, marked = not expected.absent(columns), bool(COMMENT.match(record.cells[0]))
         if record.swallows and (header or is_header):
             raise ValueError(f"{source}, line {record.line}: a lone quote takes in the rows below it; remove it")
@@ -101,7 +104,7 @@ def _split(text: str, separator: str, source: str, expected: Headings) -> tuple[
                 raise ValueError(f"{source}, line {record.line}: the column {twice[0]} appears twice")
         elif not header:
             nearest = min(nearest, columns, key=lambda columns: len(expected.absent(columns)))
-        elif not numeric and (stated := expected.with_units(header, cells)):
+        elif stated := expected.with_units(header, cells):
             header = stated
         else:
             body.append((record, header))

@@ -9,14 +9,20 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _NUMBERS = {".": _pattern(".", ","), ",": _pattern(",", ".")}  # by decimal mark
-_PLAIN = re.compile(r"-?\d+(\.(?!\d{3}$)\d+)?")  # most cells, which have one value
+_PLAIN = re.compile(r"-?\d+(\.(?!\d{3}(?!\d))\d+)?([eE][-+]?\d+)?")  # most cells, which have one value
+_SHAPES = str.maketrans("23456789", "1" * 8)
 _SPELLINGS = str.maketrans("−dD", "-ee")  # d is Fortran's exponent
+
+
+def plain(cell: str) -> bool:
+    """Whether `float` reads it, and no other convention reads it otherwise."""
+    return bool(_PLAIN.fullmatch(cell))
 
 
 def readings(cell: str) -> dict[str, float]:
     """What `cell` is worth under each decimal mark that fits it."""
-    if plain := _PLAIN.fullmatch(cell):
-        return dict.fromkeys("." if plain[1] else ".,", float(cell))
+    if plain(cell):
+        return dict.fromkeys("." if "." in cell else ".,", float(cell))
     return {
         mark: float(re.sub(rf"[^-+\deE{mark}]", "", cell.translate(_SPELLINGS)).replace(",", "."))
         for mark, pattern in _NUMBERS.items()
@@ -29,7 +35,8 @@ def decimal_mark(cells: list[str], separator: str) -> str | None:
 
     Where no cell settles it, 1.234 is a fraction, unless semicolons or a 1,234 hint at another convention.
     """
-    marks = {mark for reading in map(readings, cells) if len(reading) == 1 for mark in reading}
-    if not marks and separator != ";" and not any("," in cell and readings(cell) for cell in cells):
+    shapes = set("\0".join(cells).translate(_SHAPES).split("\0"))  # few, and each is read as its cells are
+    marks = {mark for reading in map(readings, shapes) if len(reading) == 1 for mark in reading}
+    if not marks and separator != ";" and not any("," in cell and readings(cell) for cell in shapes):
         return "."
     return marks.pop() if len(marks) == 1 else None

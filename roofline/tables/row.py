@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from decimal import Decimal
+from typing import NamedTuple
 
-from roofline.tables.numbers import readings
+from roofline.tables.numbers import plain, readings
 
 
 class UnusedInput(UserWarning):
     """Part of a user's file that has no effect."""
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     source: str
     line: int
     cells: Mapping[str, str]  # by column name, in lower case with underscores
@@ -33,6 +32,8 @@ class Row:
             raise self.error(self.fault)
         if not (cell := self.text(column)):
             raise self.error(f"{column} is missing")
+        if plain(cell) and math.isfinite(value := float(cell)):
+            return self._scaled(column, value)
         found = readings(cell)
         values = sorted(set(found.values()))
         if not values or not math.isfinite(values[0]):
