@@ -54,11 +54,14 @@ def _subject(sheet: Sheet, chart: Chart) -> str:
 def _save(chart: Chart, subject: str, width: float, paths: list[Path]) -> str:
     """Returns the letters that no font has. SVG keeps them, as its viewer draws the text."""
     figure, lacking = chart.figure(subject, width=width), ""
+    # Type 42 cannot hold the outlines of an OpenType font such as Noto Sans CJK, whose letters would be blank.
+    borrowed = any(fonts.lettering(text.get_text()).families for text in fonts.texts_of(figure))
+    embedding: dict[Any, Any] = {"pdf.fonttype": 3} if borrowed else {}
     for path in paths:
         kind = path.suffix[1:]
         lacking += "" if kind == "svg" else fonts.spell_in_latin(fonts.texts_of(figure))
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft:
+        with replacing(path) as draft, matplotlib.rc_context(embedding):
             figure.savefig(draft, format=kind, dpi=DPI, metadata=FORMATS[kind])
     return lacking
 

@@ -41,6 +41,7 @@ class Labels(Artist):
         self.markers, self.lines = np.empty((0, 2)), np.empty((0, 2, 2))
         self.labels: list[Label] = []
         self.margin: list[tuple[float, Annotation, Annotation]] = []
+        self.radius = placement.RADIUS
         self.floor = 0.0  # the height in points that is kept free at the bottom
         self.omitted: Text | None = None  # says how many had no room
         self._placed_for: list[float] = []
@@ -98,7 +99,7 @@ class Labels(Artist):
         if len(markers) > 500:
             markers = np.unique(markers.round() @ (1, 1j)).view(float).reshape(-1, 2)
         lines = self.points(self.lines)
-        drawing = placement.Drawing(corners + np.array([[0, self.floor], [0, 0]]), markers, lines)
+        drawing = placement.Drawing(corners + np.array([[0, self.floor], [0, 0]]), markers, lines, self.radius)
         options = [self._places(label, label.words, drawing) for label in seen]
         chosen = placement.choose(options)
         if None in chosen:  # two lines may fit where one does not

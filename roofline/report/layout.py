@@ -27,7 +27,8 @@ def arrange(
 ) -> tuple[Figure, list[Axes]]:
     """Axes for panels that each need a room: inches on their left, and their height. `titled` is whether they are."""
     columns = max(min(columns, len(rooms), int(inches / LEAST_PANEL)), 1)
-    figure, title = Figure(), wrapped(title, TITLE, inches * 70)
+    parts = title.split(": ", 1) if width(title, TITLE) > inches * 70 else [title]
+    figure, title = Figure(), ":\n".join(wrapped(part, TITLE, inches * 69) for part in parts)
     heights = [max(room[1] for room in rooms[i : i + columns]) for i in range(0, len(rooms), columns)]
     left, gap = max(room[0] for room in rooms), 0.62 + 0.2 * titled
     top = 0.15 + 0.2 * titled + (0.2 * (title.count("\n") + 1) + 0.05) * bool(title)

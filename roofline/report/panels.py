@@ -171,17 +171,20 @@ class Bars:
         return max(fonts.width(name, SMALL) for name in names) / 72 + 0.25, pitch * len(names) + 0.1
 
     def draw(self, ax: Axes, style_of: Mapping[str, Style], hover: bool) -> None:
-        row, end, room = 0, 0.0, ticks.size_of(ax)[0]
+        row, end, (room, height) = 0, 0.0, ticks.size_of(ax)
+        tall = height > 22 * len(self._names())  # so that a bar has room for two lines
         text: dict[str, Any] = {"textcoords": "offset points", "size": SMALL, "va": "center"}
         for series in self.series:
             values = np.asarray(series.y, float)
             rows, row = row + np.arange(len(values)), row + len(values)
             bars = ax.barh(rows, values, 0.7, color=style_of[series.name]["color"])
-            for k, (place, value) in enumerate(zip(rows.tolist(), values, strict=True)):
-                words = number(value) + self.unit + (f" ({series.notes[k]})" if series.notes else "")
+            notes = [f" ({note})" for note in series.notes] or [""] * len(values)
+            said = [number(value) + self.unit + note for value, note in zip(values, notes, strict=True)]
+            for place, value, words in zip(rows.tolist(), values, said, strict=True):
+                words = words.replace(" (", "\n(") if tall and fonts.width(words, SMALL) > 0.6 * room else words
                 ax.annotate(words, (value, place), (3, 0), **text)
                 end = max(end, value / max(1 - (fonts.width(words, SMALL) + 4) / room, 0.1))
-            tips = with_values(series.tips, {self.xlabel: map(number, values)}) if hover else []
+            tips = with_values(series.tips, {self.xlabel: said}) if hover else []
             for bar, tip in zip(bars, tips, strict=False):
                 bar.set_url(f"tip:{quote(tip)}")
         for place, name in enumerate(self._names()):
@@ -235,8 +238,8 @@ class Chart:
                 name = f"{one.name}: {self.meanings[one.name]}" if one.name in self.meanings else one.name
                 entries[name] = form.get(type(panel), style | {"linestyle": "none"})
         for panel in self.panels:
-            for name, dashes in zip(getattr(panel, "marks", ()), DASHES, strict=False):
-                entries[name] = {"color": GREY, "linewidth": 0.7, "linestyle": dashes}
+            for (name, places), dashes in zip(getattr(panel, "marks", {}).items(), DASHES, strict=False):
+                entries |= {name: {"color": GREY, "linewidth": 0.7, "linestyle": dashes}} if len(places) else {}
         return entries
 
 

@@ -3,6 +3,8 @@
 Each label has many places clear of the drawing, each with a cost. `choose` takes one for each, clear of the rest.
 """
 
+import functools
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,6 +18,8 @@ CLEAR = 1.2  # between a label and anything else
 APART = 4.0  # how much further than its own marker any other must be from a label without a leader
 LEADER = 4.0  # the cost of needing one; each 10 points of its length cost 1 more
 CROSSING = 1.5  # the cost of each line that a leader crosses
+DISPLACING = 3.0  # the cost of taking the place of a label that has chosen once
+TURNS = 10  # for each label, on average, at most
 HOMELESS = 1000.0  # the cost of finding no place
 ANGLES = np.radians(np.arange(0, 360, 15))
 COMPASS = np.c_[np.cos(ANGLES), np.sin(ANGLES)].round(12)
@@ -25,6 +29,7 @@ class Drawing(NamedTuple):
     corners: Array  # lower left and upper right
     markers: Array
     lines: Array  # segments
+    radius: float = RADIUS  # of the markers, where text only has to stay clear of them
 
 
 class Places(NamedTuple):
@@ -62,7 +67,7 @@ def _clear(places: Places, drawing: Drawing) -> Places:
     corners = places.text.corners()
     places = places.take(((corners > drawing.corners[0] + 2) & (corners < drawing.corners[1])).all(axis=(1, 2)))
     places = places.take(~places.text.crossings(drawing.lines, CLEAR).any(axis=1))
-    return places.take((places.text.distances(drawing.markers) > RADIUS + CLEAR).all(axis=1))
+    return places.take((places.text.distances(drawing.markers) > drawing.radius + CLEAR).all(axis=1))
 
 
 def _with_leaders(places: Places, drawing: Drawing, gap: float) -> Places:
@@ -128,25 +133,36 @@ def _clashes(places: Places, taken: Places) -> Mask:
 
 
 def choose(labels: Sequence[Places]) -> list[Places | None]:
-    """A place for each label that can have one. They choose in turn, and whoever fared worst goes first next time."""
-    order = sorted(range(len(labels)), key=lambda k: len(labels[k].cost))
-    ideal = [one.cost.min(initial=HOMELESS) for one in labels]
-    clashes: dict[tuple[int, int, int], Mask] = {}
-    best: tuple[float, dict[int, int]] = np.inf, {}
-    for _ in range(max(2, min(12, 120 // max(len(labels), 1)))):
-        chosen: dict[int, int] = {}
-        losses = np.zeros(len(labels))
-        for k in order:
-            cost = labels[k].cost.copy()
-            for other, place in chosen.items():
-                if (k, other, place) not in clashes:
-                    clashes[k, other, place] = _clashes(labels[k], labels[other].take([place]))
-                cost[clashes[k, other, place]] = HOMELESS
-            if (least := cost.min(initial=HOMELESS)) < HOMELESS:
-                chosen[k] = int(cost.argmin())
-            losses[k] = least - ideal[k]
-        best = min(best, (losses.sum(), chosen), key=lambda pair: pair[0])
-        if losses.max(initial=0) < 1:
+    """A place for each label that can have one. If some must go without, they are the later ones.
+
+    A label may displace others, which then choose again. Each time that it chooses it becomes dearer to displace.
+    """
+
+    @functools.cache
+    def clashes(k: int, other: int, place: int) -> Mask:
+        return _clashes(labels[k], labels[other].take([place]))
+
+    def costs(k: int, chosen: dict[int, int], prices: Array) -> Array:
+        return sum((prices[j] * clashes(k, j, place) for j, place in chosen.items() if j != k), labels[k].cost)
+
+    def total(chosen: dict[int, int]) -> float:
+        return sum(labels[k].cost[place] - HOMELESS * (2 - k / len(labels)) for k, place in chosen.items())
+
+    able = [k for k, one in enumerate(labels) if len(one.cost)]
+    waiting, prices = deque(sorted(able, key=lambda k: len(labels[k].cost))), np.zeros(len(labels))
+    chosen: dict[int, int] = {}
+    best: dict[int, int] = {}
+    for _ in range(TURNS * len(labels)):
+        if not waiting:
             break
-        order.sort(key=lambda k: losses[k] < min(losses.max(), HOMELESS / 2))
-    return [labels[k].take([best[1][k]]) if k in best[1] else None for k in range(len(labels))]
+        k = waiting.popleft()
+        place = int(costs(k, chosen, prices).argmin())
+        displaced = [j for j in chosen if clashes(k, j, chosen[j])[place]]
+        chosen = {j: its for j, its in chosen.items() if j not in displaced} | {k: place}
+        waiting.extend(displaced)
+        prices[k] += DISPLACING
+        best = min(best, chosen, key=total)
+    for k in able:  # others may have left a better place free
+        if (cost := costs(k, best, np.full(len(labels), HOMELESS))).min() < HOMELESS:
+            best[k] = int(cost.argmin())
+    return [labels[k].take([best[k]]) if k in best else None for k in range(len(labels))]

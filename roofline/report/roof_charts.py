@@ -83,7 +83,7 @@ def rooflines(sheet: Sheet, overlays: Sequence[Overlay]) -> Iterator[Chart]:
         caption = " ".join(filter(None, (caption, roof_lines.origins(sheet.roof, drawn.cache_aware), *captions)))
         yield Chart(name, heading, caption, [drawn], palette=palette)
     yield from _own_sweeps(sheet.roof, own if sheet.series else {"": sheet.points}, palette)
-    if sheet.roof.sweep:
+    if len({ceiling.working_set for ceiling in sheet.roof.sweep}) >= own_points.SWEEP.start:
         yield _sweep(sheet.roof)
 
 

@@ -149,9 +149,11 @@ class Roofline:
 
     def _draw_points(self, ax: Axes, labels: Labels, style_of: Mapping[str, Style], hover: bool) -> None:
         crowd, many = len(self.points) > CROWD, len(self.points) > MANY
-        size: Style = {"markersize": 1.5 if many else 3, "mew": 0.4, "alpha": 0.5} if crowd else {"markersize": 5.5}
+        size: Style = {"markersize": 5.5, "zorder": 4}
+        if crowd:  # which lies under the lines
+            size, labels.radius = {"markersize": 1.5 if many else 3, "mew": 0.4, "alpha": 0.5, "zorder": 1.5}, 1.5
         for name, (points, places, cached) in self.shown.items():
-            style: Style = size | style_of[name] | {"linestyle": "none", "zorder": 4, "rasterized": many}
+            style: Style = size | style_of[name] | {"linestyle": "none", "rasterized": many}
             minor = np.array([point in self.minor for point in points] if self.minor else [False] * len(points))
             for part, look in (minor, style | MINOR), (~minor, style):
                 for chosen, face in (part & cached, PAPER), (part & ~cached, style["color"]):

@@ -51,7 +51,7 @@ def bars(
 def rate_bars(rows: pd.DataFrame, colour: str, label: str, item: str, title: str = "") -> Bars:
     """Millions of items a second, each with the time for one."""
     series = bars(rows, colour, label, rows["rate"] / MEGA, (1 / rows["rate"]).map(duration))
-    return Bars(series, f"Million {item}s/s (time per {item})", title, " M/s")
+    return Bars(series, f"Million {item}s/s, and time for one", title, " M/s")
 
 
 def millions(item: str) -> Inverse:

@@ -10,7 +10,7 @@ from roofline.hardware.machine import this_hardware
 from roofline.model import NOISY, PRECISIONS, Point, Roof, Verdict, quantity
 from roofline.model.printing import duration, percent, plural, times
 from roofline.report import summary
-from roofline.report.sheets import Sheet, reasons
+from roofline.report.sheets import Sheet
 from roofline.report.style import number, shortened
 from roofline.report.summary import Table, say
 from roofline.runner import machines, units
@@ -18,6 +18,7 @@ from roofline.runner.judging import judge
 
 MOST_POINTS, MOST_REASONS, MOST_NOTES = 40, 5, 10
 REASON_LETTERS = 200
+SHARE = "share of\nits roof", "note"
 
 
 def local(sheets: Sequence[Sheet]) -> list[Sheet]:
@@ -109,9 +110,10 @@ def _keys(parameters: str) -> dict[str, str]:
     return {key: value for key, _, value in pairs if key != "device"}
 
 
-def _share(point: Point, verdict: Verdict | None) -> str:
-    doubt = ", too high" if verdict and verdict.fault else ", noisy" if point.spread > NOISY else ""
-    return f"{percent(verdict.share)} of {verdict.roof}{doubt}" if verdict else "no roof"
+def _share(point: Point, verdict: Verdict | None) -> list[str]:
+    """The cells of `SHARE`."""
+    doubt = "above roof" if verdict and verdict.fault else "noisy" if point.spread > NOISY else ""
+    return [f"{percent(verdict.share)} of {verdict.roof}" if verdict else "no roof", doubt]
 
 
 def _rate(row: pd.Series) -> str:
@@ -123,14 +125,14 @@ def _leading_cases(workload: str, rows: pd.DataFrame) -> Table:
     if rows["work_unit"].nunique() > 1:
         return _cases(workload, [row for _, row in rows.iterrows()])
     keys, unit = pd.DataFrame(map(_keys, rows["parameters"])).fillna(""), rows["work_unit"].iloc[0]
-    columns = [*keys, f"{unit}\nper second", f"time per\n{units.singular(unit)}", "GB/s", "share of\nits roof"]
+    columns = [*keys, f"{unit}\nper second", f"time per\n{units.singular(unit)}", "GB/s", *SHARE]
     cells = [
         [
             *case,
             _rate(row),
             duration(row["unit_seconds"]),
             number(row["bandwidth"] / 1e9),
-            _share(row.point, row.verdict),
+            *_share(row.point, row.verdict),
         ]
         for case, (_, row) in zip(keys.to_numpy(), rows.iterrows(), strict=True)
     ]
@@ -148,11 +150,17 @@ def _cases(heading: str, rows: Iterable[pd.Series]) -> Table:
             _rate(row),
             duration(row["unit_seconds"]),
             units.singular(row["work_unit"]),
-            _share(row["point"], row["verdict"]),
+            *_share(row["point"], row["verdict"]),
         ]
         for row in rows
     ]
-    return Table(heading, "", ["case", "rate", "time", "per", "share of its roof"], cells)
+    return Table(heading, "", ["case", "rate", "time", "per", *SHARE], cells)
+
+
+def _causes(verdict: Verdict) -> str:
+    """Without a profile nearly all is unexplained, which the gain says already."""
+    causes = (cause for cause in verdict.causes if verdict.point.profile or cause.kind != "unexplained")
+    return ", ".join(f"{cause.kind} {times(cause.gain)}" for cause in causes)
 
 
 def show_points(sheet: Sheet) -> None:
@@ -168,11 +176,11 @@ def show_points(sheet: Sheet) -> None:
     for point in points:
         verdict = judge(sheet.roof, point)
         rates = (number(rate / 1e9) for rate in (point.bandwidth, point.performance))
-        cells.append([shortened(point.name, 60), duration(point.seconds), *rates, _share(point, verdict)])
-        cells[-1] += [times(verdict.gain), reasons(verdict)] if verdict and not verdict.fault else ["", ""]
+        cells.append([shortened(point.name, 60), duration(point.seconds), *rates, *_share(point, verdict)])
+        cells[-1] += [times(verdict.gain), _causes(verdict)] if verdict and not verdict.fault else ["", ""]
         for remark in filter(None, (verdict.fault, *verdict.remarks) if verdict else ()):
             remarks.setdefault(remark, []).append(shortened(point.name))
-    columns = ["kernel", "time\nper call", "GB/s", "GFLOP/s", "share of\nits roof", "most\ngain", "causes"]
+    columns = ["kernel", "time\nper call", "GB/s", "GFLOP/s", *SHARE, "most\ngain", "causes"]
     Table(heading, caption, columns, cells).show()
     for remark, names in list(remarks.items())[:MOST_NOTES]:
         whom = "All" if len(names) == len(points) > 1 else names[0] + f" and {len(names) - 1} more" * (len(names) > 1)

@@ -7,10 +7,12 @@ from matplotlib.figure import Figure
 from typer.testing import CliRunner
 
 import roofline
+from nife.workloads.mpi import figures as mpi_figures
 from nife.workloads.solver import figures, paper_figures
 from roofline import Point, Roof
 from roofline.commands.console import application
-from roofline.report import sheets
+from roofline.model import Ceiling
+from roofline.report import alignment, roof_lines, sheets
 from roofline.roof_files import save_roof
 
 HOSTILE = "<b>$x_1 and $\\frac{"
@@ -101,3 +103,57 @@ def test_the_2009_times_are_set_against_a_hundred_steps(tmp_path):
     invented.write(tmp_path, [invented.case("paper", 8, details={"steps": 5}, backend="numpy", size_=200)])
     _, table = paper_figures.experiment(invented.view(tmp_path, "The 2009 experiment"))
     assert (table.columns[-1], table.rows[-1][-1]) == ("NumPy", "160 s (3.7×, from 5 steps)")
+
+
+def test_a_rate_has_the_time_for_one_unit_beside_it_whatever_the_steps_in_a_call(tmp_path):
+    cases = list(invented.solver((100,)))[-1:]
+    cases[0] |= {"seconds": 0.028, "q25": 0.028, "q75": 0.028, "items": 7e6}
+    cases[0]["details"]["steps"] = 7
+    invented.write(tmp_path, cases)
+    runtime, _, throughput = figures.sizes(invented.view(tmp_path, "Wave solver"))
+    for chart, value, beside in (runtime, 4, "250"), (throughput, 250, "4 ns"):
+        [panel] = chart.panels
+        assert (list(panel.series[0].y), panel.inverse(value)) == ([pytest.approx(value)], beside)
+    [ax] = throughput.figure("").axes
+    [right] = ax.child_axes
+    assert dict(zip(right.get_yticks(), (t.get_text() for t in right.get_yticklabels()), strict=True))[200] == "5 ns"
+
+
+def test_latency_is_the_time_of_the_shortest_message(tmp_path):
+    times, details = {32768: 31e-6, 8: 270e-6, 10**7: 1e-3}, {"library": "MPI", "route": "one host"}
+    invented.write(tmp_path, [invented.case("mpi_link", t, 0, n, 0, details, message=n) for n, t in times.items()])
+    [sheet], _ = sheets.gather(tmp_path)
+    [chart] = mpi_figures.messages(next(view for view in sheet.views.values() if "mpi_link" in view.measured))
+    assert "Latency is 270 µs, for 8 B, and bandwidth 10 GB/s each way, for 10 MB." in chart.caption
+    assert chart.caption.endswith("A message of 32.8 kB is quicker, at 31 µs.")
+
+
+def test_the_legend_says_what_each_variant_of_the_copy_does(tmp_path):
+    invented.write(tmp_path, invented.offsets())
+    [legend] = next(alignment.offsets(invented.view(tmp_path, "Offsets"))).figure("").legends
+    said = dict(text.get_text().split(": ") for text in legend.get_texts() if ": " in text.get_text())
+    assert [*said] == ["plain", "peeled", "staged"] and "stores are aligned" in said["peeled"]
+
+
+def test_a_roof_is_named_for_what_it_limits_and_not_for_its_probe():
+    ceilings = [Ceiling("sum of 3", "DRAM", 3.12e12), Ceiling("triad", "DRAM", 3e12), Ceiling("FMA", "float32", 6e13)]
+    roof = Roof.over(ceilings, name="H100 HBM3")
+    assert {"HBM bandwidth 3.12 TB/s", "STREAM triad 3 TB/s", "float32 peak\n60 TFLOP/s"} <= {*texts(draw([], roof))}
+    assert "HBM by adding three arrays into a fourth" in roof_lines.origins(roof, cache_aware=False)
+
+
+@pytest.mark.slow
+def test_a_crowd_of_points_is_an_image_within_the_vector_file(tmp_path):
+    rows = (f"k{k},{1e6 * (1 + k % 97)},{1e6 * (1 + k % 89)},{1 + k % 83}\n" for k in range(5000))
+    (tmp_path / "points.csv").write_text("name,flops,bytes,seconds\n" + "".join(rows))
+    save_roof(invented.roof(), tmp_path / "roof.json")
+    done = command(tmp_path / "points.csv", "--roof", tmp_path / "roof.json", "-o", tmp_path, "--format", "svg")
+    svg = (tmp_path / "cpu-roofline.svg").read_text()
+    assert "5,000 points, too many to name" in svg and svg.count("<use") < 100 and "<image" in svg
+    assert len(done.output.splitlines()) < 60
+
+
+def test_a_width_that_text_cannot_fit_is_refused(tmp_path):
+    save_roof(invented.roof(), tmp_path / "roof.json")
+    with pytest.raises(ValueError, match=r"from 3\.5 to 20 inches"):
+        command("--roof", tmp_path / "roof.json", "-o", tmp_path, "--width", "2")

@@ -18,10 +18,10 @@ def expression(view: View) -> Iterator[Chart]:
     panels = []
     for size, rows in view.measured["expression"].groupby("size"):
         if rows["size"].iloc[0] < SMALL:
-            length, xlabel, unit = rows["seconds"] / MICRO, "Time per call (calls/s)", " µs"
+            length, xlabel, unit = rows["seconds"] / MICRO, "Time per call (µs), and calls/s", " µs"
             notes = (1 / rows["seconds"]).apply(quantity, unit="/s")
         else:
-            length, xlabel, unit = rows["bandwidth"] / GIGA, "Bandwidth (time per value)", " GB/s"
+            length, xlabel, unit = rows["bandwidth"] / GIGA, "Effective GB/s, and time per value", " GB/s"
             notes = (rows["seconds"] / rows["size"]).map(duration)
         panels.append(Bars(bars(rows, "", "{method}", length, notes), xlabel, f"{size:,.0f} values", unit))
     caption = "One expression, written into an existing array. Triad is the STREAM kernel on arrays of the same size."
@@ -32,7 +32,7 @@ def mandelbrot(view: View) -> Iterator[Chart]:
     rows = view.measured["mandelbrot"]
     time, notes = rows["seconds"] / MILLI, rows["rate"].apply(quantity, unit="/s")
     panels = [
-        Bars(bars(part, "{scope}", "{method}", time, notes), "Time per image (iterations/s)", title, " ms")
+        Bars(bars(part, "{scope}", "{method}", time, notes), "Time (ms), and iterations/s", title, " ms")
         for title, part in split(rows.assign(scope=rows["scope"].replace(SCOPES)), "{size}² pixels")
     ]
     caption = "At most 512 iterations a pixel."

@@ -126,7 +126,7 @@ def threads(view: View) -> Iterator[Chart]:
 def operators(view: View) -> Iterator[Chart]:
     rows = view.measured["operators"]
     rows, once = rows.assign(ms=rows["seconds"] / MILLI), rows["phase"] == "transfer"
-    xlabel = "Time per step (nodes/s)"
+    xlabel = "Time per step (ms), and nodes/s"
     speed = (rows["size"] ** 3 / rows["seconds"]).apply(quantity, unit="/s")
     panels = []
     for name, part in split(rows[~once], BACKEND):
@@ -140,7 +140,7 @@ def operators(view: View) -> Iterator[Chart]:
         Bars(bars(part, "{phase}", "{operator}", rows["ms"], notes), label, name, " ms")
         for chosen, label, notes in (  # a transfer is far longer than an operator, so it has an axis apart
             (~once, xlabel, speed),
-            (once, "Time per transfer", rows["bandwidth"].apply(quantity, unit="B/s")),
+            (once, "Time per transfer (ms), and its rate", rows["bandwidth"].apply(quantity, unit="B/s")),
         )
         for name, part in split(rows[chosen], BACKEND)
     ]
@@ -158,7 +158,7 @@ def cases(view: View) -> Iterator[Chart]:
         share = 100 * rows["rate"] / rows["rate_cube"]
         notes = rows["rate"].map(lambda rate: f"{quantity(rate, '/s')}, {duration(1 / rate)} each")
         series = bars(rows, "{backend} {chosen}", "{problem}", share, notes)
-        panel = Bars(series, "Node updates/s, as a share of the cube's", unit="%")
+        panel = Bars(series, "Node updates/s, in % of the cube's", unit="%")
         caption = (
             "Each problem against a random float32 cube of as many nodes with free faces, each on its default variant."
         )
