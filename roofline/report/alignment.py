@@ -15,6 +15,7 @@ from scipy.special import ndtri
 from roofline.model import PRECISIONS
 from roofline.report import roof_lines
 from roofline.report.panels import Chart, Lines, Series
+from roofline.report.probe_study import MEANINGS
 from roofline.report.series import GIGA, lines, split
 from roofline.report.sheets import View
 from roofline.report.style import BLACK, GREEN, RED, look
@@ -26,11 +27,6 @@ ALIGNED = 64  # bytes: a CPU's cache line, or a pair of a GPU's sectors
 PARTLY_ALIGNED = 32  # bytes: a sector or a 256-bit vector, which is enough on some devices
 LEAST_EFFECT = 0.01
 FEW_CONTROLS = 3  # two of so few may be disturbed, which only adds time, so a gain must hold against the quickest
-MEANINGS = {
-    "plain": "copies from the first word on",
-    "peeled": "copies the first few words apart, so that its stores are aligned",
-    "staged": "peels, and loads through a buffer, so that its loads are aligned too",
-}
 PALETTE = {"plain": look(BLACK, "o"), "peeled": look(RED), "staged": look(GREEN)}
 ACCESSES = {"store": "Stores", "load": "Loads", "both": "Both"}
 BASELINE = (

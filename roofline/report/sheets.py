@@ -27,6 +27,7 @@ class Sheet(Selection):
     points: Sequence[Point] = ()  # the user's own
     studies: Sequence[Study] | None = None  # by default, those that are registered
     series: Mapping[str, Sequence[Point]] = field(default_factory=dict)  # `points` by file, if there are several
+    roof_file: str = ""  # the name of the file that `roof` was read from, if it is not that of a run
 
     @property
     def title(self) -> str:
@@ -121,8 +122,9 @@ def gather(
     if source and source.suffix.lower() in (".csv", ".tsv", ".txt"):
         files, source = [source, *files], None
     other, (own, series) = read_roof(roof) if roof else None, _own_points(files)
+    name = roof.name if roof else ""
     if source is None and other:
-        return [Sheet("", other.device or "", other, points=own, series=series)], Results()
+        return [Sheet("", other.device or "", other, points=own, series=series, roof_file=name)], Results()
     if source is None and files:
         raise ValueError(f"{files[0]} needs a roof to be drawn on: pass --roof FILE, which `roofline probe` can make")
     sheets, found = _sheets_in(source or Path("results"), commit)
@@ -136,7 +138,7 @@ def gather(
             raise ValueError(f"{roof or files[0]} fits one of {choices}: name a machine's folder, and --device")
         usable[0].points, usable[0].series = own, series
         if other:
-            usable[0].roof, usable[0].roofs = other, {}
+            usable[0].roof, usable[0].roofs, usable[0].roof_file = other, {}, name
     return sheets, found
 
 
@@ -155,6 +157,7 @@ def _sheets_in(source: Path, commit: str) -> tuple[list[Sheet], Results]:
     """Those of benchmark results, or else of the roofs that `roofline probe -o` saves."""
     saved = [source] if source.match(SAVED_ROOF) else sorted(source.glob(SAVED_ROOF))
     if saved and not any(source.rglob(f"*{SUFFIX}")):
-        return [Sheet("", roof.device or "", roof) for roof in map(read_roof, saved)], Results()
+        roofs = {file.name: read_roof(file) for file in saved}
+        return [Sheet("", roof.device or "", roof, roof_file=name) for name, roof in roofs.items()], Results()
     found = results.read(source)
     return [Sheet(**vars(selection)) for selection in newest(found, commit)], found

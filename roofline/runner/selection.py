@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from roofline.model import Roof
+from roofline.model.printing import plural
 from roofline.runner import results
 from roofline.runner.journal import Journal
 from roofline.runner.results import Results
@@ -21,6 +22,7 @@ class Selection:
     cases: pd.DataFrame = field(default_factory=lambda: results.table([]))
     runs: Sequence[Journal] = ()  # all of this machine, up to that commit
     roofs: dict[str, Roof] = field(default_factory=dict)  # of the run that each case was measured in
+    warnings: list[str] = field(default_factory=list)  # of what went wrong beyond its cases
 
 
 def newest(found: Results, commit: str = "") -> list[Selection]:
@@ -34,7 +36,7 @@ def newest(found: Results, commit: str = "") -> list[Selection]:
         useful = (run for run in reversed(wanted) if any(case["status"] == "ok" for case in run.cases))
         commit_shown = next(useful, wanted[-1]).header["commit"]
         shown = [run for run in runs if run.header["commit"] == commit_shown]
-        cases = _latest(shown)
+        cases, warnings = _latest(shown), _warnings(shown[-1], wanted[-1])
         used = {*cases.run, *(run.path.stem for run in shown[-1:])}
         roofs = {run.path.stem: found.roofs(run) for run in shown if run.path.stem in used}
         for device in sorted({*cases.device, *(device for own in roofs.values() for device in own)}):
@@ -42,10 +44,21 @@ def newest(found: Results, commit: str = "") -> list[Selection]:
             own = {run: by_device[device] for run, by_device in roofs.items() if device in by_device}
             counts = rows.run[rows.status == "ok"].value_counts()
             main = max(reversed(own), key=lambda run: counts.get(run, 0), default="")
-            selections.append(Selection(machine, device, own.get(main), rows, runs[: runs.index(shown[-1]) + 1], own))
+            history = runs[: runs.index(shown[-1]) + 1]
+            selections.append(Selection(machine, device, own.get(main), rows, history, own, warnings))
     if not selections:
         raise ValueError(f"there are no results for commit {commit}" if commit else "no run got as far as a result")
     return selections
+
+
+def _warnings(shown: Journal, last: Journal) -> list[str]:
+    machine, commit = last.header["machine"], last.header["commit"]
+    found = [f"The {name.upper()} of {machine} could not be used: {why}" for name, why in shown.unusable.items()]
+    if commit != shown.header["commit"]:
+        failed = plural(sum(case["status"] == "failed" for case in last.cases), "case")
+        older = shown.header["commit"][:8]
+        found.append(f"Commit {commit[:8]} measured nothing on {machine} ({failed} failed), so {older} is shown")
+    return found
 
 
 def _latest(runs: Sequence[Journal]) -> pd.DataFrame:

@@ -37,6 +37,7 @@ class Study:
     # By workload, a function that picks the rows to lead the summary, or None to leave the workload out of it.
     highlights: Mapping[str, Function | None] = field(default_factory=dict)
     names: Mapping[str, str] = field(default_factory=dict)  # how figures spell the values in `columns`
+    glossary: Mapping[str, str] = field(default_factory=dict)  # what such values mean, for the report
     rank: int = 100  # sections of lower rank come first
     # By workload, a function from a stored case's axes and details to fields of its job that older runs lack.
     upgrades: Mapping[str, Callable[[Mapping[str, Any]], Mapping[str, Any]]] = field(default_factory=dict)

@@ -52,7 +52,7 @@ def test_asv_takes_no_gain_in_bandwidth_for_a_regression(project):
 
 def test_the_report_has_the_projects_cases(project):
     assert project.python("roofline", "report").returncode == 0
-    assert "smooth: 3 cases" in (project.folder / "results/report.html").read_text()
+    assert "<b>3</b> measured" in (project.folder / "results/report.html").read_text()
 
 
 def test_the_gate_catches_the_planted_slowdown(project):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import invented
 import pytest
+import stored_runs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -29,7 +30,7 @@ COLUMNS = {workload: {*columns} for study in studies() for workload, columns in 
 @pytest.fixture(scope="module")
 def stored():
     """The CPU and the GPU of the stored run that has both."""
-    found = gather(next(ROOT.glob("results/*h100*/*.jsonl")).parent)[0]
+    found = gather(stored_runs.with_a_gpu().path)[0]
     return {sheet.device: dataclasses.replace(sheet, studies=studies()) for sheet in found}
 
 

@@ -1,6 +1,5 @@
 import gzip
 import json
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -134,6 +133,7 @@ def test_asvs_files_move_with_their_runs(tmp_path):
 def test_a_real_zen_5_comes_apart_from_the_zen_3(tmp_path):
     if not (packed := ROOT.parent / "shared/cases/zen5-run.jsonl.gz").exists():
         pytest.skip("the run is not part of the repository")
-    shutil.copy(min(ROOT.glob(f"results/{ZEN3}/*.jsonl")), tmp_path)
+    zen3 = (ROOT / "tests/data/formats/journal.jsonl").read_text()
+    (tmp_path / "zen3.jsonl").write_text(zen3.replace("amd-epyc-1cpu", "amd-epyc-2cpu"))
     (tmp_path / "zen5.jsonl").write_bytes(gzip.decompress(packed.read_bytes()))
     assert set(roofline.load(tmp_path).machine) == {ZEN3, ZEN5}

@@ -25,6 +25,11 @@ STUDIES = [
         overlays={f"{FIGURES}:overlay": ["solver"]},
         highlights={"solver": f"{FIGURES}:largest"},
         names=LIBRARIES,
+        glossary={
+            "operators": "makes a pass through memory for each operator of a step",
+            "fused": "makes one pass through memory for each step",
+            "blocked": "takes two steps in each pass through memory",
+        },
         rank=10,
         upgrades={"operators": lambda case: {"limited_by": "host transfer"} if case.get("phase") == "transfer" else {}},
     ),

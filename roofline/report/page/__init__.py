@@ -1,0 +1,60 @@
+"""The report: one HTML page that needs no other file."""
+
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from roofline.model import printing
+from roofline.report.page import cases, devices, drawings
+from roofline.report.page.across import across_sizes
+from roofline.report.panels import Chart
+from roofline.report.sections import charts
+from roofline.report.sheets import Sheet
+from roofline.report.summary import undrawn
+from roofline.workload import ON_GPU
+from roofline.writing import replacing
+
+
+def write_report(sheets: Sequence[Sheet], path: Path, notes: list[str]) -> None:
+    everyone = devices.describe(sheets)
+    shown = [device for device in everyone if device.is_used]
+    across = across_sizes(shown)
+    drawn, rules = drawings.draw([*across.values(), *(chart for one in shown for chart in charts(one.sections))])
+    terms = {name: part.glossary for device in shown for part in device.sections for name in part.workloads}
+    data = {
+        "devices": [{"key": device.key, "name": device.name} for device in everyone],
+        "cases": cases.packed([row for device in everyone for row in device.rows]),
+        "glossary": terms,
+        "onGpu": ON_GPU,
+    }
+    page = _template().render(
+        devices=shown,
+        absent=[device for device in everyone if not device.is_used],
+        workloads=sorted({name: None for device in shown for name in device.best}, key=everyone[0].place),
+        across=across,
+        drawn=drawn,
+        rules=rules,
+        data=data,
+        notes=list(dict.fromkeys([*notes, *undrawn(sheets)])),
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.tests["chart"] = lambda exhibit: isinstance(exhibit, Chart)
+    environment.filters |= {"quantity": printing.quantity, "plural": printing.plural, "slug": devices.slug}
+    environment.globals["source"] = lambda name: Markup(resources.files(__name__).joinpath(name).read_text("utf-8"))
+    return environment.get_template("page.html")
