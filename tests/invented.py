@@ -29,7 +29,8 @@ def case(workload, seconds=1.0, flops=1e9, size=1e9, items=0, details=None, spre
     counts = {"flops": flops, "bytes": size, "working_set": size, "items": items, "dtype": "float32"}
     axes = {name.rstrip("_"): value for name, value in axes.items()}
     where = {"device": "cpu", "threads": axes.get("threads", 1 if axes.get("cores") == "one" else 2)}
-    return {"workload": workload, "axes": axes, "status": "ok", "details": details or {}} | figures | counts | where
+    named = {"workload": workload, "axes": axes, "device": "cpu", "status": "ok", "details": details or {}}
+    return named | figures | counts | where
 
 
 def solver(sizes=SIZES):

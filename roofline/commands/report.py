@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +28,7 @@ def command(
     from roofline.report import export, terminal
     from roofline.report.sheets import gather
 
+    gc.set_threshold(50_000)  # at the default, collecting garbage takes a tenth of the time
     points = [*(more or ()), *(points or ())]
     output = output or beside(source, roof, "report.html")
     if output.is_dir() or not output.suffix:

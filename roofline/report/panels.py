@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Protocol
-from urllib.parse import quote
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
@@ -62,11 +62,18 @@ class Panel(Protocol):
     def draw(self, ax: Axes, style_of: Mapping[str, Style], hover: bool) -> None: ...
 
 
+class Tips(Artist):
+    """Text for the report to show on hover. Each belongs to a box from `start` to `end`, which may be one point."""
+
+    def __init__(self, start: ArrayLike, end: ArrayLike, texts: Sequence[str]) -> None:
+        super().__init__()
+        self.start, self.end, self.texts = start, end, texts
+        self.set_visible(False)
+
+
 def add_tips(ax: Axes, x: ArrayLike, y: ArrayLike, tips: Sequence[str]) -> None:
-    """Invisible markers that carry text into an SVG file as links, for the report to show on hover."""
     if 0 < len(tips) <= MANY:
-        targets = ax.scatter(x, y, s=70, color="#00000001", linewidths=0, zorder=9)
-        targets.set_urls([f"tip:{quote(tip)}" for tip in tips])
+        ax.add_artist(Tips(places := np.c_[x, y], places, tips))
 
 
 def with_values(tips: Iterable[str], plotted: Mapping[str, Iterable[str]]) -> list[str]:
@@ -177,7 +184,7 @@ class Bars:
         for series in self.series:
             values = np.asarray(series.y, float)
             rows, row = row + np.arange(len(values)), row + len(values)
-            bars = ax.barh(rows, values, 0.7, color=style_of[series.name]["color"])
+            ax.barh(rows, values, 0.7, color=style_of[series.name]["color"])
             notes = [f" ({note})" for note in series.notes] or [""] * len(values)
             said = [number(value) + self.unit + note for value, note in zip(values, notes, strict=True)]
             for place, value, words in zip(rows.tolist(), values, said, strict=True):
@@ -185,8 +192,8 @@ class Bars:
                 ax.annotate(words, (value, place), (3, 0), **text)
                 end = max(end, value / max(1 - (fonts.width(words, SMALL) + 4) / room, 0.1))
             tips = with_values(series.tips, {self.xlabel: said}) if hover else []
-            for bar, tip in zip(bars, tips, strict=False):
-                bar.set_url(f"tip:{quote(tip)}")
+            if tips:
+                ax.add_artist(Tips(np.c_[0 * values, rows - 0.35], np.c_[values, rows + 0.35], tips))
         for place, name in enumerate(self._names()):
             ax.annotate(name, (0, place), (-4, 0), ha="right", annotation_clip=False, **text)
         ax.set(xlim=(0, end or 1), ylim=(row - 0.4, -0.6), yticks=[])
@@ -223,14 +230,15 @@ class Chart:
         style_of, rooms = self.styles, [panel.room() for panel in self.panels]
         title = "" if subject is None else ": ".join(filter(None, (self.heading, shortened(subject, 60))))
         titled = any(panel.title for panel in self.panels)
-        figure, axes = layout.arrange(rooms, self.columns, width, title, self._legend(style_of), titled)
+        figure, axes = layout.arrange(rooms, self.columns, width, title, self.legend, titled)
         for panel, ax in zip(self.panels, axes, strict=True):
             panel.draw(ax, style_of, hover)
         fonts.add_fonts(fonts.texts_of(figure))
         return figure
 
-    def _legend(self, style_of: Mapping[str, Style]) -> dict[str, Style]:
-        entries = {}
+    @property
+    def legend(self) -> dict[str, Style]:
+        entries, style_of = {}, self.styles
         for panel in self.panels:
             for one in (one for one in panel.series if one.name):
                 style = _guide(style_of[one.name]) if one.guide else style_of[one.name]

@@ -1,6 +1,7 @@
 """The charts and tables of a sheet, under the headings of their studies."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from roofline.report.panels import Chart
@@ -9,6 +10,8 @@ from roofline.report.sheets import Sheet
 from roofline.report.summary import Table
 
 Exhibit = Chart | Table
+Maker = Callable[[], Iterable[Exhibit]]
+ROOFLINES = "Rooflines"
 
 
 @dataclass
@@ -25,15 +28,26 @@ class Section:
         return {word: meaning for word, meaning in self.glossary.items() if word.lower() not in explained}
 
 
+def makers(sheet: Sheet) -> list[tuple[str, Maker]]:
+    """What makes the rooflines, and then each exhibit that the sheet has the rows for, with the heading of each."""
+    overlays = [call() for study, view in sheet.views.items() for call in view.calls(study.overlays)]
+    found: list[tuple[str, Maker]] = [(ROOFLINES, functools.partial(rooflines, sheet, overlays))]
+    return found + [(study.heading, call) for study, view in sheet.views.items() for call in view.calls(study.exhibits)]
+
+
 def sections(sheet: Sheet) -> list[Section]:
-    """The rooflines, and then each exhibit that the sheet has the rows for. A section whose cases failed stays."""
-    overlays = [overlay for study, view in sheet.views.items() for overlay in view.call(study.overlays)]
-    found = {"Rooflines": Section("Rooflines", list(rooflines(sheet, overlays)))}
-    for study, view in sheet.views.items():
+    return arrange(sheet, ((heading, make()) for heading, make in makers(sheet)))
+
+
+def arrange(sheet: Sheet, made: Iterable[tuple[str, Iterable[Exhibit]]]) -> list[Section]:
+    """Exhibits under their headings. A section without any stays if its cases failed."""
+    found = {ROOFLINES: Section(ROOFLINES)}
+    for study in sheet.views:
         section = found.setdefault(study.heading, Section(study.heading))
-        section.exhibits += [exhibit for exhibits in view.call(study.exhibits) for exhibit in exhibits]
         section.workloads |= {*study.columns}
         section.glossary |= study.glossary
+    for heading, exhibits in made:
+        found[heading].exhibits += exhibits
     failed = {*sheet.cases.workload[sheet.cases.status == "failed"]}
     return [section for section in found.values() if section.exhibits or section.workloads & failed]
 

@@ -1,7 +1,7 @@
 """What the figures and the report show: the newest results of each device of each machine, with their roof."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from roofline.model.printing import quantity, times
 from roofline.point_files import read_points
 from roofline.roof_files import read_roof
 from roofline.runner import results, units
-from roofline.runner.journal import SUFFIX
+from roofline.runner.journal import SUFFIX, Case
 from roofline.runner.judging import judge, point_of
 from roofline.runner.results import Results
 from roofline.runner.selection import Selection, newest
@@ -81,14 +81,20 @@ class View:
         spelt = {name: rows[name].map(lambda value: names.get(value, value)) for name in columns if name in rows}
         return rows.assign(**spelt)
 
-    def history(self, workload: str) -> pd.DataFrame:
-        """The measured rows of `workload` on this device in every run, oldest first."""
-        rows = results.table(self.runs, lambda run: [c for c in run.cases_of(workload) if c["device"] == self.device])
+    def history(self, workload: str, parameters: Iterable[str] | None = None) -> pd.DataFrame:
+        """The measured rows of `workload` on this device in every run, oldest first: all, or those of `parameters`."""
+        chosen, known = None if parameters is None else {*parameters}, dict[bytes, bool]()
+
+        def wanted(case: Case) -> bool:
+            return case["device"] == self.device and (chosen is None or results.parameters(case["axes"]) in chosen)
+
+        rows = results.table(self.runs, lambda run: run.measured(workload, wanted, known))
         return self._usable(rows[rows.status == "ok"], workload)
 
-    def call(self, functions: Mapping[Function, Sequence[str]]) -> list[Any]:
-        """The result of each function that has rows of one of its workloads."""
-        return [resolve(function)(self) for function, wanted in functions.items() if self.measured.keys() & wanted]
+    def calls(self, functions: Mapping[Function, Sequence[str]]) -> list[Callable[[], Any]]:
+        """Each function that has rows of one of its workloads, bound to this view."""
+        ready = [function for function, wanted in functions.items() if self.measured.keys() & wanted]
+        return [functools.partial(resolve(function), self) for function in ready]
 
 
 def tip(point: Point, verdict: Verdict | None, row: Any = None) -> str:

@@ -24,6 +24,7 @@ HEADER = {"machine": str, "commit": str, "committed": str, "started": str, "plan
 CASE = {"workload": str, "axes": dict, "status": str, "device": str}
 ROOF, UNUSABLE = {"roof": dict, "device": str}, {"unusable": str, "device": str}
 CASE_START, WHOLE = b'{"workload":', (b"}\n", b"}\r\n")  # how `append` starts a case's line, and ends any
+Case = dict[str, Any]
 Upgrade = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 # Figures that are not stored, being one stored number over another.
 RATIOS = {
@@ -112,7 +113,7 @@ class Journal:
         return {record["device"]: record["unusable"] for record in _parsed(self._devices) if _holds(record, UNUSABLE)}
 
     @property
-    def cases(self) -> list[dict[str, Any]]:
+    def cases(self) -> list[Case]:
         """All that can be read. This also finds the `faults`."""
         lines = {number: line for number, line in enumerate(_lines(self.path), 1) if line.strip()}
         del lines[min(lines)]
@@ -125,19 +126,27 @@ class Journal:
             self.faults.append(f"the run was interrupted or the file cut short: {', '.join(short)}")
         return cases
 
-    def cases_of(self, workload: str) -> list[dict[str, Any]]:
-        """The measured cases of one workload."""
-        name = json.dumps(workload).encode()
-        starts = CASE_START + name, CASE_START + b" " + name
-        cases = self._usable(_parsed([line for line in _lines(self.path) if line.startswith(starts)]))
-        return [case for case in cases if case["status"] == "ok"]
+    def measured(self, workload: str, wanted: Callable[[Case], bool], known: dict[bytes, bool]) -> list[Case]:
+        """The measured cases of one workload that are `wanted`, for their axes and device.
 
-    def unseen(self, seen: set[bytes]) -> list[dict[str, Any]]:
+        `known` keeps the answers from one run for the next, in which the other cases are then not parsed.
+        """
+        text, name = self.path.read_bytes(), json.dumps(workload).encode()
+        first, last = text.find(name, text.find(b"\n")), text.rfind(name)  # splitting all into lines would be slow
+        span = text[text.rfind(b"\n", 0, first) + 1 : text.find(b"\n", last) + 1 or None] if first > 0 else b""
+        lines = [line for line in span.splitlines() if name in line and known.get(_start(line), True)]
+        found = []
+        for line, case in zip(lines, _parsed(lines), strict=True):
+            if _is_case(case):
+                known[_start(line)] = (case["workload"], case["status"]) == (workload, "ok") and wanted(case)
+                found += [case] * known[_start(line)]
+        return self._usable(found)
+
+    def unseen(self, seen: set[bytes]) -> list[Case]:
         """The cases, less those that an earlier call with this set gave with the same status. Those are not parsed."""
-        lines = [(line.partition(b'"status":"ok"')[0], line) for line in _lines(self.path)]
-        fresh = [(start, line) for start, line in lines if start not in seen]
-        seen.update(start for start, _ in fresh if b'"axes"' in start and b"}" in start)  # it holds all the axes
-        return self._usable(_parsed([line for _, line in fresh]))
+        fresh = [line for line in _lines(self.path) if _start(line) not in seen]
+        seen.update(map(_start, fresh))
+        return self._usable(_parsed(fresh))
 
     def _usable(self, records: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
         cases = list(filter(_is_case, records))
@@ -164,6 +173,12 @@ def read(path: Path, upgrades: Mapping[str, Upgrade] | None = None) -> Journal:
     if len(lines) - len(rest) != sum(header["planned"].values()) or not all(line.endswith(WHOLE) for line in others):
         journal.cases  # noqa: B018
     return journal
+
+
+def _start(line: bytes) -> bytes:
+    """Of a measured case's line as `append` writes it, the part before its figures. Of any other line, all."""
+    start, found, _ = line.partition(b'"status":"ok"')
+    return start if found and b'"axes":' in start and b'"device":' in start and b"}" in start else line
 
 
 def _lines(path: Path) -> list[bytes]:

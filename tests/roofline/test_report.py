@@ -19,7 +19,7 @@ class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
         self.tags, self.attributes, self.texts = [], [], []
-        self.feed(path.read_text())
+        self.feed(re.sub("<template>.*?</template>", "", path.read_text()))  # these get new ids when they are used
         self.text = " ".join(" ".join(self.texts).split())
 
     def handle_starttag(self, tag, attributes):

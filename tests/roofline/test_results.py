@@ -163,3 +163,17 @@ def test_a_line_that_is_damaged_within_is_named(tmp_path):
     with pytest.warns(UserWarning, match="damaged line.*line 4|cut short"):
         assert list(roofline.load(path).seconds) == [1, 4]
     assert "line 4" in sheets.gather(path)[1].notes[0]
+
+
+def test_a_history_has_the_chosen_cases_of_every_run_however_it_was_saved(tmp_path):
+    for number in range(4):
+        cases = [case(name, 10 * number + n, n=n) for n in (1, 2) for name in ("toy", "toys")]
+        cases[2] |= {"status": "failed", "reason": "toy"} if number == 1 else {}
+        path = invented.write(tmp_path, cases, commit=f"{number}" * 40, committed=1e9 + number)
+        if number == 2:  # as another tool might write it
+            lines = (json.dumps(json.loads(line), sort_keys=True) for line in path.read_text().splitlines())
+            path.write_bytes("\r\n".join(lines).encode("utf-8-sig"))
+    [sheet], found = sheets.gather(tmp_path)
+    view = sheets.View(sheet, roofline.Study("Toys", columns={"toy": ["n"]}))
+    assert (list(view.history("toy", ["n=2"]).seconds), found.notes) == ([2, 22, 32], [])
+    assert list(view.history("toy").seconds) == [1, 2, 11, 21, 22, 31, 32]

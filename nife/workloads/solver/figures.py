@@ -169,8 +169,7 @@ def history(view: View) -> Iterator[Chart]:
     if len({run.header["commit"] for run in view.runs}) < 2:
         return
     followed = largest(view.measured["solver"])["parameters"]
-    rows = view.history("solver").drop_duplicates(["commit", "parameters"], keep="last")
-    rows = rows[rows["parameters"].isin(followed)]
+    rows = view.history("solver", followed).drop_duplicates(["commit", "parameters"], keep="last")
     order, commits = pd.factorize(rows["commit"])
     rows = rows.assign(order=order, tip=names(rows, VARIANT + " {size}³, commit ") + rows["commit"].str[:8])
     series = lines(rows, VARIANT + " {size}³", "order", rows["rate"] / MEGA)

@@ -1,5 +1,7 @@
 """The report: one HTML page that needs no other file."""
 
+import functools
+import itertools
 from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
@@ -11,7 +13,7 @@ from roofline.model import printing
 from roofline.report.page import cases, devices, drawings
 from roofline.report.page.across import across_sizes
 from roofline.report.panels import Chart
-from roofline.report.sections import charts
+from roofline.report.sections import arrange, makers
 from roofline.report.sheets import Sheet
 from roofline.report.summary import undrawn
 from roofline.workload import ON_GPU
@@ -21,8 +23,11 @@ from roofline.writing import replacing
 def write_report(sheets: Sequence[Sheet], path: Path, notes: list[str]) -> None:
     everyone = devices.describe(sheets)
     shown = [device for device in everyone if device.is_used]
-    across = across_sizes(shown)
-    drawn, rules = drawings.draw([*across.values(), *(chart for one in shown for chart in charts(one.sections))])
+    jobs = [(device, *maker) for device in shown for maker in makers(device.sheet)]
+    *made, across = drawings.draw([*(make for _, _, make in jobs), functools.partial(across_sizes, shown)])
+    for device in shown:
+        own = [(heading, exhibits) for (one, heading, _), exhibits in zip(jobs, made, strict=True) if one is device]
+        device.sections = arrange(device.sheet, own)
     terms = {name: part.glossary for device in shown for part in device.sections for name in part.workloads}
     data = {
         "devices": [{"key": device.key, "name": device.name} for device in everyone],
@@ -35,8 +40,7 @@ def write_report(sheets: Sequence[Sheet], path: Path, notes: list[str]) -> None:
         absent=[device for device in everyone if not device.is_used],
         workloads=sorted({name: None for device in shown for name in device.best}, key=everyone[0].place),
         across=across,
-        drawn=drawn,
-        rules=rules,
+        rules=drawings.style_sheet(itertools.chain(across, *made)),
         data=data,
         notes=list(dict.fromkeys([*notes, *undrawn(sheets)])),
     )

@@ -1,6 +1,6 @@
 """Charts that set the devices side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
@@ -13,7 +13,7 @@ from roofline.runner.units import singular
 FEWEST_SIZES = 3
 
 
-def across_sizes(devices: Sequence[Device]) -> dict[str, Chart]:
+def across_sizes(devices: Sequence[Device]) -> Iterator[Chart]:
     """For each workload that several devices measured at several sizes, the fastest case of each at each size."""
     fastest: dict[str, list[pd.DataFrame]] = {}
     for device in devices:
@@ -22,7 +22,7 @@ def across_sizes(devices: Sequence[Device]) -> dict[str, Chart]:
                 rows = rows.assign(size=sizes, owner=device.name)[sizes > 0]
                 if rows["size"].nunique() >= FEWEST_SIZES:
                     fastest.setdefault(workload, []).append(rows.loc[rows.groupby("size")["unit_rate"].idxmax()])
-    palette, charts = {device.name: look(device.colour) for device in devices}, {}
+    palette = {device.name: look(device.colour) for device in devices}
     for workload, parts in fastest.items():
         rows = pd.concat(parts, ignore_index=True)
         if len(parts) > 1 and rows["work_unit"].nunique() == 1:
@@ -32,5 +32,4 @@ def across_sizes(devices: Sequence[Device]) -> dict[str, Chart]:
                 series, "Size", f"Million {unit} per second", "", "xy", sizes_met, height=2.4, inverse=inverse
             )
             caption = "The fastest case of each device at each size."
-            charts[workload] = Chart(workload, f"{workload} on each device", caption, [panel], palette=palette)
-    return charts
+            yield Chart(workload, f"{workload} on each device", caption, [panel], palette=palette)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from roofline.model.printing import plural, quantity
 from roofline.report.page import cases
 from roofline.report.page.cases import OWN, Row
-from roofline.report.sections import Section, sections
+from roofline.report.sections import Section
 from roofline.report.sheets import Sheet
 from roofline.report.style import COLOURS
 from roofline.report.summary import _highlighted
@@ -38,6 +38,7 @@ class Device:
     key: str  # starts each of its links, and depends on no other device
     name: str
     colour: str = ""
+    sections: Sequence[Section] = ()
 
     @functools.cached_property
     def rows(self) -> list[Row]:
@@ -59,10 +60,6 @@ class Device:
     def is_used(self) -> bool:
         """A GPU that a machine lacks has only skipped cases."""
         return bool(self.sheet.roof or self.counts["measured"] or self.counts["failed"])
-
-    @functools.cached_property
-    def sections(self) -> list[Section]:
-        return sections(self.sheet)
 
     def link(self, *headings: str) -> str:
         return "/".join([self.key, *map(slug, headings)])

@@ -1,101 +1,103 @@
-"""Charts as SVG for the page: at two widths, in the colours of its theme, and with the places of their points."""
+"""Charts as the page holds them: drawn for a wide screen and for a narrow one, with the places of their tips."""
 
-import io
 import json
-import re
-import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
-from urllib.parse import unquote
-from xml.etree import ElementTree
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
+import numpy as np
 from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
 
+from roofline.report import fonts, layout
 from roofline.report.files import on_all_cores
-from roofline.report.layout import NARROW, WIDE
-from roofline.report.panels import Chart
+from roofline.report.page import svg
+from roofline.report.panels import Chart, Tips
+from roofline.report.sections import Exhibit, Maker
 
-NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-LONG_NUMBER = re.compile(r"(\.\d\d)\d+(?![\de])")
-UNSEEN = "opacity: 0.003922"  # of the markers that only carry a tip
-
-
-@dataclass
-class Drawing:
-    svg: Markup
-    tips: list[str]
-    rules: dict[str, str]  # the style of each class
+POINTS = 72  # to the inch; the unit of the SVG
+BELOW = 36  # points under an axes, for its ticks and label
+Tip = tuple[str, np.ndarray]  # its text, and the left, top, right and bottom of its box
 
 
-def draw(charts: Sequence[Chart]) -> tuple[dict[Chart, tuple[Drawing, Drawing]], Markup]:
-    """The wide and the narrow drawing of each chart, and the style sheet that they share."""
-    jobs = [(chart, width) for chart in charts for width in (WIDE, NARROW)]
-    found = on_all_cores(_drawing, [(*job, f"d{number}") for number, job in enumerate(jobs)])
-    rules = {name: style for drawing in found for name, style in drawing.rules.items()}
-    sheet = "\n".join(f".{name}{{{style}}}" for name, style in rules.items()).replace("<", r"\3c ")
-    return dict(zip(charts, zip(found[::2], found[1::2], strict=True), strict=True)), Markup(sheet)
+@dataclass(eq=False)
+class Drawn(Chart):
+    """A chart with its drawings in place of its panels."""
+
+    wide: Markup = field(default_factory=Markup)
+    narrow: Markup = field(default_factory=Markup)
+    tips: Sequence[str] = ()  # of both
+    rules: dict[str, str] = field(default_factory=dict)  # the style of each class
 
 
-def _drawing(chart: Chart, width: float, prefix: str) -> Drawing:
-    """`prefix` keeps its ids apart from those of other drawings."""
-    buffer = io.StringIO()
-    anonymous = dict.fromkeys(("Date", "Creator", "Format", "Type"))
-    figure = chart.figure(None, hover=True, width=width)
-    figure.savefig(buffer, format="svg", metadata=anonymous, transparent=True)
-    root = ElementTree.fromstring(NOT_IN_XML.sub(" ", buffer.getvalue()))
-    for element in root.iter():  # HTML has no namespaces
-        element.tag = element.tag.rpartition("}")[2]
-        element.attrib = {name.rpartition("}")[2]: value for name, value in element.items()}
-    tips, boxes = _take_tips(root)
-    rules: dict[str, str] = {}
-    _tidy(root, prefix, rules)
-    root.attrib = {"viewBox": root.attrib["viewBox"], "aria-hidden": "true"}
-    root.set("data-boxes", json.dumps(boxes, separators=(",", ":")))
-    return Drawing(Markup(ElementTree.tostring(root, "unicode")), tips, rules)
+def draw(makers: Sequence[Maker]) -> list[list[Exhibit]]:
+    """The exhibits of each maker, with their charts drawn. Making them takes time too, so the workers do both."""
+    return on_all_cores(_make, list(enumerate(makers)))
 
 
-def _take_tips(root: Element) -> tuple[list[str], list[list[float]]]:
-    """Undo matplotlib's links to "tip:" addresses. Each gives a tip, and the corners of its bar or twice its point."""
-    tips, boxes = [], []
-    for parent in [element for element in root.iter() if element.find("a") is not None]:
-        kept = []
-        for child in parent:
-            if child.tag != "a" or not (address := child.get("href", "")).startswith("tip:"):
-                kept.append(child)
-                continue
-            shape = [element for element in child.iter() if element.tag in ("use", "path")][-1]
-            place = shape.get("d") or f"{shape.get('x')} {shape.get('y')}"
-            numbers = [float(number) for number in re.findall(r"-?\d[\d.e+-]*", place)] or [0, 0]
-            x, y = numbers[::2], numbers[1::2]
-            box = [min(x), min(y), max(x), max(y)]
-            if UNSEEN in shape.get("style", ""):
-                box = [(box[0] + box[2]) / 2, (box[1] + box[3]) / 2] * 2
-            else:
-                kept += child
-            tips.append(unquote(address.removeprefix("tip:")))
-            boxes.append([round(corner, 2) for corner in box])
-        parent[:] = kept
-    return tips, boxes
+def style_sheet(exhibits: Iterable[Exhibit]) -> Markup:
+    rules = {name: style for one in exhibits if isinstance(one, Drawn) for name, style in one.rules.items()}
+    return Markup("\n".join(f".{name}{{{style}}}" for name, style in rules.items()).replace("<", r"\3c "))
 
 
-def _tidy(element: Element, prefix: str, rules: dict[str, str]) -> None:
-    """Drop what draws nothing, and turn each style into a class whose colours the theme may replace."""
-    attributes, element.tail = element.attrib, None
-    if element.tag != "text":
-        element.text = None
-    if (name := attributes.pop("id", None)) and element.tag in ("path", "clipPath") and not element.get("clip-path"):
-        attributes["id"] = f"{prefix}-{name}"
-    for key in attributes.keys() & {"href", "clip-path"}:
-        attributes[key] = attributes[key].replace("#", f"#{prefix}-")
-    for key in attributes.keys() & {"d", "x", "y"}:
-        attributes[key] = LONG_NUMBER.sub(r"\1", " ".join(attributes[key].split()))
-    if style := attributes.pop("style", None):
-        attributes["class"] = name = f"s{zlib.crc32(style.encode()):x}"
-        rules[name] = re.sub(r"#([0-9a-f]{6})\b", r"var(--c\1,#\1)", style)
-    kept: list[Element] = []
-    for child in element:
-        _tidy(child, prefix, rules)
-        if child.tag != "style":
-            kept += child if child.tag == "g" and not child.attrib else [child]
-    element[:] = kept
+def _make(number: int, maker: Maker) -> list[Exhibit]:
+    return [_drawn(one, f"d{number}-{k}") if isinstance(one, Chart) else one for k, one in enumerate(maker())]
+
+
+def _drawn(chart: Chart, prefix: str) -> Drawn:
+    drawn = Drawn(chart.name, chart.heading, chart.caption, (), meanings=chart.meanings)
+    figure = chart.figure(None, hover=True, width=layout.WIDE)
+    axes, others, shared = svg.parts(figure, prefix, drawn.rules)
+    drawn.wide = _whole(figure, [*axes, *others, shared])
+    drawn.tips = [text for ax in figure.axes for text, _ in _tips(ax)]
+    if chart.columns == 2 and len(axes) > 1:
+        drawn.narrow = _stacked(chart, figure, axes, shared, prefix, drawn.rules)
+    else:
+        figure = chart.figure(None, hover=True, width=layout.NARROW)
+        axes, others, shared = svg.parts(figure, prefix, drawn.rules)
+        drawn.narrow = _whole(figure, [*axes, *others, shared])
+    return drawn
+
+
+def _whole(figure: Figure, parts: list[Element]) -> Markup:
+    width, height = figure.get_size_inches() * POINTS
+    return _markup(parts, width, height, [box for ax in figure.axes for _, box in _tips(ax)])
+
+
+def _stacked(
+    chart: Chart, figure: Figure, groups: list[Element], shared: Element, prefix: str, rules: dict[str, str]
+) -> Markup:
+    """The panels of two columns, one below another. They are narrow already, so they are moved and not drawn again."""
+    frames = [_in_points(figure, ax.bbox.get_points()) for ax in figure.axes]
+    (left, above), parts, boxes, height = frames[0].min(axis=0), [shared], [], 0.0
+    for ax, group, frame in zip(figure.axes, groups, frames, strict=True):
+        x, y = (left, height + above) - frame.min(axis=0)
+        parts.append(svg.moved([group], x, y))
+        boxes += [box + np.array([x, y, x, y]) for _, box in _tips(ax)]
+        height += above + np.ptp(frame[:, 1]) + BELOW
+    legend, width = Figure(), layout.WIDE / 2 * POINTS
+    foot = layout.add_legend(legend, chart.legend, width - 8, "lower center") + 4
+    legend.set_size_inches(width / POINTS, foot / POINTS)
+    fonts.add_fonts(fonts.texts_of(legend))
+    parts.append(svg.moved(svg.parts(legend, f"{prefix}-key", rules)[1], 0, height))
+    return _markup(parts, width, height + foot, boxes)
+
+
+def _markup(parts: list[Element], width: float, height: float, boxes: list[np.ndarray]) -> Markup:
+    places = json.dumps(np.round(boxes, 2).tolist(), separators=(",", ":"))
+    return svg.markup(parts, width, height, **{"data-boxes": places})
+
+
+def _tips(ax: Axes) -> list[Tip]:
+    found: list[Tip] = []
+    for tips in (artist for artist in ax.artists if isinstance(artist, Tips)):
+        ends = np.array([_in_points(ax.figure, ax.transData.transform(end)) for end in (tips.start, tips.end)])
+        boxes = np.c_[ends.min(axis=0), ends.max(axis=0)]
+        found += [(text, box) for text, box in zip(tips.texts, boxes, strict=False) if np.isfinite(box).all()]
+    return found
+
+
+def _in_points(figure: Figure | SubFigure, pixels: np.ndarray) -> np.ndarray:
+    """From the top left corner, as in SVG."""
+    return (pixels * [1, -1] + [0, figure.bbox.height]) * POINTS / figure.dpi

@@ -18,7 +18,7 @@ function narrowCopy(figure) {
       part.setAttribute(name, part.getAttribute(name).replace("#", `#${prefix}`));
     }
   }
-  plots.set(svg, { tips: tipsOf(figure).at(-1), boxes: JSON.parse(svg.dataset.boxes) });
+  plots.set(svg, { tips: tipsOf(figure), boxes: JSON.parse(svg.dataset.boxes) });
   return element("div.narrow", svg);
 }
 
@@ -32,7 +32,7 @@ function preparePlots(view) {
     const plot = figure.querySelector(".plot");
     const svg = plot.querySelector(".wide svg");
     if (!plots.has(svg)) {
-      plots.set(svg, { tips: tipsOf(figure)[0], boxes: JSON.parse(svg.dataset.boxes) });
+      plots.set(svg, { tips: tipsOf(figure), boxes: JSON.parse(svg.dataset.boxes) });
       reachable(plot, plot.ariaLabel);
     }
     if (phone.matches && !plot.querySelector(".narrow")) plot.append(narrowCopy(figure));
