@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from nife.physics.problem import Material, Problem, Source
+from nife.physics.point_source import Source
+from nife.physics.problem import Material, Problem
 from nife.solver.simulation import Simulation
 
 SPACING, DT = 100.0, 0.0075

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +12,15 @@ from numpy.typing import DTypeLike
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from nife.backends import precision
 from nife.checks import instance
 from nife.files import layout
-from nife.files.netcdf import FileSink, check_target
+from nife.files.dataset import MemorySink, check_memory
+from nife.files.netcdf import FileSink, check_target, prepared
 from nife.files.problem_file import read_plan
-from nife.physics.problem import Problem, checkpoint_steps
+from nife.physics.checkpoints import checkpoint_steps
+from nife.physics.problem import Problem
+from nife.physics.resolution import source_frequency
 from nife.solver.driver import drive
 from nife.solver.processes import Processes
 from nife.solver.signals import Stopped, held_signals
@@ -53,14 +57,16 @@ def simulate(
     With an mpi4py communicator `comm`, all its ranks make this call and share the mesh. Rank 0 gets the result, and
     the others None.
     """
-    from nife.files.dataset import MemorySink  # xarray would double the start-up of `nife run`
-
     with _processes(comm) as processes:
-        steps = checkpoint_steps(instance(Problem, "problem", problem), checkpoints)
+        steps = checkpoint_steps(instance(Problem, "problem", problem).steps, checkpoints)
+        if processes.is_root:
+            check_memory(problem, steps, precision(dtype))
         sim = processes.simulation(problem, steps, backend, dtype, variant, threads)
         sink = MemorySink(problem, steps, np.dtype(sim.dtype)) if processes.is_root else None
         drive(sim, problem, steps, sink, processes=processes.size)
-    return sink.dataset(sim) if sink else None
+        attrs = layout.solver_attributes(sim)
+    del sim  # its memory is given up before xarray and the problem's text take theirs
+    return sink.dataset(attrs) if sink else None
 
 
 def run_file(
@@ -99,8 +105,12 @@ def _run(
     if processes.is_root:
         check_target(target, overwrite, plan.inputs)
     columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(True, True)
-    with Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True, disable=quiet) as bar:
+    bar = Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True, disable=quiet)
+    with bar, contextlib.ExitStack() as stack:
         task = bar.add_task("setting up", total=problem.steps)
+        if processes.is_root:
+            dtype = precision(options[1])
+            header = stack.enter_context(prepared(target, problem, plan.checkpoints, dtype, lambda: plan.text))
         sim = processes.simulation(problem, plan.checkpoints, *options)
         if not processes.is_root:
             with held_signals() as signals:
@@ -110,13 +120,13 @@ def _run(
 
                 drive(sim, problem, plan.checkpoints, None, report, processes.size)
             return ""
-        attrs = layout.attributes(problem, plan.text, sim)
         if not quiet:
-            bar.console.print(_resolution(attrs), markup=False, highlight=False, soft_wrap=True)
+            line = _resolution(sim.resolved_frequency, source_frequency(problem))
+            bar.console.print(line, markup=False, highlight=False, soft_wrap=True)
         start = time.perf_counter()
         with (
             held_signals() as signals,
-            FileSink(target, problem, plan.checkpoints, np.dtype(sim.dtype), attrs, overwrite) as sink,
+            FileSink(target, problem, plan.checkpoints, header, layout.solver_attributes(sim), overwrite) as sink,
         ):
 
             def kept() -> str:
@@ -142,8 +152,7 @@ def _run(
     )
 
 
-def _resolution(attrs: Mapping[str, Any]) -> str:
-    resolved, emitted = attrs["resolved_frequency"], attrs["source_frequency"]
+def _resolution(resolved: float, emitted: float) -> str:
     line = f"The mesh resolves up to {float(f'{resolved:.2g}'):g} Hz"
     if emitted <= resolved:
         return line + "."

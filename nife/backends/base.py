@@ -26,12 +26,22 @@ class Points(Protocol):
     displacement. Then, unless `record[i]` is -1, it writes the velocity to `records[row, record[i]]`.
     """
 
-    node: NDArray[Any]  # (3, points), from the corner of the stored box
+    row_starts: NDArray[Any]  # the points lie in the order of x and y; those of a row start at [x * ny + y]
+    places: NDArray[Any]  # (points, 2): y * nz + z, and the pulse or else ~record
     injection: NDArray[Any]  # (points, 3)
-    pulse: NDArray[Any]
-    record: NDArray[Any]
     pulses: Any  # (rows, pulses), on the device
     records: Any  # (rows, records, 3), on the device
+
+    # These are unpacked from `places` each time.
+    @property
+    def node(self) -> NDArray[Any]:
+        """(3, points), from the corner of the stored box."""
+
+    @property
+    def pulse(self) -> NDArray[Any]: ...
+
+    @property
+    def record(self) -> NDArray[Any]: ...
 
 
 class Setting(NamedTuple):

@@ -1,13 +1,15 @@
 """Streaming a result to a NetCDF-4 file that is readable after every piece."""
 
+import contextlib
 import io
 import itertools
 import math
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import h5netcdf
 import h5py
@@ -17,10 +19,12 @@ from numpy.typing import NDArray
 from nife.box import Box, slab_planes, slices
 from nife.files import layout
 from nife.physics.problem import FIELDS, Problem
+from nife.solver.driver import trace_steps
 from roofline.writing import start_like
 
 TRACE_CHUNK = (256, 3, 128)
 HEADROOM = 1 << 16  # bytes, for the index of the chunks
+CLOCK_PIECE = 1 << 18  # values of a coordinate that are written at a time
 
 
 def check_target(path: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> None:
@@ -36,6 +40,33 @@ def check_target(path: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> No
         raise ValueError(f"{path} exists; pass --overwrite to replace it")
 
 
+def check_room(path: Path, size: int) -> None:
+    if size > (free := shutil.disk_usage(path.resolve().parent).free):
+        raise ValueError(f"{path} needs {size / 1e6:,.1f} MB, but its disk has {free / 1e6:,.1f} MB free")
+
+
+@contextlib.contextmanager
+def prepared(
+    path: Path, problem: Problem, checkpoints: Sequence[int], dtype: np.dtype[Any], text: Callable[[], str]
+) -> Iterator[IO[bytes]]:
+    """The start of the output, in a file without a name, if all of it will fit.
+
+    It is made before the solver's set-up, since the `text` of many sources takes as much memory as their tables.
+    """
+    check_room(path, size := layout.result_bytes(problem, checkpoints, dtype))
+    image = _header(problem, checkpoints, dtype, layout.problem_attributes(problem, text()))
+    check_room(path, size + len(image))
+    with contextlib.ExitStack() as stack:
+        try:
+            header = stack.enter_context(tempfile.TemporaryFile(buffering=0, dir=path.resolve().parent))
+            while image:
+                image = image[header.write(image) :]
+        except OSError as error:
+            raise OSError(f"cannot write {path}: {error.strerror}") from error
+        del image
+        yield header
+
+
 class FileSink:
     """What has not been written reads as NaN, and `status` is "incomplete" until the last step is in.
 
@@ -48,27 +79,34 @@ class FileSink:
         path: Path,
         problem: Problem,
         checkpoints: Sequence[int],
-        dtype: np.dtype[Any],
-        attrs: Mapping[str, Any],
+        header: IO[bytes],
+        solver_attributes: Mapping[str, Any],
         overwrite: bool = False,
     ) -> None:
         self._target, self.steps, self.step = path.resolve(), problem.steps, 0
         self.path = _draft(self._target) if overwrite and path.exists() else self._target
-        header = _header(problem, checkpoints, dtype, attrs)
-        needed = len(header) + layout.data_bytes(problem, checkpoints, dtype)
-        free = shutil.disk_usage(self.path.parent).free
-        if needed > free:
-            raise ValueError(f"{path} needs {needed / 1e6:,.1f} MB, but its disk has {free / 1e6:,.1f} MB free")
-        self._raw = self.path.open("x+b")  # where there is no fallocate, the C library's substitute reads the file
-        try:
-            if self.path != self._target:
-                start_like(self._target, self.path)
-            self._raw.write(header)
-            self._raw.flush()
-        except OSError as error:
-            self.path.unlink()
-            raise OSError(f"cannot write {path}: {error.strerror}") from error
-        self._file = h5py.File(self.path, "r+", locking=False)  # so that a run can be looked at while it goes
+        with contextlib.ExitStack() as undo:
+            # Where there is no fallocate, the C library's substitute reads the file.
+            self._raw = undo.enter_context(self.path.open("x+b", buffering=0))
+            undo.callback(self.path.unlink)
+            try:
+                if self.path != self._target:
+                    start_like(self._target, self.path)
+                with header, self.path.open("r+b") as start:
+                    header.seek(0)
+                    shutil.copyfileobj(header, start)
+            except OSError as error:
+                raise OSError(f"cannot write {path}: {error.strerror}") from error
+            # Without a lock, a run can be looked at while it goes.
+            self._file = undo.enter_context(h5py.File(self.path, "r+", locking=False))
+            clocks = {name: self._file[name] for name in layout.CLOCKS}
+            self._reserve(sum(values.nbytes for values in clocks.values()))
+            self._file.attrs.update(solver_attributes)
+            for name, values in clocks.items():
+                for part in (slice(first, first + CLOCK_PIECE) for first in range(0, len(values), CLOCK_PIECE)):
+                    values[part] = layout.clock(name, problem, checkpoints, part)
+            self._file.flush()
+            undo.pop_all()
         self._data = {name: self._file[name] for name in layout.DATA}
 
     def put(self, field: str, checkpoint: int, box: Box, values: NDArray[Any]) -> None:
@@ -97,9 +135,11 @@ class FileSink:
 
     def _claim(self, data: h5py.Dataset, region: tuple[slice, ...]) -> None:
         counts = (math.ceil(part.stop / n) - part.start // n for part, n in zip(region, data.chunks, strict=True))
-        size = math.prod(counts) * (math.prod(data.chunks) * data.dtype.itemsize + 256) + HEADROOM
+        self._reserve(math.prod(counts) * (math.prod(data.chunks) * data.dtype.itemsize + 256))
+
+    def _reserve(self, size: int) -> None:
         try:
-            os.posix_fallocate(self._raw.fileno(), self._file.id.get_filesize(), size)
+            os.posix_fallocate(self._raw.fileno(), self._file.id.get_filesize(), size + HEADROOM)
         except OSError as error:
             raise OSError(f"cannot write {self.path}: {error.strerror}") from error
 
@@ -122,22 +162,28 @@ def _draft(target: Path) -> Path:
     return next(path for mark in marks if not (path := target.with_stem(f"{target.stem}.{mark}")).exists())
 
 
-def _header(problem: Problem, checkpoints: Sequence[int], dtype: np.dtype[Any], attrs: Mapping[str, Any]) -> bytes:
-    """A file with its coordinates and attributes, and no data yet."""
-    coordinates, shapes = layout.coordinates(problem, checkpoints), layout.data_shapes(problem, checkpoints)
+def _header(problem: Problem, checkpoints: Sequence[int], dtype: np.dtype[Any], attrs: Mapping[str, Any]) -> memoryview:
+    """A file with its places and attributes, and no clocks or data yet."""
+    places, shapes = layout.places(problem), layout.data_shapes(problem, checkpoints)
+    coordinates = {name: about for name, (about, _) in (*layout.CLOCKS.items(), *places.items())}
     snapshot = (1, 1, slab_planes(problem.shape), *problem.shape[1:])
+    traces = (*TRACE_CHUNK[:2], min(TRACE_CHUNK[2], trace_steps(problem)))
     image = io.BytesIO()
     with h5netcdf.File(image, "w") as file:
-        file.dimensions = {name: len(at) for name, (about, at) in coordinates.items() if about.dims == (name,)}
-        for name, (about, at) in coordinates.items():
+        file.dimensions = {
+            dim: size for name, about in layout.DATA.items() for dim, size in zip(about.dims, shapes[name], strict=True)
+        }
+        for name, (about, lag) in layout.CLOCKS.items():
+            file.create_variable(name, about.dims, np.int64 if lag is None else float).attrs.update(about.attrs)
+        for name, (about, at) in places.items():
             values = at.astype(h5py.string_dtype()) if at.dtype.kind == "U" else at
             file.create_variable(name, about.dims, values.dtype, values).attrs.update(about.attrs)
         for name, about in layout.DATA.items():
-            wanted = snapshot if name in FIELDS else TRACE_CHUNK
+            wanted = snapshot if name in FIELDS else traces
             chunks = tuple(max(1, min(pair)) for pair in zip(wanted, shapes[name], strict=True))
             variable = file.create_variable(name, about.dims, dtype, fillvalue=np.nan, chunks=chunks)
-            labels = [key for key, (other, _) in coordinates.items() if key != other.dims[0] in about.dims]
+            labels = [key for key, other in coordinates.items() if key != other.dims[0] in about.dims]
             variable.attrs.update(about.attrs, coordinates=" ".join(labels))
         # Both have a fixed size, so that changing them needs no disk space.
         file.attrs.update(attrs, status=np.bytes_("incomplete"), steps_done=0)
-    return image.getvalue()
+    return image.getbuffer()

@@ -4,7 +4,6 @@ import dataclasses
 import difflib
 import math
 import os
-import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,9 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nife.checks import positive, whole
+from nife.files import source_sections
 from nife.files.layer_table import LENGTHS, check_length_units, read_layers
 from nife.files.problem_text import VERSION, problem_text
-from nife.physics.problem import AXES, PROPERTIES, Material, Problem, Source, checkpoint_steps
+from nife.physics.checkpoints import Every, checkpoint_steps
+from nife.physics.point_source import Source
+from nife.physics.problem import AXES, PROPERTIES, Material, Problem
 from nife.physics.stability import survey
 from roofline.tables import read_table, read_text
 
@@ -29,9 +31,14 @@ KEYS = {
 
 class Plan(NamedTuple):
     problem: Problem
-    checkpoints: tuple[int, ...]
-    text: str  # the same as a problem file, with nothing left to defaults or to tables
+    checkpoints: Sequence[int]
+    volumes: dict[str, str]  # the file names of the properties that have one
     inputs: list[Path]  # every file that it was read from
+
+    @property
+    def text(self) -> str:
+        """The same as a problem file, with nothing left to defaults or to tables."""
+        return problem_text(self.problem, self.checkpoints, self.volumes)
 
 
 def read_plan(path: str | os.PathLike[str], stable_dt: Callable[[Problem], float] = lambda p: survey(p).dt) -> Plan:
@@ -45,7 +52,7 @@ def read_plan(path: str | os.PathLike[str], stable_dt: Callable[[Problem], float
         return inputs[-1]
 
     with _about(str(path)):
-        table = tomllib.loads(text)
+        table, sections = source_sections.parse(text)
         if (version := whole("version", table.pop("version", VERSION), least=1)) > VERSION:
             raise ValueError(f"it has version {version}, but this Nife reads up to {VERSION}; upgrade it")
         _check_keys(table, "", ("shape", "spacing", "material"))
@@ -56,7 +63,7 @@ def read_plan(path: str | os.PathLike[str], stable_dt: Callable[[Problem], float
         if every is not None and checkpoints is not None:
             raise ValueError("give either checkpoints or every, not both")
         table = _lowered(table, "boundary_low", "boundary_high")
-        table["sources"] = _sources(table.get("sources", []))
+        table["sources"] = _sources(sections or table.get("sources", []))
         if isinstance(table.get("receivers"), str):
             table = _receivers(find(table.pop("receivers"))) | table
 
@@ -69,10 +76,10 @@ def read_plan(path: str | os.PathLike[str], stable_dt: Callable[[Problem], float
             raise ValueError(f"{steps:,.0f} steps are more than the limit of {MOST_STEPS:,}")
         problem = dataclasses.replace(problem, dt=dt, steps=math.ceil(steps))
         if every is not None:
-            checkpoints = [*range(every, problem.steps, whole("every", every, least=1)), problem.steps]
-        checkpoints = checkpoint_steps(problem, checkpoints)
+            checkpoints = Every(whole("every", every, least=1), problem.steps)
+        checkpoints = checkpoint_steps(problem.steps, checkpoints)
     volumes = {name: value for name, value in material.items() if isinstance(value, str)}
-    return Plan(problem, checkpoints, problem_text(problem, checkpoints, volumes), inputs)
+    return Plan(problem, checkpoints, volumes, inputs)
 
 
 @contextmanager
@@ -117,7 +124,7 @@ def _receivers(path: Path) -> dict[str, Any]:
 
 
 def _sources(entries: Any) -> list[Source]:
-    if not isinstance(entries, list):
+    if not isinstance(entries, list | Iterator):
         raise ValueError("each source needs a heading [[sources]], with double brackets")
     sources = []
     for index, entry in enumerate(entries):

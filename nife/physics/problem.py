@@ -1,6 +1,6 @@
 """What to simulate. Form is checked here; material values and the time step, when a simulation is set up."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nife.checks import instance, one_of, positive, printable, real, several, whole
-from nife.physics.wavelets import TIME_FUNCTIONS
+from nife.checks import instance, one_of, positive, printable, real, reals, several, whole
+from nife.physics.point_source import Source, columns
 
 AXES = "xyz"
 FIELDS = ("u", "v")
 BOUNDARIES = ("free", "rigid", "mirror", "antimirror", "mirror-cell", "antimirror-cell", "pml")
-AMPLITUDES = {"potency": 6, "moment": 6, "force": 3}
 PROPERTIES = ("rho", "vp", "vs", "gam")
 SLACK = 2e-7  # of a side; a position on a face may be this far outside, as it is once rounded to float32
 
@@ -44,34 +43,6 @@ class Material:
             _settle(self, **{name: values if values.ndim else float(values)})
 
 
-@dataclass(frozen=True, kw_only=True)
-class Source:
-    """A point source. A tensor's amplitudes are xx, yy, zz, yz, zx, xy; a force's are x, y, z.
-
-    Its time function starts `delay` seconds into the run.
-    """
-
-    kind: str
-    position: Sequence[float]
-    amplitude: Sequence[float]
-    time_function: str = "brune"
-    period: float
-    delay: float = 0.0
-
-    def __post_init__(self) -> None:
-        count = AMPLITUDES[one_of("source kind", self.kind, AMPLITUDES)]
-        one_of("source time_function", self.time_function, TIME_FUNCTIONS)
-        _settle(
-            self,
-            position=several("source position", self.position, 3, real),
-            amplitude=several(f"{self.kind} amplitude", self.amplitude, count, real),
-            period=positive("source period", self.period),
-            delay=real("source delay", self.delay),
-        )
-        if self.delay < 0:
-            raise ValueError(f"source delay must not be negative, but is {self.delay}")
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Problem:
     """A box of `shape` nodes with node (0, 0, 0) at the origin. Positions are in the units of `spacing`."""
@@ -99,7 +70,7 @@ class Problem:
             steps=whole("steps", self.steps),
             material=instance(Material, "material", self.material),
             sources=several("sources", self.sources, None, partial(instance, Source)),
-            receivers=several("receivers", self.receivers, None, lambda name, at: several(name, at, 3, real)),
+            receivers=several("receivers", self.receivers, None, partial(reals, count=3)),
             hourglass=several("hourglass", self.hourglass, 2, real),
             boundary_low=several("boundary_low", self.boundary_low, 3, boundary),
             boundary_high=several("boundary_high", self.boundary_high, 3, boundary),
@@ -116,7 +87,7 @@ class Problem:
             raise ValueError(f"hourglass stiffness and viscosity must not be negative, but are {self.hourglass}")
         self._check_material_shape()
         self._check_faces()
-        self._check_inside("source", [source.position for source in self.sources])
+        self._check_inside("source", columns(self.sources)["position"])
         self._check_inside("receiver", self.receivers)
 
     @property
@@ -132,19 +103,24 @@ class Problem:
             if shape and (len(shape) != 3 or any(n not in (1, m) for n, m in zip(shape, self.cells, strict=True))):
                 raise ValueError(f"material {name} has shape {shape}, but {self.shape} nodes have {self.cells} cells")
 
-    def _check_inside(self, what: str, positions: Sequence[Sequence[float]]) -> None:
+    def _check_inside(self, what: str, positions: Any) -> None:
         size = np.multiply(self.cells, self.spacing)
-        share = np.reshape(positions, (-1, 3)) / size
+        positions = np.reshape(positions, (-1, 3))
+        share = positions / size
+
+        def named(i: Any) -> str:
+            return f"{what} {i} at {tuple(positions[i].tolist())}"
+
         for i in np.flatnonzero((abs(share - 0.5) > 0.5 + SLACK).any(axis=1))[:1]:
             corner = ", ".join(f"{length:g}" for length in size)
-            raise ValueError(f"{what} {i} at {positions[i]} is outside the mesh, which spans (0, 0, 0) to ({corner})")
+            raise ValueError(f"{named(i)} is outside the mesh, which spans (0, 0, 0) to ({corner})")
         for axis, cells in enumerate(self.cells):
             for face, start, outward in zip(
                 self.faces(axis), (self.pml_nodes, cells - self.pml_nodes), (-1, 1), strict=True
             ):
                 for i in np.flatnonzero((face == "pml") & (outward * (share[:, axis] - start / cells) > SLACK))[:1]:
                     raise ValueError(
-                        f"{what} {i} at {positions[i]} is in an absorbing layer, which begins at {AXES[axis]} = "
+                        f"{named(i)} is in an absorbing layer, which begins at {AXES[axis]} = "
                         f"{start * self.spacing[axis]:g}; move it, enlarge the mesh or lower pml_nodes"
                     )
 
@@ -158,11 +134,3 @@ class Problem:
                 )
             if nodes < 3 and all(face.endswith("-cell") for face in faces):
                 raise ValueError(f"cell symmetries on both {AXES[axis]} faces need at least 3 nodes between them")
-
-
-def checkpoint_steps(problem: Problem, checkpoints: Iterable[int] | None) -> tuple[int, ...]:
-    """The steps that get a snapshot, in rising order: by default, the last one."""
-    steps = (problem.steps,) if checkpoints is None else several("checkpoints", checkpoints, None, whole)
-    if max(steps, default=0) > problem.steps:
-        raise ValueError(f"checkpoint {max(steps)} is after the last step, {problem.steps}")
-    return tuple(sorted(set(steps)))

@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from nife.physics.point_source import FUNCTIONS, columns
 from nife.physics.problem import Problem
 from nife.physics.wavelets import TIME_FUNCTIONS
 
@@ -18,7 +19,11 @@ def resolved_frequency(problem: Problem, slowest: float) -> float:
 
 def source_frequency(problem: Problem) -> float:
     """Above this, the spectrum of the rate of every source's time function stays under its floor."""
-    return max((_bandwidth(source.time_function) / source.period for source in problem.sources), default=0.0)
+    sources = columns(problem.sources)
+    function, period = sources["time_function"], sources["period"]
+    return max(
+        (_bandwidth(FUNCTIONS[k]) / float(period[function == k].min()) for k in set(function.tolist())), default=0.0
+    )
 
 
 @functools.cache

@@ -15,6 +15,12 @@ from nife.physics.problem import FIELDS, Problem
 BATCH = {"numpy": 2e6, "numba": 2e8, "cupy": 1e10}
 LONGEST = {"numpy": 250, "numba": 20_000, "cupy": 50_000}  # steps; on a small mesh, their overhead sets the time
 ROUND = 12  # steps; a batch that is a multiple of this divides into passes of any usual depth
+TRACES = 1 << 22  # samples that are in hand at a time, unless a round of steps has more
+
+
+def trace_steps(problem: Problem) -> int:
+    """The most steps whose traces are handed on at once."""
+    return max(TRACES // (3 * max(len(problem.receivers), 1)) // ROUND, 1) * ROUND
 
 
 class Solver(Protocol):
@@ -59,16 +65,17 @@ def drive(
     batch = min(math.ceil(BATCH[sim.backend] * processes / math.prod(problem.shape)), LONGEST[sim.backend])
     if sim.variant == "blocked":
         batch = ROUND * math.ceil(batch / ROUND)
-    index = {step: i for i, step in enumerate(checkpoints)}
-    for goal in sorted({*checkpoints, problem.steps}):
+    batch = min(batch, trace_steps(problem))
+    unsaved = [] if len(checkpoints) and checkpoints[-1] == problem.steps else [(None, problem.steps)]
+    for index, goal in itertools.chain(enumerate(checkpoints), unsaved):
         for step in itertools.chain(range(sim.step + batch, goal, batch), [goal]):
             before = sim.step
             sim.advance(step - before)
-            if step in index:
+            if step == goal and index is not None:
                 for field, box in itertools.product(FIELDS, slabs(sim.owned, problem.shape)):
                     values = sim.read(field, box)
                     if sink:
-                        sink.put(field, index[step], box, values)
+                        sink.put(field, index, box, values)
             traces = sim.traces(before, keep=False)
             if sink:
                 sink.reach(step, traces)

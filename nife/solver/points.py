@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from nife.box import Box, whole_box
+from nife.box import Box, extents, whole_box
 from nife.physics.problem import Problem
-from nife.physics.sources import forces, inside, node_positions, reflected, trilinear
+from nife.physics.sources import Loading, inside, node_positions, trilinear
+from nife.solver.point_table import SortedPoints
 from nife.solver.subdomain import Subdomain
 from roofline.codegen.source import render, with_real
 from roofline.hardware.device import Device
@@ -18,6 +19,8 @@ from roofline.integers import ceil_div
 
 WINDOW_BYTES = 16 << 20  # tables hold a window of steps, a row each
 ROUND = 48  # steps; a multiple of this divides into whole passes, and whole graphs on a GPU
+PASSES = 4  # steps; a CPU needs only whole passes, and has a shorter window where the tables are wide
+BATCH, PULSES = 1 << 12, 1 << 16  # receivers, and values of pulses, that are worked on at a time
 BLOCK = 256  # GPU threads
 
 
@@ -25,8 +28,23 @@ def cuda_source(dtype: DTypeLike) -> str:
     return with_real(dtype, render(__file__, "interpolate.cu"))
 
 
-class SparsePoints:
-    """The `Points` that kernels read, and the traces that they give. Points that record come last."""
+def _receivers(problem: Problem, stored: Box, owned: Box, dtype: np.dtype) -> tuple[Any, Any, Any]:
+    """The flat indices in `stored` of the nodes to record, and for each receiver 8 of those records and weights."""
+    nodes, weights = np.full((len(problem.receivers), 8), -1), np.empty((len(problem.receivers), 8), dtype)
+    corner = np.array([[span.start] for span in stored])
+    for first in range(0, len(nodes), BATCH):
+        own = slice(first, first + BATCH)
+        index, weight = trilinear(node_positions(problem, problem.receivers[own]))
+        used = inside(index, owned) & inside(index, whole_box(problem.shape)) & (weight > 0)
+        nodes[own][used.reshape(-1, 8)] = np.ravel_multi_index(tuple(index[:, used] - corner), extents(stored))
+        weights[own] = weight.reshape(-1, 8)
+    recorded = np.sort(nodes[nodes >= 0])
+    recorded = recorded[np.diff(recorded, prepend=-1) > 0]
+    return recorded, np.where(nodes < 0, len(recorded), np.searchsorted(recorded, nodes)), weights
+
+
+class SparsePoints(SortedPoints):
+    """The `Points` that kernels read, and the traces that they give."""
 
     def __init__(
         self,
@@ -37,33 +55,20 @@ class SparsePoints:
         device: Device,
         dtype: np.dtype,
     ) -> None:
-        self._device = device
-        loads, self._pulses = forces(problem, stored)
-        loads = reflected(problem, stored, loads)
-        index, weight = trilinear(node_positions(problem, problem.receivers))
-        used = inside(index, subdomain.owned) & inside(index, whole_box(problem.shape)) & (weight > 0)
-        recorded, slot = np.unique(np.ravel_multi_index(tuple(index[:, used]), problem.shape), return_inverse=True)
-        count = len(recorded)
-        slots = np.full(weight.shape, count, np.int64)  # a last record stays zero
-        slots[used] = slot
-        self._slots = device.xp.asarray(slots.reshape(-1, 8))
-        self._weights = device.xp.asarray(weight.reshape(-1, 8), dtype)
-
-        corner = np.array([[span.start] for span in stored])
-        self.node = np.hstack([loads.node, np.unravel_index(recorded, problem.shape)]) - corner
-        injection = (loads.force * mobility(loads.node - corner)).T
-        with np.errstate(over="ignore"):  # the run reports it as a blow-up
-            self.injection = np.vstack([injection, np.zeros((count, 3))]).astype(dtype)
-        self.pulse = np.concatenate([loads.pulse, np.zeros(count, int)])
-        self.record = np.concatenate([np.full(len(loads.pulse), -1), np.arange(count)])
+        recorded, slots, weights = _receivers(problem, stored, subdomain.owned, dtype)
+        loading, count = Loading(problem, stored), len(recorded)
+        super().__init__(loading, recorded, stored, mobility, dtype)
+        self._device, self._pulses = device, loading.pulses
+        self._slots, self._weights = device.xp.asarray(slots), device.xp.asarray(weights)
 
         columns = max(len(self._pulses.columns), 1)
         # The end of a window cuts passes short and moves the checks for a blow-up, so all subdomains must share it.
         width = int(subdomain.maximum(np.array([columns + 3 * count + 3], float))[0])
-        fitting = min(WINDOW_BYTES // (dtype.itemsize * width), 1 << 14)
-        self.rows = max(fitting // ROUND, 1) * ROUND
+        room, least = (WINDOW_BYTES, ROUND) if device.kind == "gpu" else (WINDOW_BYTES // 4, min(ROUND, PASSES))
+        fitting = min(room // (dtype.itemsize * width), 1 << 14)
+        self.rows = fitting // ROUND * ROUND or max(fitting // least, 1) * least
         self.pulses = device.zeros((self.rows, columns), dtype)
-        self.records = device.zeros((self.rows, count + 1, 3), dtype)
+        self.records = device.zeros((self.rows, count + 1, 3), dtype)  # a last record stays zero
         if isinstance(device, Gpu):
             source = cuda_source(dtype)
             self._interpolate = device.kernel(source, "interpolate", "--fmad=false")
@@ -78,8 +83,12 @@ class SparsePoints:
         self._first = 0
 
     def _fill(self, first: int) -> None:
-        values = self._pulses.rows(first, self.rows)
-        self.pulses[:, : values.shape[1]] = self._device.xp.asarray(values, self.pulses.dtype)
+        columns = len(self._pulses.columns)
+        count = max(PULSES // max(columns, 1), 1)
+        table = np.empty((self.rows, columns), self.pulses.dtype)
+        for row in range(0, self.rows, count):
+            table[row : row + count] = self._pulses.rows(first + row, min(count, self.rows - row))
+        self.pulses[:, :columns] = self._device.xp.asarray(table)
 
     def window(self, step: int) -> range:
         """The rows that are ready for the steps after `step`. It does not wait for a GPU to get there."""

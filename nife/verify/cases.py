@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nife.physics.problem import Material, Problem, Source
+from nife.physics.point_source import Source
+from nife.physics.problem import Material, Problem
 
 FACES = {
     "free": (("free",) * 3, ("free",) * 3),

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nife.physics.problem import Material, Problem, Source
+from nife.physics.point_source import Source
+from nife.physics.problem import Material, Problem
 from nife.physics.wavelets import gaussian
 from nife.solver.simulation import Simulation
 from nife.verify.cases import rough_problem, rough_state

@@ -1,10 +1,8 @@
 """The Numba back end: tiles for threads, and the arguments of the generated kernels."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nife.backends import naming
 from nife.backends.base import Backend, Call, Setting, Sweep, TieTable, Volumes, padded_profiles
@@ -35,7 +33,6 @@ class NumbaBackend(Backend):
         lanes = tuning.pack(dtype)
         blocks = ceil_div(shape[2], lanes)
         self.layout = Layout(shape, lanes, (shape[1] * blocks, blocks, 1), (2 * shape[1] + 4) * blocks + 4)
-        self._point_tables: tuple[NDArray[Any], ...] = ()  # the same for every kernel
 
     def _area(self, steps: int) -> int:
         """The most rows times vectors that a tile may have, for what it reads again to be in cache still."""
@@ -82,8 +79,8 @@ class NumbaBackend(Backend):
             "row": 0,
         }
         sizes = np.array([values[name] for name in SIZES], np.int64)
-        self._point_tables = self._point_tables or self._points(setting)
-        shared = sizes, np.array(setting.constants, self.dtype), profiles, *self._point_tables
+        tables = points.places, points.row_starts, points.injection, points.pulses, points.records
+        shared = sizes, np.array(setting.constants, self.dtype), profiles, *tables
 
         def bound(volumes: Volumes) -> Call:
             arguments = [*shared, *naming.arguments(places, volumes)]
@@ -102,21 +99,6 @@ class NumbaBackend(Backend):
 
         arrays = [scratch, *([ghosts.copies] if ghosts else [])]
         return Sweep([bound(volumes) for volumes in setting.volumes], code.source, arrays, in_place, bound)
-
-    def _points(self, setting: Setting) -> tuple[NDArray[Any], ...]:
-        """The points by x and y, with where each row's start."""
-        points, (nx, ny, _) = setting.points, self.shape
-        rows = points.node[0] * ny + points.node[1]
-        order = np.argsort(rows, kind="stable")
-        table = np.column_stack([*points.node[1:], points.pulse, points.record])[order]
-        starts = np.searchsorted(rows[order], np.arange(nx * ny + 1)).astype(np.int32)
-        return (
-            np.ascontiguousarray(table),
-            starts,
-            np.ascontiguousarray(points.injection[order]),
-            points.pulses,
-            points.records,
-        )
 
     def reflect(self, ties: TieTable, setting: Setting) -> Sweep:
         source = render(__file__, "reflect.py.in")

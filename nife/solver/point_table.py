@@ -1,0 +1,79 @@
+"""The points of sources and receivers, in 20 bytes each: a fault has millions."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nife.box import Box, extents
+from nife.physics.sources import Forces
+from roofline.hardware.cpu import cpu
+
+KEPT = 1 << 17  # forces that are kept from counting them to placing them; any more are computed twice
+PIECE = 1 << 15  # records that are placed at a time
+
+
+class SortedPoints:
+    """The host's part of `Points`, for `forces` and for the flat indices of `recorded` nodes in the box `stored`.
+
+    On each node, the forces are in the order of their pulses and the record comes last.
+    """
+
+    def __init__(
+        self,
+        forces: Iterable[Forces],
+        recorded: NDArray[Any],
+        stored: Box,
+        mobility: Callable[[NDArray[Any]], NDArray[Any]],
+        dtype: np.dtype,
+    ) -> None:
+        nx, self._ny, self._nz = extents(stored)
+        corner = np.array([[span.start] for span in stored])
+        counts = np.bincount(recorded // self._nz + 1, minlength=nx * self._ny + 1)
+        kept: list[Forces] = []
+        total = len(recorded)
+        for batch in forces:
+            x, y, _ = batch.node - corner
+            np.add.at(counts, x * self._ny + y + 1, 1)
+            total += len(x)
+            kept = [*kept, batch] if total <= KEPT else []
+        cpu().require(total * (8 + 3 * dtype.itemsize), f"the table of {total:,} points for sources and receivers")
+        self.row_starts = counts.cumsum()
+        self.places, self.injection = np.empty((total, 2), np.int32), np.empty((total, 3), dtype)
+
+        free = self.row_starts[:-1].copy()
+        for batch in kept if total <= KEPT else forces:
+            x, y, z = node = batch.node - corner
+            with np.errstate(over="ignore"):  # the run reports it as a blow-up
+                self._place(free, x * self._ny + y, z, batch.pulse, (batch.force * mobility(node)).T.astype(dtype))
+        for first, last in itertools.pairwise([*range(0, len(recorded), PIECE), len(recorded)]):
+            row, z = np.divmod(recorded[first:last], self._nz)
+            self._place(free, row, z, ~np.arange(first, last), np.zeros((last - first, 3), dtype))
+
+    def _place(
+        self, free: NDArray[Any], row: NDArray[Any], z: NDArray[Any], column: NDArray[Any], injection: NDArray[Any]
+    ) -> None:
+        """Append points to their rows, whose first `free` places move on."""
+        order = np.argsort(row, kind="stable")
+        row = row[order]
+        firsts = np.flatnonzero(np.diff(row, prepend=-1))
+        counts = np.diff(firsts, append=len(row))
+        at = np.repeat(free[row[firsts]] - firsts, counts) + np.arange(len(row))
+        free[row[firsts]] += counts
+        self.places[at, 0], self.places[at, 1] = row % self._ny * self._nz + z[order], column[order]
+        self.injection[at] = injection[order]
+
+    @property
+    def node(self) -> NDArray[Any]:
+        x = np.repeat(np.arange((len(self.row_starts) - 1) // self._ny), np.diff(self.row_starts[:: self._ny]))
+        return np.array([x, *np.divmod(self.places[:, 0], self._nz)])
+
+    @property
+    def pulse(self) -> NDArray[Any]:
+        return self.places[:, 1].clip(0)
+
+    @property
+    def record(self) -> NDArray[Any]:
+        return (~self.places[:, 1]).clip(-1)
