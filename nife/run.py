@@ -9,15 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from nife.backends import precision
 from nife.checks import instance
 from nife.files import layout
 from nife.files.dataset import MemorySink, check_memory
-from nife.files.netcdf import FileSink, check_target, prepared
-from nife.files.problem_file import read_plan
 from nife.physics.checkpoints import checkpoint_steps
 from nife.physics.problem import Problem
 from nife.physics.resolution import source_frequency
@@ -98,9 +94,16 @@ def _run(
     overwrite: bool,
     quiet: bool,
 ) -> str:
+    # `simulate` needs none of these, which take a fifth of a second to import.
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    from nife.files.netcdf import FileSink, check_target, prepared
+    from nife.files.problem_file import read_plan
+
     if processes.is_root:
         check_target(target, overwrite)
-    plan = read_plan(source, processes.stable_dt)
+    plan = read_plan(source, processes.stable_dt, lambda shape: processes.check_mesh(shape, *options[:2]))
     problem = plan.problem
     if processes.is_root:
         check_target(target, overwrite, plan.inputs)

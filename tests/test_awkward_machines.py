@@ -1,5 +1,6 @@
 """Caches that are cut or read-only, disks that fill, schedulers' shells, and the end of the process."""
 
+import ctypes
 import errno
 import os
 import subprocess
@@ -15,6 +16,7 @@ import nife
 from nife.mpi import launch
 from nife.run import run_file
 from nife.workloads.mpi import starting
+from roofline.codegen import linking
 from roofline.commands.console import application
 from roofline.hardware import gpu, kernel_cache
 from roofline.hardware.cpu import cpu
@@ -31,16 +33,25 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "roofline" / "kernels"
 
 
-def loads_from_cache():
+def loads_from_cache(source=SOURCE):
+    """Whether it does so as machine code, and in Numba, which counters need."""
     out = np.zeros(1, np.int64)
-    kernel = kernel_cache.compiled.__wrapped__(SOURCE, "seven", (out.dtype,))
-    kernel.ctypes(out.ctypes.data_as(kernel.ctypes.argtypes[0]))
-    assert out[0] == 7
-    return bool(kernel.cache_hits)
+    kernel = kernel_cache.compiled.__wrapped__(source, "seven", (out.dtype,))
+    original = linking.originals.get(kernel.address, lambda: kernel)()
+    for one in kernel, original:
+        out[0] = 0
+        ctypes.CFUNCTYPE(None, ctypes.c_void_p)(one.address)(out.ctypes.data)
+        assert out[0] == 7
+    return bool(original.cache_hits)
+
+
+def test_a_cached_kernel_that_needs_numbas_runtime(cache):
+    source = "import numpy\ndef seven(out):\n    out[0] = numpy.ones(out[0] + 7).sum()\n"
+    assert [loads_from_cache(source), loads_from_cache(source)] == [False, True]
 
 
 @pytest.mark.parametrize("share", [0, 0.5])
-@pytest.mark.parametrize("suffix", ["py", "nbi", "nbc"])
+@pytest.mark.parametrize("suffix", ["py", "nbi", "nbc", "image"])
 def test_a_cut_entry_is_compiled_again(cache, suffix, share):
     loads_from_cache()
     [file] = cache.rglob(f"*.{suffix}")
@@ -49,7 +60,7 @@ def test_a_cut_entry_is_compiled_again(cache, suffix, share):
     assert loads_from_cache()
 
 
-@pytest.mark.parametrize("suffix", ["nbc", "nbi", "sha256"])
+@pytest.mark.parametrize("suffix", ["nbc", "nbi", "sha256", "image"])
 def test_an_entry_with_zeros_in_it_is_compiled_again(cache, suffix):
     loads_from_cache()
     [file] = cache.rglob(f"*.{suffix}")

@@ -185,5 +185,7 @@ def _header(problem: Problem, checkpoints: Sequence[int], dtype: np.dtype[Any], 
             labels = [key for key, other in coordinates.items() if key != other.dims[0] in about.dims]
             variable.attrs.update(about.attrs, coordinates=" ".join(labels))
         # Both have a fixed size, so that changing them needs no disk space.
-        file.attrs.update(attrs, status=np.bytes_("incomplete"), steps_done=0)
+        file.attrs.update(status=np.bytes_("incomplete"), steps_done=0)
+    with h5py.File(image, "r+") as file:  # h5netcdf would copy a text at four bytes a letter
+        file.attrs.update(attrs)
     return image.getbuffer()

@@ -41,8 +41,15 @@ class Plan(NamedTuple):
         return problem_text(self.problem, self.checkpoints, self.volumes)
 
 
-def read_plan(path: str | os.PathLike[str], stable_dt: Callable[[Problem], float] = lambda p: survey(p).dt) -> Plan:
-    """`stable_dt` chooses a time step if the file has none. File names count from the folder of `path`."""
+def read_plan(
+    path: str | os.PathLike[str],
+    stable_dt: Callable[[Problem], float] = lambda p: survey(p).dt,
+    check_mesh: Callable[[Sequence[int]], None] = lambda shape: None,
+) -> Plan:
+    """`stable_dt` chooses a time step if the file has none, and `check_mesh` may refuse its shape.
+
+    File names count from the folder of `path`.
+    """
     text, inputs = read_text(path), [Path(path)]
 
     def find(name: str) -> Path:
@@ -63,18 +70,20 @@ def read_plan(path: str | os.PathLike[str], stable_dt: Callable[[Problem], float
         if every is not None and checkpoints is not None:
             raise ValueError("give either checkpoints or every, not both")
         table = _lowered(table, "boundary_low", "boundary_high")
-        table["sources"] = _sources(sections or table.get("sources", []))
-        if isinstance(table.get("receivers"), str):
-            table = _receivers(find(table.pop("receivers"))) | table
+        points = {key: table.pop(key) for key in ("sources", "receivers", "receiver_names") if key in table}
 
         # The mesh is checked first, as the material is laid out on it and the time step follows from both.
         problem = Problem(**{"dt": 1.0, "steps": 0, **table}, material=Material(1, 1, 0))
+        check_mesh(problem.shape)
         problem = dataclasses.replace(problem, material=_material(material, problem, find))
         dt = problem.dt if "dt" in table else stable_dt(problem)
         steps = problem.steps if duration is None else round(positive("duration", duration) / dt, 6)
         if steps > MOST_STEPS:
             raise ValueError(f"{steps:,.0f} steps are more than the limit of {MOST_STEPS:,}")
-        problem = dataclasses.replace(problem, dt=dt, steps=math.ceil(steps))
+        points["sources"] = _sources(sections or points.get("sources", []))
+        if isinstance(points.get("receivers"), str):
+            points = _receivers(find(points.pop("receivers"))) | points
+        problem = dataclasses.replace(problem, dt=dt, steps=math.ceil(steps), **points)
         if every is not None:
             checkpoints = Every(whole("every", every, least=1), problem.steps)
         checkpoints = checkpoint_steps(problem.steps, checkpoints)

@@ -1,5 +1,6 @@
 """Parsing a problem file's `[[sources]]` sections a batch at a time: as dictionaries they take a kilobyte each."""
 
+import contextlib
 import itertools
 import re
 import tomllib
@@ -7,26 +8,22 @@ from collections.abc import Iterator
 from typing import Any
 
 BATCH = 1000
-# Up to that many sections in a row. Each ends before the next line that opens with a bracket and a name.
-_SECTIONS = re.compile(
-    rf"(?:^[ \t]*+\[\[[ \t]*+sources[ \t]*+\]\].*+(?:\n(?![ \t]*+\[[\[ \t]*+[A-Za-z_\"']).*+)*+\n?){{1,{BATCH}}}+", re.M
-)
+# It ends before the next line that opens with a bracket and a name.
+_SECTION = r"""^[ \t]*\[\[[ \t]*sources[ \t]*\]\].*(?:\n(?![ \t]*\[[\[ \t]*[A-Za-z_"']).*)*\n?"""
 
 
 def parse(text: str) -> tuple[dict[str, Any], Iterator[Any] | None]:
     """The document, and the tables of those sections if it was parsed without them."""
-    spans = [] if '"""' in text or "'''" in text else [found.span() for found in _SECTIONS.finditer(text)]
-    if not spans:
-        return tomllib.loads(text), None
-    # One empty section and blank lines stand for each batch, so that errors have their own lines.
-    rest, done = [], 0
-    for start, end in spans:
-        rest += [text[done:start], "[[sources]]", "\n" * text.count("\n", start, end)]
-        done = end
-    table = tomllib.loads("".join(rest) + text[done:])
-    if table["sources"] != [{}] * len(spans):  # some are spelt otherwise, or have tables of their own
-        return tomllib.loads(text), None
-    return table, itertools.chain.from_iterable(_batch(text, *span) for span in spans)
+    batches = re.finditer(f"(?:{_SECTION}){{1,{BATCH}}}", text, re.MULTILINE)
+    spans = [] if '"""' in text or "'''" in text else [found.span() for found in batches]
+    if spans:
+        gaps = zip([0, *(end for _, end in spans)], [*(start for start, _ in spans), len(text)], strict=True)
+        # An empty section stands for each batch. If the rest then fails, or adds to them, the whole must be parsed.
+        with contextlib.suppress(tomllib.TOMLDecodeError):
+            table = tomllib.loads("[[sources]]\n".join(text[start:end] for start, end in gaps))
+            if table["sources"] == [{}] * len(spans):
+                return table, itertools.chain.from_iterable(_batch(text, *span) for span in spans)
+    return tomllib.loads(text), None
 
 
 def _batch(text: str, start: int, end: int) -> list[Any]:

@@ -1,5 +1,6 @@
 """A point source, and many of them as columns. A finite fault has so many that each is kept as one packed record."""
 
+import io
 import operator
 import struct
 from collections.abc import Sequence
@@ -74,4 +75,6 @@ class Source(_Fields):
 
 def columns(sources: Sequence[Source]) -> NDArray[Any]:
     """A `RECORD` for each."""
-    return np.frombuffer(b"".join([source._record for source in sources]), RECORD)
+    records = io.BytesIO()
+    records.writelines(source._record for source in sources)  # `join` would take twice the memory
+    return np.frombuffer(records.getbuffer(), RECORD)

@@ -11,7 +11,7 @@ from nife.box import Box, extents
 from nife.physics.sources import Forces
 from roofline.hardware.cpu import cpu
 
-KEPT = 1 << 17  # forces that are kept from counting them to placing them; any more are computed twice
+KEPT = 1 << 15  # forces that are kept from counting them to placing them; any more are computed twice
 PIECE = 1 << 15  # records that are placed at a time
 
 

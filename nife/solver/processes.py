@@ -1,13 +1,17 @@
 """The processes that carry out a run: this one alone, or the ranks of an MPI communicator."""
 
+import math
 from collections.abc import Sequence
 
 from numpy.typing import DTypeLike
 
+from nife import backends
+from nife.physics import stencils
 from nife.physics.problem import Problem
 from nife.physics.stability import survey
 from nife.solver.driver import Solver
 from nife.solver.simulation import Simulation
+from roofline.hardware.discovery import find
 
 
 class Processes:
@@ -18,6 +22,14 @@ class Processes:
 
     def maximum(self, value: int) -> int:
         return value
+
+    def check_mesh(self, shape: Sequence[int], backend: str, dtype: DTypeLike) -> None:
+        """Refuse a mesh whose fields alone cannot fit, before anything is laid out on it."""
+        on_gpu = backends.resolve(backend) == "cupy"
+        if not on_gpu or self.size == 1:  # a rank has yet to choose its GPU
+            size = math.prod(shape) * stencils.WORDS * backends.precision(dtype).itemsize // self.size
+            what = f"a mesh of {' × '.join(map(str, shape))} nodes"
+            find("gpu" if on_gpu else "cpu").require(size, what if self.size == 1 else f"each rank's share of {what}")
 
     def stable_dt(self, problem: Problem) -> float:
         return survey(problem).dt

@@ -3,6 +3,9 @@
 import os
 
 CACHE_LINE = 64  # bytes
+# Polls, of 15 to 60 ns, before a waiting thread starts to sleep. It never yields instead, since a busy process would
+# then keep the core for a whole time slice.
+SPINS = 12000
 
 
 def overrides() -> list[str]:

@@ -7,14 +7,12 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, register_jitable
 
+from roofline.codegen.host import SPINS
 from roofline.codegen.simd import I32, call
 
 I64 = ir.IntType(64)
 X86 = platform.machine() == "x86_64"
 FLUSH_BITS = 0x8040 if X86 else 1 << 24  # MXCSR's FTZ and DAZ, or FPCR's FZ
-# Polls, of 15 to 60 ns, before a waiting thread starts to sleep. It never yields instead, since a busy process would
-# then keep the core for a whole time slice.
-SPINS = 12000
 
 
 def _atomic(operation: str) -> Any:

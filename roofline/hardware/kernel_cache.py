@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import platformdirs
 
-from roofline.codegen.compiling import c_function, fingerprint
+from roofline.codegen.linking import fingerprint, link
 from roofline.writing import replacing
 
 MOST_KERNELS = 2048  # on disk, at about 100 kB each
@@ -24,9 +24,23 @@ MOST_KERNELS = 2048  # on disk, at about 100 kB each
 
 @functools.cache
 def compiled(source: str, name: str, parameters: tuple[np.dtype | None, ...]) -> Any:
-    """Function `name` of `source` as a C function. A parameter is a pointer to its dtype, or with None an integer."""
+    """Function `name` of `source` as C code at `address`. A parameter is a pointer to its dtype, or None an integer."""
     digest = hashlib.sha256(repr((fingerprint(), source, name, parameters)).encode()).hexdigest()[:24]
     entry, folder = f"{name}_{digest}", platformdirs.user_cache_path("roofline") / "kernels"
+    original = functools.cache(functools.partial(_from_numba, folder, entry, source, name, parameters))
+    seal, image = (folder / "__pycache__" / f"{entry}.{suffix}" for suffix in ("sha256", "image"))
+    with contextlib.suppress(OSError):
+        content = image.read_bytes()
+        if _checksum(image, content) in seal.read_bytes() and (function := link(content, original)):
+            with contextlib.suppress(OSError):
+                os.utime(seal)
+            return function
+    return original()
+
+
+def _from_numba(folder: Path, entry: str, source: str, name: str, parameters: tuple[np.dtype | None, ...]) -> Any:
+    from roofline.codegen.compiling import c_function
+
     with contextlib.suppress(OSError):
         return _load(folder / f"{entry}.py", source, name, parameters)
     with contextlib.suppress(OSError):  # the cache is read-only or full, but may hold the kernel
@@ -48,6 +62,8 @@ def _scratch() -> Path:
 
 def _load(path: Path, source: str, name: str, parameters: tuple[np.dtype | None, ...]) -> Any:
     """Numba caches a function only beside its file, in a folder that it can write to."""
+    from roofline.codegen.compiling import c_function, image
+
     (binaries := path.with_name("__pycache__")).mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=binaries).close()
     if not path.exists() or path.read_bytes() != source.encode():
@@ -63,8 +79,13 @@ def _load(path: Path, source: str, name: str, parameters: tuple[np.dtype | None,
             file.unlink(missing_ok=True)
     function = c_function(_define(path, source, name), parameters)
     if not sealed or not function.cache_hits:
-        with contextlib.suppress(OSError), replacing(seal) as draft:
-            draft.write_bytes(b"".join(map(_checksum, binaries.glob(f"{path.stem}.*.nb[ic]"))))
+        with contextlib.suppress(OSError):
+            if not function.cache_hits:
+                with replacing(seal.with_suffix(".image")) as draft:
+                    draft.write_bytes(image(function))
+            files = *binaries.glob(f"{path.stem}.*.nb[ic]"), *binaries.glob(f"{path.stem}.image")
+            with replacing(seal) as draft:
+                draft.write_bytes(b"".join(map(_checksum, files)))
     with contextlib.suppress(OSError):
         os.utime(seal)
     return function
@@ -83,9 +104,9 @@ def _trim(folder: Path) -> None:
                 file.unlink(missing_ok=True)
 
 
-def _checksum(file: Path) -> bytes:
+def _checksum(file: Path, content: bytes | None = None) -> bytes:
     """A line of a seal, as sha256sum writes it."""
-    return os.fsencode(f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}\n")
+    return os.fsencode(f"{hashlib.sha256(content or file.read_bytes()).hexdigest()}  {file.name}\n")
 
 
 def _is_intact(seal: Path) -> bool:

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from roofline.codegen.native import SPINS
+from roofline.codegen.host import SPINS
 from roofline.codegen.source import render
 from roofline.hardware.kernel_cache import compiled
 from roofline.hardware.memory import aligned_empty

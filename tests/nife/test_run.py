@@ -113,6 +113,15 @@ def test_a_run_imports_no_slow_library():
 
 
 @pytest.mark.slow
+def test_a_run_with_cached_kernels_starts_no_compiler():
+    for name in "first", "second":
+        done = process("-X", "importtime", "-m", "nife", "run", "p.toml", "--backend", "numba", "-o", f"{name}.nc")
+    imported = {line.split()[-1] for line in done.stderr.splitlines() if line}
+    assert "llvmlite" in imported and not imported & {"numba", "scipy"}
+    xr.testing.assert_identical(xr.load_dataset("first.nc"), xr.load_dataset("second.nc"))
+
+
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_snapshots():
     def peak(every):
         SOURCE.write_text(TEXT.replace("13, 11, 9", "24, 24, 24").replace("every = 4", f"every = {every}"))

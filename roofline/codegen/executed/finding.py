@@ -19,6 +19,8 @@ from numba.np.ufunc.gufunc import GUFunc
 from numba.stencils.stencil import StencilFunc
 from numba.typed import Dict, List
 
+from roofline.codegen import linking
+
 
 class Code(NamedTuple):
     module: llvm.ModuleRef
@@ -52,6 +54,8 @@ _searched: set[int] = set()
 
 def code_at(address: int) -> Code | None:
     """The function that starts at `address`, if Numba compiled it."""
+    if address in linking.originals:
+        address = linking.originals[address]().address
     if address not in _functions:
         for loaded in list(codegen()._engine._ee._modules):
             if id(loaded) not in _searched:  # the engine keeps its modules for good
