@@ -70,7 +70,9 @@ def read_plan(
         if every is not None and checkpoints is not None:
             raise ValueError("give either checkpoints or every, not both")
         table = _lowered(table, "boundary_low", "boundary_high")
-        points = {key: table.pop(key) for key in ("sources", "receivers", "receiver_names") if key in table}
+        points: dict[str, Any] = {
+            key: table.pop(key) for key in ("sources", "receivers", "receiver_names") if key in table
+        }
 
         # The mesh is checked first, as the material is laid out on it and the time step follows from both.
         problem = Problem(**{"dt": 1.0, "steps": 0, **table}, material=Material(1, 1, 0))

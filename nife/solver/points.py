@@ -85,10 +85,9 @@ class SparsePoints(SortedPoints):
     def _fill(self, first: int) -> None:
         columns = len(self._pulses.columns)
         count = max(PULSES // max(columns, 1), 1)
-        table = np.empty((self.rows, columns), self.pulses.dtype)
         for row in range(0, self.rows, count):
-            table[row : row + count] = self._pulses.rows(first + row, min(count, self.rows - row))
-        self.pulses[:, :columns] = self._device.xp.asarray(table)
+            values = self._pulses.rows(first + row, min(count, self.rows - row))
+            self.pulses[row : row + count, :columns] = self._device.xp.asarray(values, self.pulses.dtype)
 
     def window(self, step: int) -> range:
         """The rows that are ready for the steps after `step`. It does not wait for a GPU to get there."""

@@ -64,8 +64,8 @@ def test_a_source_is_a_small_frozen_dataclass():
     assert len({source, other, pickle.loads(pickle.dumps(source)), eval(repr(other), {"Source": nife.Source})}) == 2
     with pytest.raises(dataclasses.FrozenInstanceError):
         source.delay = 1
-    with at_most(1000 * 250):
-        fault(1000)
+    with at_most(5000 * 250):
+        fault(5000)
 
 
 @pytest.mark.slow
