@@ -55,6 +55,7 @@ def simulate(
     """
     with _processes(comm) as processes:
         steps = checkpoint_steps(instance(Problem, "problem", problem).steps, checkpoints)
+        processes.check_mesh(problem.shape, backend, dtype)
         if processes.is_root:
             check_memory(problem, steps, precision(dtype))
         sim = processes.simulation(problem, steps, backend, dtype, variant, threads)

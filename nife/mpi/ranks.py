@@ -26,6 +26,7 @@ from roofline.scaling import Grid
 class Ranks(Processes):
     def __init__(self, group: Group, placement: Placement, stack: contextlib.ExitStack) -> None:
         self.group, self.placement, self._stack = group, placement, stack
+        self.on_host = len(placement.host)
         self.size, self.is_root = group.size, group.rank == 0
 
     def maximum(self, value: int) -> int:

@@ -17,7 +17,7 @@ from roofline.hardware.discovery import find
 class Processes:
     """A process alone. Where a subclass stands for several, each makes the same calls in the same order."""
 
-    size = 1
+    size = on_host = 1
     is_root = True  # whether this process keeps the output
 
     def maximum(self, value: int) -> int:
@@ -29,7 +29,8 @@ class Processes:
         if not on_gpu or self.size == 1:  # a rank has yet to choose its GPU
             size = math.prod(shape) * stencils.WORDS * backends.precision(dtype).itemsize // self.size
             what = f"a mesh of {' × '.join(map(str, shape))} nodes"
-            find("gpu" if on_gpu else "cpu").require(size, what if self.size == 1 else f"each rank's share of {what}")
+            shared = what if self.size == 1 else f"a part of {what} for each of {self.on_host} ranks"
+            find("gpu" if on_gpu else "cpu").require(size * self.on_host, shared)
 
     def stable_dt(self, problem: Problem) -> float:
         return survey(problem).dt
