@@ -38,10 +38,9 @@ class Labels(Artist):
     def __init__(self, ax: Axes) -> None:
         super().__init__()
         self.ax = ax
-        self.markers, self.lines = np.empty((0, 2)), np.empty((0, 2, 2))
+        self.markers, self.radii, self.lines = np.empty((0, 2)), np.empty(0), np.empty((0, 2, 2))
         self.labels: list[Label] = []
         self.margin: list[tuple[float, Annotation, Annotation]] = []
-        self.radius = placement.RADIUS
         self.floor = 0.0  # the height in points that is kept free at the bottom
         self.omitted: Text | None = None  # says how many had no room
         self._placed_for: list[float] = []
@@ -52,8 +51,9 @@ class Labels(Artist):
         xy = np.asarray(xy, float)
         return self.ax.transData.transform(xy.reshape(-1, 2)).reshape(xy.shape) * 72 / self.ax.figure.dpi
 
-    def avoid_markers(self, xy: ArrayLike) -> None:
-        self.markers = np.concatenate([self.markers, np.reshape(xy, (-1, 2))])
+    def avoid_markers(self, xy: Array, size: float) -> None:
+        self.markers = np.concatenate([self.markers, xy])
+        self.radii = np.concatenate([self.radii, np.full(len(xy), min(0.73 * size, placement.RADIUS))])
 
     def avoid_lines(self, ends: ArrayLike) -> None:
         self.lines = np.concatenate([self.lines, np.reshape(ends, (-1, 2, 2))])
@@ -95,17 +95,17 @@ class Labels(Artist):
         seen = [label for label in self.labels if label.target.ndim > 1 or self.ax.viewLim.contains(*label.target)]
         if not seen:
             return
-        markers = self.points(self.markers)
-        if len(markers) > 500:
-            markers = np.unique(markers.round() @ (1, 1j)).view(float).reshape(-1, 2)
-        lines = self.points(self.lines)
-        drawing = placement.Drawing(corners + np.array([[0, self.floor], [0, 0]]), markers, lines, self.radius)
+        markers, lines = self.points(self.markers), self.points(self.lines)
+        # Of a crowd, one marker in each square of two points will do.
+        kept = np.unique((markers // 2) @ (1, 1j), return_index=True)[1] if len(markers) > 500 else slice(None)
+        radii = self.radii[kept] + 2 * (len(markers) > 500)
+        drawing = placement.Drawing(corners + np.array([[0, self.floor], [0, 0]]), markers[kept], lines, radii)
         options = [self._places(label, label.words, drawing) for label in seen]
         chosen = placement.choose(options)
         if None in chosen:  # two lines may fit where one does not
             folded = (self._places(label, _folded(label.words), drawing) for label in seen)
             options = [
-                placement.joined(one, two._replace(cost=two.cost + 2)) for one, two in zip(options, folded, strict=True)
+                placement.joined(one, two._replace(cost=two.cost + 4)) for one, two in zip(options, folded, strict=True)
             ]
             chosen = placement.choose(options)
         for label, place in zip(seen, chosen, strict=True):
@@ -160,7 +160,7 @@ def _folded(words: str) -> str:
     """On two lines, broken at the space nearest the middle that does not follow a number."""
     spaces = [found.start() for found in re.finditer(r"(?<!\d) ", words)]
     at = min(spaces, key=lambda index: abs(2 * index - len(words)), default=0)
-    return f"{words[:at]}\n{words[at + 1 :]}" if at else words
+    return f"{words[:at]}\n{words[at + 1 :]}" if at and len(words) > 12 else words
 
 
 def make_margin(ax: Axes, texts: Iterable[str], least: float = 0) -> None:

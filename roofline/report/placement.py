@@ -13,14 +13,16 @@ from numpy.typing import ArrayLike
 
 from roofline.report.geometry import Array, Boxes, Mask, boxes, strokes
 
-RADIUS = 4.0  # of a marker
+RADIUS = 4.0  # of a marker that may get a label
 CLEAR = 1.2  # between a label and anything else
 APART = 4.0  # how much further than its own marker any other must be from a label without a leader
 LEADER = 4.0  # the cost of needing one; each 10 points of its length cost 1 more
 CROSSING = 1.5  # the cost of each line that a leader crosses
+PASSING = 15.0  # and of each marker that it passes under
 DISPLACING = 3.0  # the cost of taking the place of a label that has chosen once
 TURNS = 10  # for each label, on average, at most
 HOMELESS = 1000.0  # the cost of finding no place
+LENGTHS = (14, 20, 28, 38, 50, 65, 85, 110, 140)  # of leaders
 ANGLES = np.radians(np.arange(0, 360, 15))
 COMPASS = np.c_[np.cos(ANGLES), np.sin(ANGLES)].round(12)
 
@@ -29,7 +31,11 @@ class Drawing(NamedTuple):
     corners: Array  # lower left and upper right
     markers: Array
     lines: Array  # segments
-    radius: float = RADIUS  # of the markers, where text only has to stay clear of them
+    radii: Array  # of the markers
+
+    def gaps(self, shapes: Boxes) -> Array:
+        """From each shape to the edge of each marker."""
+        return shapes.distances(self.markers) - self.radii
 
 
 class Places(NamedTuple):
@@ -67,31 +73,32 @@ def _clear(places: Places, drawing: Drawing) -> Places:
     corners = places.text.corners()
     places = places.take(((corners > drawing.corners[0] + 2) & (corners < drawing.corners[1])).all(axis=(1, 2)))
     places = places.take(~places.text.crossings(drawing.lines, CLEAR).any(axis=1))
-    return places.take((places.text.distances(drawing.markers) > drawing.radius + CLEAR).all(axis=1))
+    return places.take((drawing.gaps(places.text) > CLEAR).all(axis=1))
 
 
 def _with_leaders(places: Places, drawing: Drawing, gap: float) -> Places:
-    """Those whose leaders, which start `gap` from the anchor, pass no marker, and whose text is beside none."""
+    """Those whose text is beside no marker, with the cost of leaders that start `gap` from the anchor."""
     places = _clear(places, drawing)
     leaders = strokes(places.anchor + gap * strokes(places.anchor, places.tip).ahead, places.tip)
     beneath = boxes(places.anchor, (1, 0), (0, 0)).distances(drawing.markers) < gap - 1  # its own marker covers these
-    free = ((leaders.distances(drawing.markers) > RADIUS - 0.1) | beneath).all(axis=1)
-    free &= (places.text.distances(drawing.markers) > RADIUS + APART + CLEAR).all(axis=1)
+    passed = ((drawing.gaps(leaders) < -0.1) & ~beneath).sum(axis=1)
+    free = (drawing.gaps(places.text) > APART + CLEAR).all(axis=1) & (passed < 3)
     crossed = leaders.crossings(drawing.lines, 0.5)
     parallel = abs(leaders.ahead @ strokes(drawing.lines[:, 0], drawing.lines[:, 1]).ahead.T) > 0.9
-    cost = places.cost + LEADER + CROSSING * (crossed * (1 + 3 * parallel)).sum(axis=1)
+    cost = places.cost + LEADER + PASSING * passed + CROSSING * (crossed * (1 + 3 * parallel)).sum(axis=1)
     return places._replace(cost=cost).take(free)
 
 
 def beside(at: Array, half: Array, drawing: Drawing) -> Places:
     """For a label of the marker `at`."""
-    drawing = drawing._replace(markers=drawing.markers[(abs(drawing.markers - at) < 2 * half + 120).all(axis=1)])
+    within = (abs(drawing.markers - at) < 2 * half + LENGTHS[-1] + 10).all(axis=1)
+    drawing = drawing._replace(markers=drawing.markers[within], radii=drawing.radii[within])
     near = _clear(_around(at[None], half, [RADIUS + 2, RADIUS + 4]), drawing)
     lead = np.minimum(APART, 0.6 * np.linalg.norm(drawing.markers - at, axis=1)) - 1e-6
     own = (near.text.distances(drawing.markers) >= near.text.distances(at[None]) + lead).all(axis=1)
     between = strokes((near.anchor + near.tip) / 2, near.tip).crossings(drawing.lines).any(axis=1)
     near = near._replace(tip=near.anchor, cost=near.cost + 2 * LEADER * between).take(own)
-    return joined(near, _with_leaders(_around(at[None], half, [14, 20, 28, 38, 50, 65, 85, 110]), drawing, RADIUS))
+    return joined(near, _with_leaders(_around(at[None], half, LENGTHS), drawing, RADIUS))
 
 
 def along(start: Array, end: Array, half: Array, above: bool, drawing: Drawing) -> Places:
@@ -110,7 +117,7 @@ def along(start: Array, end: Array, half: Array, above: bool, drawing: Drawing) 
         cost = np.linalg.norm(foot - start, axis=1) / 200 + (above != (side > 0))
         found = _clear(Places(boxes(foot + lift * (half[1] + CLEAR + 0.6), ahead, half), foot, foot, cost), drawing)
         beyond = found.text._replace(centre=found.text.centre + APART * lift)
-        crowded = (found.text.distances(drawing.markers) < RADIUS + APART).any(axis=1)
+        crowded = (drawing.gaps(found.text) < APART).any(axis=1)
         rivalled = beyond.crossings(parallel, CLEAR) | found.text.crossings(parallel, CLEAR + 0.55)
         sides.append(found._replace(cost=found.cost + crowded).take(~rivalled.any(axis=1)))
     if len(sides[0].cost) + len(sides[1].cost) > 40:

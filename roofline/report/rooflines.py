@@ -20,7 +20,7 @@ from roofline.report.panels import Series, add_tips, with_values
 from roofline.report.roof_lines import Limit
 from roofline.report.series import GIGA
 from roofline.report.sheets import tip
-from roofline.report.style import GREY, INK, MANY, PAPER, SMALL, Style, number, shortened
+from roofline.report.style import FAINT, GREY, INK, MANY, PAPER, SMALL, Style, number, shortened
 from roofline.runner.judging import judge
 
 INTENSITY, PERFORMANCE = "Operational intensity (FLOP/byte)", "Performance (GFLOP/s)"
@@ -151,7 +151,7 @@ class Roofline:
         crowd, many = len(self.points) > CROWD, len(self.points) > MANY
         size: Style = {"markersize": 5.5, "zorder": 4}
         if crowd:  # which lies under the lines
-            size, labels.radius = {"markersize": 1.5 if many else 3, "mew": 0.4, "alpha": 0.5, "zorder": 1.5}, 1.5
+            size = {"markersize": 1.5 if many else 3, "mew": 0.4, "alpha": 0.5, "zorder": 1.5}
         for name, (points, places, cached) in self.shown.items():
             style: Style = size | style_of[name] | {"linestyle": "none", "rasterized": many}
             minor = np.array([point in self.minor for point in points] if self.minor else [False] * len(points))
@@ -159,7 +159,7 @@ class Roofline:
                 for chosen, face in (part & cached, PAPER), (part & ~cached, style["color"]):
                     if chosen.any():
                         ax.plot(*places[chosen].T, markerfacecolor=face, **look)
-            labels.avoid_markers(places)
+                labels.avoid_markers(places[part], look["markersize"])
             if hover and not many:
                 tips = (self.tips.get(point) or tip(point, judge(self.roof, point)) for point in points)
                 plotted = {INTENSITY: map(number, places[:, 0]), PERFORMANCE: map(number, places[:, 1])}
@@ -239,7 +239,8 @@ def _frame(ax: Axes, limits: Sequence[Limit], places: Array, floor: float) -> No
     ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, top), xlabel=INTENSITY, ylabel=PERFORMANCE)
     ticks.logarithmic(ax, ax.xaxis)
     ticks.logarithmic(ax, ax.yaxis)
-    ax.grid(True)
+    ax.grid(True, color=FAINT, linewidth=0.6)
+    ax.set_axisbelow(True)
 
 
 def _drawable(point: Point) -> bool:
