@@ -1,32 +1,44 @@
 """Writing a table of results as CSV or JSON."""
 
+import functools
 import json
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
+from roofline.model import Point, Roof
 from roofline.report.sheets import Sheet
+from roofline.report.workers import forked
 from roofline.runner.judging import judge
 from roofline.runner.results import EXPORT, Results
 from roofline.writing import inert, replacing
 
 VERSION = 1
+SHARE = 5000  # points that a worker judges at a time
 
 
 def everything(sheets: Sequence[Sheet], found: Results, device: str | None = None, commit: str = "") -> pd.DataFrame:
     """The rows of all runs, or of one device or commit, and then the user's points with their verdicts."""
     frame = found.judged([run for run in found.runs if run.header["commit"].startswith(commit)])
     frame = frame[frame.device == device] if device else frame
+    shares = (
+        functools.partial(_judged, sheet.roof, sheet.points[start : start + SHARE])
+        for sheet in sheets
+        for start in range(0, len(sheet.points), SHARE)
+    )
+    return pd.concat([part for part in (frame, *forked(list(shares))) if len(part)] or [frame], ignore_index=True)
+
+
+def _judged(roof: Roof | None, points: Sequence[Point]) -> pd.DataFrame:
     figures = ("seconds", "flops", "bytes", "bandwidth", "performance", "intensity")
-    own = [
+    return pd.DataFrame(
         {"workload": point.name, "status": "ok"}
         | {name: getattr(point, name) for name in figures}
-        | {name: getattr(judge(sheet.roof, point), name, None) for name in ("roof", "bound", "limit", "share", "gain")}
-        for sheet in sheets
-        for point in sheet.points
-    ]
-    return pd.concat([part for part in (frame, pd.DataFrame(own)) if len(part)] or [frame], ignore_index=True)
+        | {name: getattr(verdict, name, None) for name in ("roof", "bound", "limit", "share", "gain")}
+        for point in points
+        for verdict in [judge(roof, point, with_causes=False)]
+    )
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

@@ -1,18 +1,14 @@
 """Saving the figures of results, as PNG, SVG and PDF."""
 
 import functools
-import gc
-import multiprocessing
 import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 import matplotlib
 
-from roofline.hardware.topology import default_threads
 from roofline.model import Point, Roof
 from roofline.report import fonts
 from roofline.report.layout import NARROW, WIDE
@@ -20,6 +16,7 @@ from roofline.report.panels import Chart
 from roofline.report.sections import charts, sections
 from roofline.report.sheets import Sheet
 from roofline.report.style import RC
+from roofline.report.workers import forked
 from roofline.writing import replacing
 
 # Without a date, the same results give the same bytes.
@@ -27,7 +24,6 @@ FORMATS: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "png": {}, "pdf": {
 DPI = 200
 WIDEST = 20
 Drawn = TypeVar("Drawn")
-_calls: list[Callable[[], Any]] = []  # in a worker
 
 
 def save_sheets(sheets: Iterable[Sheet], folder: Path, formats: Sequence[str] = (), width: float = WIDE) -> list[Path]:
@@ -67,23 +63,10 @@ def _save(chart: Chart, subject: str, width: float, paths: list[Path]) -> str:
 
 
 def on_all_cores(draw: Callable[..., Drawn], jobs: Sequence[tuple[Any, ...]]) -> list[Drawn]:
-    """Call `draw` with each job's arguments, in our style. The workers are forked, so nothing is imported or copied."""
-    if not jobs:
-        return []
-    workers, fork = min(default_threads(), len(jobs)), multiprocessing.get_context("fork")
-    calls = [functools.partial(draw, *job) for job in jobs]
-    with matplotlib.rc_context(RC), ProcessPoolExecutor(workers, fork, functools.partial(_start, calls)) as pool:
-        return list(pool.map(_call, range(len(calls))))
-
-
-def _start(calls: Sequence[Callable[[], Any]]) -> None:
-    gc.freeze()
-    warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # only SVG has them
-    _calls[:] = calls
-
-
-def _call(index: int) -> Any:
-    return _calls[index]()
+    """Call `draw` with each job's arguments, in our style."""
+    with matplotlib.rc_context(RC), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # only SVG has them
+        return forked([functools.partial(draw, *job) for job in jobs])
 
 
 def _plain(name: str) -> str:

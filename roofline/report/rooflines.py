@@ -6,6 +6,7 @@ import math
 import string
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -32,6 +33,14 @@ ROOMY = 330  # points of width, below which a key names the peaks
 Place = tuple[float, float]
 
 
+class Cloud(NamedTuple):
+    """The points of a group that have a place."""
+
+    points: list[Point]
+    places: Array
+    cached: Mask  # whether the data of each fits in cache
+
+
 @dataclass
 class Roofline:
     roof: Roof
@@ -47,15 +56,26 @@ class Roofline:
     height: float = 4.2
     tips: Mapping[Point, str] = field(default_factory=dict)  # in place of those that the points alone allow
 
-    @functools.cached_property
-    def points(self) -> list[Point]:
-        return [point for group in self.groups.values() for point in group]
+    def __post_init__(self) -> None:
+        """All that goes through every point is done here. In a forked worker it would copy their memory."""
+        self.points = [point for group in self.groups.values() for point in group]
+        counts, self.dtypes = {point.threads for point in self.points}, {point.dtype for point in self.points}
+        # The roof of as many threads as the points ran on, if they agree.
+        self.drawn = self.roof.on(counts.pop()) if len(counts) == 1 else self.roof
+        self.hidden = [point.name for point in self.points if not _drawable(point)]
+        groups = {name: list(filter(_drawable, group)) for name, group in self.groups.items()}
+        self.shown = {name: self._cloud(points) for name, points in groups.items() if points}
 
-    @functools.cached_property
-    def drawn(self) -> Roof:
-        """The roof of as many threads as the points ran on, if they agree."""
-        counts = {point.threads for point in self.points}
-        return self.roof.on(counts.pop()) if len(counts) == 1 else self.roof
+    def _cloud(self, points: list[Point]) -> Cloud:
+        flops, moved, seconds, sizes, threads = np.array(
+            [(p.flops, p.bytes, p.seconds, 0 if p.cold else p.working_set or 0, p.threads or 0) for p in points], float
+        ).T
+        cached = np.zeros(len(points), bool)
+        for count in np.unique(threads):
+            roof = self.roof.on(int(count) or None)
+            largest = max((roof.capacity.get(level, 0) for level in list(roof.bandwidth)[:-1]), default=0)
+            cached |= (threads == count) & (sizes > 0) & (sizes <= largest)
+        return Cloud(points, np.c_[flops / moved, flops / seconds / GIGA], cached)
 
     @property
     def series(self) -> list[Series]:
@@ -68,21 +88,12 @@ class Roofline:
     def limits(self) -> list[Limit]:
         return [
             *roof_lines.slopes(self.drawn, self.cache_aware),
-            *roof_lines.peaks(self.drawn, {point.dtype for point in self.points}, self.cache_aware),
+            *roof_lines.peaks(self.drawn, self.dtypes, self.cache_aware),
             *(Limit(name, rate, False, False) for name, rate in self.ceilings.items()),
         ]
 
     def draw(self, ax: Axes, style_of: Mapping[str, Style], hover: bool) -> None:
         draw_together([self], ax, style_of, hover)
-
-    @functools.cached_property
-    def shown(self) -> dict[str, tuple[list[Point], Array, Mask]]:
-        """For each group: the points that have a place, those places, and whether the data of each fits in cache."""
-        found = {}
-        for name, group in self.groups.items():
-            if points := list(filter(_drawable, group)):
-                found[name] = points, np.array(list(map(_place, points))), np.array(list(map(self._cached, points)))
-        return found
 
     @functools.cached_property
     def named(self) -> dict[Point, str]:
@@ -103,12 +114,6 @@ class Roofline:
     def arrows(self) -> list[tuple[Point, ...]]:
         return [pair for ladder in self.ladders for pair in itertools.pairwise(ladder) if all(map(_drawable, pair))]
 
-    def _cached(self, point: Point) -> bool:
-        if point.cold or not point.working_set:
-            return False
-        roof = self.roof.on(point.threads)
-        return roof.level(point.working_set) != roof.level(None)
-
     def notes(self) -> Iterator[str]:
         """What its signs mean, and what it leaves out."""
         if self.minor:
@@ -117,7 +122,7 @@ class Roofline:
             yield "Bar: the roof for that kernel's threads, working set and mix"
         if self.drawn is not self.roof:
             yield f"The roofs are those of {plural(self.drawn.threads or 1, 'thread')}"
-        if hidden := [point.name for point in self.points if not _drawable(point)]:
+        if hidden := self.hidden:
             names = shortened(", ".join(hidden), 30) if len(hidden) < 4 else plural(len(hidden), "point")
             yield f"Not shown, having no flops or no bytes: {names}"
         if any(cached.any() for _, _, cached in self.shown.values()):

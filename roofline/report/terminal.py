@@ -1,6 +1,5 @@
 """What the commands print about results: a screenful, however many cases there are."""
 
-import heapq
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -165,13 +164,12 @@ def _causes(verdict: Verdict) -> str:
 
 def show_points(sheet: Sheet) -> None:
     """The user's points with their verdicts, or of very many those that take longest."""
-    points = sheet.points
-    heading, caption = f"Your kernels: {plural(len(points), 'point')}", ""
-    if len(points) > MOST_POINTS:
-        points = heapq.nlargest(MOST_POINTS, points, key=lambda point: point.seconds)
+    points = summary.longest(sheet.points, MOST_POINTS)
+    heading, caption = f"Your kernels: {plural(len(sheet.points), 'point')}", ""
+    if len(points) < len(sheet.points):
         share = percent(sum(point.seconds for point in points) / sum(point.seconds for point in sheet.points))
         heading += f", of which these {MOST_POINTS} take longest ({share} of the time)"
-        caption = "For the verdicts on all, export them: roofline report ... -o verdicts.csv"
+        caption = summary.EXPORT_ALL
     cells, remarks = [], dict[str, list[str]]()
     for point in points:
         verdict = judge(sheet.roof, point)

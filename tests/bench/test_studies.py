@@ -104,7 +104,7 @@ def test_any_part_of_a_run_can_be_shown(stored, device, share, seed):
     sheet = dataclasses.replace(whole, cases=whole.cases.sample(frac=share, random_state=seed).sort_index())
     for chart in charts(sections(sheet)):
         assert all(panel.room()[1] > 0 for panel in chart.panels), chart.name
-    assert len(summary.highlights(sheet).rows) >= len(sheet.measured.keys() - {"offsets", "solver_offsets", "aliasing"})
+    assert len(summary.highlighted(sheet)) >= len(sheet.measured.keys() - {"offsets", "solver_offsets", "aliasing"})
 
 
 def test_rows_that_lack_a_column_are_named_and_keep_their_verdicts(tmp_path):
@@ -113,8 +113,8 @@ def test_rows_that_lack_a_column_are_named_and_keep_their_verdicts(tmp_path):
     assert drawn(sheet) == {"roofline", "roofline-cache-aware", "working-set"}
     solver, aliasing = summary.undrawn([sheet])
     assert "cases of solver, which lack backend" in solver and aliasing.endswith("which lack kernel")
-    assert [table.heading for table in summary.verdicts(sheet)] == ["solver: 1 case", "aliasing: 1 case"]
-    assert [row[0] for row in summary.highlights(sheet).rows] == ["solver 1"]
+    assert [rows.verdict.iloc[0].roof for rows in sheet.measured.values()] == ["DRAM", "DRAM"]
+    assert [(row.workload, row.parameters) for row in summary.best(sheet)] == [("solver", "n=1")]
 
 
 @pytest.mark.slow

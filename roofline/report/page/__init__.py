@@ -43,6 +43,7 @@ def write_report(sheets: Sequence[Sheet], path: Path, notes: list[str]) -> None:
         rules=drawings.style_sheet(itertools.chain(across, *made)),
         data=data,
         notes=list(dict.fromkeys([*notes, *undrawn(sheets)])),
+        unlisted=cases.unlisted(sheets),
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:

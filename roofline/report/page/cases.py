@@ -9,15 +9,26 @@ import pandas as pd
 from roofline.model import Point, Verdict
 from roofline.model.printing import amount, duration, percent, quantity, times
 from roofline.report.sheets import Sheet, reasons
+from roofline.report.summary import EXPORT_ALL, longest
 from roofline.runner import units
 from roofline.runner.judging import judge
 
 Row = dict[str, Any]
 OWN = "Your kernels"  # stands for the workload of a user's points
+MOST_POINTS = 2000
+
+
+def unlisted(sheets: Sequence[Sheet]) -> list[str]:
+    return [
+        f"The figures show all {len(sheet.points):,} of your kernels, but the tables and their counts only the "
+        f"{MOST_POINTS:,} that take longest. {EXPORT_ALL}."
+        for sheet in sheets
+        if len(sheet.points) > MOST_POINTS
+    ]
 
 
 def rows(sheet: Sheet, device: int) -> Iterator[Row]:
-    for point in sheet.points:
+    for point in longest(sheet.points, MOST_POINTS):
         named = {"device": device, "workload": OWN, "parameters": point.name}
         yield named | _speed(point, "calls", point.seconds) | _verdict(judge(sheet.roof, point))
     for workload, measured in sheet.measured.items():

@@ -14,7 +14,7 @@ from roofline.report.page.cases import OWN, Row
 from roofline.report.sections import Section
 from roofline.report.sheets import Sheet
 from roofline.report.style import COLOURS
-from roofline.report.summary import _highlighted
+from roofline.report.summary import highlighted
 
 MOST_OWN = 20  # of the user's points in a summary
 
@@ -79,9 +79,9 @@ class Device:
     def highlights(self) -> dict[str, list[Row]]:
         """By workload, the cases that stand for it. One with failures is listed even if it has none."""
         by_name = {(row["workload"], row["parameters"]): row for row in self.rows}
-        own = sorted((row for row in self.rows[: len(self.sheet.points)]), key=lambda row: row["rate"])
+        own = sorted((row for row in self.rows if row["workload"] == OWN), key=lambda row: row["rate"])
         found = {OWN: own[:MOST_OWN] if len(own) > MOST_OWN else self.rows[: len(own)]} if own else {}
-        picked = _highlighted(self.sheet)
+        picked = highlighted(self.sheet)
         for workload in dict.fromkeys(row["workload"] for row in self.rows if row["status"] != "skipped"):
             if workload in picked and len(picked[workload]):
                 found[workload] = [by_name[workload, name] for name in picked[workload]["parameters"]]
