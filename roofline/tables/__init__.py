@@ -85,11 +85,11 @@ def _split(text: str, separator: str, source: str, expected: Headings) -> tuple[
     header: list[Column] = []
     nearest: list[Column] = []
     body: Body = []
+    places: list[int] = []  # of the header's required columns of numbers
     commented = False  # whether the header is; only then may a comment repeat it
     for record in records(text, separator):
         cells = headings(record.cells, separator)
-        numeric = header and sum(not cell[:1].isdigit() for cell in cells) < len(expected.required)
-        if numeric and not record.swallows:
+        if header and not record.swallows and _is_numeric(cells, places, len(expected.required)):
             body.append((record, header))
             continue
         columns = expected.columns(cells)
@@ -100,6 +100,7 @@ def _split(text: str, separator: str, source: str, expected: Headings) -> tuple[
             is_header = commented and (not body or {one.name for one in columns} == {one.name for one in header})
         if is_header:
             header, commented, names = columns, marked, [one.name for one in columns]
+            places = [place for place, name in enumerate(names) if name in expected.required and name != "name"]
             if twice := [name for name in expected.wanted if names.count(name) > 1]:
                 raise ValueError(f"{source}, line {record.line}: the column {twice[0]} appears twice")
         elif not header:
@@ -109,6 +110,13 @@ def _split(text: str, separator: str, source: str, expected: Headings) -> tuple[
         else:
             body.append((record, header))
     return header or nearest, body
+
+
+def _is_numeric(cells: list[str], places: list[int], required: int) -> bool:
+    """Whether it cannot be a header: it has numbers where the last one asks for them, or too few words."""
+    if places and places[-1] < len(cells) and all(cells[place][:1].isdigit() for place in places):
+        return True
+    return sum(not cell[:1].isdigit() for cell in cells) < required
 
 
 def _rows(body: Body, source: str, wanted: Sequence[str], separator: str) -> list[Row]:
