@@ -16,8 +16,9 @@ from nife.box import slabs, slices, whole_box
 from nife.checks import one_of
 from nife.physics.problem import AXES, FIELDS, SLACK
 from roofline.integers import ceil_div
+from roofline.report.fonts import warn_of
+from roofline.report.saving import save_figure
 from roofline.report.style import COLOURS, GREY, RC
-from roofline.writing import replacing
 
 PLANES = ((0, 1), (0, 2), (1, 2))  # the axes that run across and along the picture
 MOST_TRACES = 12  # drawn as curves; more become a record section
@@ -43,9 +44,7 @@ def check_figure(path: Path) -> None:
 
 def save(figure: Figure, path: Path) -> Path:
     check_figure(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with matplotlib.rc_context(RC), replacing(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=150)
+    warn_of(save_figure(figure, path))
     return path
 
 

@@ -13,15 +13,12 @@ from roofline.model import Point, Roof
 from roofline.report import fonts
 from roofline.report.layout import NARROW, WIDE
 from roofline.report.panels import Chart
+from roofline.report.saving import FORMATS, save_figure
 from roofline.report.sections import charts, sections
 from roofline.report.sheets import Sheet
 from roofline.report.style import RC
 from roofline.report.workers import forked
-from roofline.writing import replacing
 
-# Without a date, the same results give the same bytes.
-FORMATS: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "png": {}, "pdf": {"CreationDate": None}}
-DPI = 200
 WIDEST = 20
 Drawn = TypeVar("Drawn")
 
@@ -48,24 +45,14 @@ def _subject(sheet: Sheet, chart: Chart) -> str:
 
 
 def _save(chart: Chart, subject: str, width: float, paths: list[Path]) -> str:
-    """Returns the letters that no font has. SVG keeps them, as its viewer draws the text."""
-    figure, lacking = chart.figure(subject, width=width), ""
-    # Type 42 cannot hold the outlines of an OpenType font such as Noto Sans CJK, whose letters would be blank.
-    borrowed = any(fonts.lettering(text.get_text()).families for text in fonts.texts_of(figure))
-    embedding: dict[Any, Any] = {"pdf.fonttype": 3} if borrowed else {}
-    for path in paths:
-        kind = path.suffix[1:]
-        lacking += "" if kind == "svg" else fonts.spell_in_latin(fonts.texts_of(figure))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft, matplotlib.rc_context(embedding):
-            figure.savefig(draft, format=kind, dpi=DPI, metadata=FORMATS[kind])
-    return lacking
+    figure = chart.figure(subject, width=width)
+    return "".join(save_figure(figure, path) for path in paths)
 
 
 def on_all_cores(draw: Callable[..., Drawn], jobs: Sequence[tuple[Any, ...]]) -> list[Drawn]:
     """Call `draw` with each job's arguments, in our style."""
     with matplotlib.rc_context(RC), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # only SVG has them
+        fonts.ignore_missing_glyphs()
         return forked([functools.partial(draw, *job) for job in jobs])
 
 

@@ -11,10 +11,12 @@ import matplotlib
 from anyascii import anyascii
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontEntry, FontProperties
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
+from matplotlib.ticker import FixedLocator
 from rich.cells import cell_len
 
 
@@ -79,19 +81,33 @@ def wrapped(text: str, size: float, room: float) -> str:
 
 
 def texts_of(owner: Figure | Axes) -> list[Text]:
-    """All but the ticks' labels, which are slow to make."""
+    """All but the numbers on the axes, which are slow to make."""
     if isinstance(owner, Figure):
         legends, texts = owner.legends, [text for ax in owner.axes for text in texts_of(ax)]
+        texts += [label for axis in named_axes(owner) for label in axis.get_ticklabels()]
     else:
-        legends, texts = list(filter(None, [owner.get_legend()])), [owner.title, owner.xaxis.label, owner.yaxis.label]
-    return [*texts, *owner.texts, *(text for legend in legends for text in legend.get_texts())]
+        legends, texts = list(filter(None, [owner.get_legend()])), [owner.xaxis.label, owner.yaxis.label]
+    texts += [child for child in owner.get_children() if isinstance(child, Text)]
+    return texts + [text for legend in legends for text in legend.get_texts()]
 
 
-def add_fonts(texts: Iterable[Text]) -> None:
-    """Give each text the installed fonts that it needs."""
-    for text in texts:
-        if families := lettering(text.get_text()).families:
-            text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *families])))
+def named_axes(figure: Figure) -> list[Axis]:
+    """Those whose ticks were given one by one."""
+    axes = (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis))
+    return [axis for axis in axes if isinstance(axis.get_major_locator(), FixedLocator)]
+
+
+def add_fonts(texts: Iterable[Text]) -> bool:
+    """Give each text the installed fonts that it needs. Returns whether any does."""
+    needy = [(text, families) for text in texts if (families := lettering(text.get_text()).families)]
+    for text, families in needy:
+        text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *families])))
+    return bool(needy)
+
+
+def ignore_missing_glyphs() -> None:
+    """matplotlib warns of them even in SVG, whose viewer has fonts of its own."""
+    warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
 
 
 def spell_in_latin(texts: Iterable[Text]) -> str:

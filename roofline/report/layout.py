@@ -36,7 +36,7 @@ def arrange(
     height = top + sum(heights) + gap * (len(heights) - 1) + foot
     figure.set_size_inches(inches, height)
     figure.text(0.5, 1 - 0.1 / height, title, size=TITLE, ha="center", va="top")
-    axes, cell = [], (inches - 0.15) / columns
+    axes, cell = [], (inches - 0.22) / columns
     for index in range(len(rooms)):
         row, column = divmod(index, columns)
         bottom = height - top - sum(heights[: row + 1]) - gap * row

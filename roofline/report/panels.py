@@ -233,7 +233,6 @@ class Chart:
         figure, axes = layout.arrange(rooms, self.columns, width, title, self.legend, titled)
         for panel, ax in zip(self.panels, axes, strict=True):
             panel.draw(ax, style_of, hover)
-        fonts.add_fonts(fonts.texts_of(figure))
         return figure
 
     @property

@@ -44,7 +44,7 @@ def conclude(sheets: Sequence[Sheet], notes: Iterable[str]) -> None:
         for workload, rows in summary.leading(sheet).items():
             if len(rows):
                 say("")
-                _leading_cases(workload, rows).show()
+                _leading_cases(workload, rows, sheet.roof).show()
         say("")
     say(*_tally(shown))
     say(*failures(sheets), stderr=True)
@@ -119,7 +119,7 @@ def _rate(row: pd.Series) -> str:
     return quantity(row["unit_rate"], units.SYMBOLS.get(row["work_unit"], "/s")).replace(" /", "/")
 
 
-def _leading_cases(workload: str, rows: pd.DataFrame) -> Table:
+def _leading_cases(workload: str, rows: pd.DataFrame, roof: Roof | None) -> Table:
     """With a column for each key, and the unit of work in the headings."""
     if rows["work_unit"].nunique() > 1:
         return _cases(workload, [row for _, row in rows.iterrows()])
@@ -135,7 +135,17 @@ def _leading_cases(workload: str, rows: pd.DataFrame) -> Table:
         ]
         for case, (_, row) in zip(keys.to_numpy(), rows.iterrows(), strict=True)
     ]
-    return Table(workload, "", columns, cells)
+    return Table(workload, _own_roofs(rows, roof), columns, cells)
+
+
+def _own_roofs(rows: pd.DataFrame, roof: Roof | None) -> str:
+    """Explains shares that are not those of the device's roofs."""
+    usual = roof.bandwidth if roof else {}
+    bound = [verdict for verdict in rows["verdict"] if verdict and verdict.roof in usual]
+    if all(abs(verdict.limit / usual[verdict.roof] - 1) < 0.1 for verdict in bound):
+        return ""
+    limits = dict.fromkeys(quantity(end(verdict.limit for verdict in bound), "B/s") for end in (min, max))
+    return f"A case's roof is for its threads, working set and mix: here {' to '.join(limits)}"
 
 
 def _best_cases(sheet: Sheet) -> Table:

@@ -82,6 +82,7 @@ class TestUnderAsv:
         commit = project.commit("SIZES = 10, 'absent', 'wrong', 'crash'")
         done = project.run()
         assert (done.returncode, "ZeroDivisionError" in done.stdout, "status 9" in done.stdout) == (2, True, True)
+        assert "Cases: 1 measured, 1 failed, 1 skipped. For the roofs and the verdicts: roofline report" in done.stdout
         right, absent, wrong, crash = project.stored(commit).values()
         assert (right, math.isnan(absent), wrong, crash) == (10, True, None, None)
         [file] = project.folder.glob("results/*/*-existing-*.json")

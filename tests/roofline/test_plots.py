@@ -2,6 +2,7 @@ from xml.etree import ElementTree
 
 import invented
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from typer.testing import CliRunner
@@ -151,6 +152,20 @@ def test_a_crowd_of_points_is_an_image_within_the_vector_file(tmp_path):
     svg = (tmp_path / "cpu-roofline.svg").read_text()
     assert "5,000 points, too many to name" in svg and svg.count("<use") < 100 and "<image" in svg
     assert len(done.output.splitlines()) < 60
+
+
+@pytest.mark.slow
+def test_a_report_says_which_of_many_points_it_lists_and_an_export_has_all(tmp_path, monkeypatch):
+    monkeypatch.setattr("roofline.report.page.cases.MOST_POINTS", 2)
+    monkeypatch.setattr("roofline.report.export.SHARE", 2)
+    roofline.save([Point(f"k{k}", 0, 25e9, k) for k in (1, 5, 2, 4, 3)], tmp_path / "points.csv")
+    save_roof(invented.roof(), tmp_path / "roof.json")
+    for output in "report.html", "all.csv":
+        arguments = "report", tmp_path / "points.csv", "--roof", tmp_path / "roof.json", "-o", tmp_path / output
+        CliRunner().invoke(application("roofline"), list(map(str, arguments)), catch_exceptions=False)
+    page, table = (tmp_path / "report.html").read_text(), pd.read_csv(tmp_path / "all.csv")
+    assert "all 5 of your kernels" in page and '"values":["k5","k4"]' in page
+    assert list(table.share) == pytest.approx([0.5 / k for k in (1, 5, 2, 4, 3)])
 
 
 def test_a_width_that_text_cannot_fit_is_refused(tmp_path):

@@ -14,6 +14,7 @@ import roofline
 from roofline import Point
 from roofline.report import fonts
 from roofline.report.files import save_sheets
+from roofline.report.saving import save_figure
 from roofline.report.sheets import Sheet
 
 BARE = roofline.Roof({"DRAM": 5e10}, {"float32": 2e11})
@@ -65,3 +66,12 @@ def test_python_draws_no_boxes_without_a_font(no_fonts, plot):
         ax.figure.savefig(io.BytesIO())
     assert len(caught) == 1
     assert ax.get_legend().get_texts()[0].get_text().startswith("Qian")
+
+
+def test_a_name_on_an_axis_is_spelt_too(no_fonts, tmp_path):
+    ax = Figure().subplots()
+    ax.set(yticks=[0, 1], yticklabels=["東京", "Oslo"])
+    ax.set_title("大阪", loc="left")
+    assert {*save_figure(ax.figure, tmp_path / "stations.pdf")} == {*"東京大阪"}
+    text = pypdfium2.PdfDocument(tmp_path / "stations.pdf")[0].get_textpage().get_text_bounded()
+    assert all(name in text for name in ("DongJing", "Oslo", "DaBan"))

@@ -95,3 +95,10 @@ def test_of_many_points_those_that_take_longest_are_listed(capsys):
     assert "5,000 points, of which these 40 take longest (1.6% of the time)" in out
     assert re.findall(r"^(k\d+) ", out, re.MULTILINE) == [f"k{k}" for k in range(5000, 4960, -1)]
     assert out.count("50% of DRAM") == 39 and "k5000: above the roof" in out
+
+
+def test_a_roof_other_than_the_printed_one_is_explained(tmp_path, capsys):
+    invented.write(tmp_path, [step(200, 1) | {"threads": 1}])
+    out, _ = concluded(tmp_path, capsys)
+    assert "numba fused 200 250 M/s 4 ns 25 100% of DRAM" in out
+    assert "A case's roof is for its threads, working set and mix: here 25 GB/s" in out

@@ -93,7 +93,7 @@ def messages(view: View) -> Iterator[Chart]:
         return
     rows = view.measured["mpi_link"].sort_values("message")
     name, size = "{library}, {route}", "Message size"
-    at = {size: quantity(size, "B") for size in (10.0, 1e3, 1e5, 1e7)}
+    at = {size: quantity(size, "B") for size in (10.0, 1e3, 1e5, 1e7) if size < 2 * rows["message"].max()}
     times = lines(rows, name, "message", rows["seconds"] / MICRO, is_time=True)
     rate = Inverse("Messages/s", MICRO, is_time=False)
     panels = [
