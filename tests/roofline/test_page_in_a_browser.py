@@ -135,8 +135,8 @@ def test_the_table_filters_and_sorts_by_value(visit, report):
 
 
 def test_skipped_cases_are_listed_and_transfers_have_no_roof(visit, report):
-    page = visit(f"cases?status=skipped&workload=solver&device={report.gpu}")
-    skipped = [c for c in report.cases if (c["workload"], c["device"], c["status"]) == ("solver", "gpu", "skipped")]
+    page = visit(f"cases?status=skipped&workload=solver&device={report.cpu}")
+    skipped = [c for c in report.cases if (c["workload"], c["device"], c["status"]) == ("solver", "cpu", "skipped")]
     expect(page.locator("#cases [role=status]")).to_contain_text(f"{len(skipped)} of")
     page.goto(f"{report.address}#cases?status=skipped&q=numpy has no fused")
     expect(page.locator(".tabulator-row").first).to_contain_text("variant=fused")
@@ -146,11 +146,19 @@ def test_skipped_cases_are_listed_and_transfers_have_no_roof(visit, report):
         assert set(column(page, "share")) == {f"No roof: {limit}"}
 
 
+def test_cases_are_found_by_their_causes(visit, report):
+    page = visit(f"cases?cause=threads&workload=solver&q=numpy&device={report.cpu}")
+    expect(page.locator(".tabulator-row")).to_have_count(len(report.measured("solver", "cpu", backend="numpy")))
+    assert all(re.search(r"threads [\d.]+x", text) for text in column(page, "causes"))
+    page.locator(".tabulator-row").first.click()
+    expect(page.locator("dialog")).to_contain_text(f"1 of {report.roofs['cpu']['threads']} threads")
+
+
 def test_a_case_opens_by_keyboard_and_leads_to_its_rivals(visit, report):
     page = visit(f"cases?q=solver numba variant=blocked size=200&device={report.cpu}")
     page.locator(".case").focus()
     page.keyboard.press("Enter")
-    expect(page.locator("dialog")).to_contain_text(re.compile("Time per node update.*Causes.*two steps"))
+    expect(page.locator("dialog")).to_contain_text(re.compile("% of the .*Time per node update.*two steps"))
     page.get_by_role("link", name="every device").press("Enter")
     expect(page.locator("#compare tbody tr")).to_have_count(1)
     cpu, gpu = page.locator("#compare tbody td").all_inner_texts()
@@ -199,6 +207,18 @@ def test_the_pointer_picks_the_nearest_point_of_a_crowded_roofline(visit, report
         assert math.dist(marked, (x, y)) == pytest.approx(min(math.dist(one, (x, y)) for one in places), abs=0.1)
     page.mouse.move(5, 5)
     expect(page.locator("#tip")).to_be_hidden()
+
+
+@pytest.mark.parametrize("options", [{}, PHONE], ids=["desktop", "phone"])
+def test_every_bar_shows_the_value_written_beside_it(visit, report, options):
+    page = visit(f"{report.cpu}/wave-solver/operators", **options)
+    plot = page.locator(f"[id='{report.cpu}/wave-solver/operators'] .plot")
+    texts = plot.locator("text:visible", has_text=re.compile(r"^[\d.,]+ ms")).evaluate_all(
+        "texts => texts.map(text => [text.textContent, text.getBoundingClientRect()])"
+    )
+    tips = plot.evaluate(HOVER, [(box["left"] - 5, box["top"] + box["height"] / 2) for _, box in texts])
+    assert len(tips) == len(report.measured("operators", "cpu"))
+    assert [text for (text, _), tip in zip(texts, tips, strict=True) if f": {text}" not in tip] == []
 
 
 def test_the_keyboard_reaches_sections_and_points(visit, report):

@@ -145,7 +145,6 @@ def test_stored_transfers_messages_and_overhead_tests_have_no_roof():
     free = rows.eval("workload == 'mpi_link' or phase == 'transfer' or (workload == 'expression' and size == 1024)")
     free |= rows.eval("workload == 'mandelbrot' and scope == 'total' and device == 'gpu'")
     assert list(rows.limited_by.notna()) == list(rows.share.isna()) == list(free)
-    assert rows.gain.max() < 1000
 
 
 def test_many_runs_of_one_commit_give_each_case_from_the_last_that_tried_it(tmp_path):

@@ -33,6 +33,7 @@ def write_report(sheets: Sequence[Sheet], path: Path, notes: list[str]) -> None:
         "devices": [{"key": device.key, "name": device.name} for device in everyone],
         "cases": cases.packed([row for device in everyone for row in device.rows]),
         "glossary": terms,
+        "own": cases.OWN,
         "onGpu": ON_GPU,
     }
     page = _template().render(
@@ -61,5 +62,6 @@ def _template() -> jinja2.Template:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.tests["chart"] = lambda exhibit: isinstance(exhibit, Chart)
     environment.filters |= {"quantity": printing.quantity, "plural": printing.plural, "slug": devices.slug}
+    environment.globals["own"] = cases.OWN
     environment.globals["source"] = lambda name: Markup(resources.files(__name__).joinpath(name).read_text("utf-8"))
     return environment.get_template("page.html")

@@ -51,7 +51,7 @@ def _drawn(chart: Chart, prefix: str) -> Drawn:
     axes, others, shared = svg.parts(figure, prefix, drawn.rules)
     drawn.wide = _whole(figure, [*axes, *others, shared])
     drawn.tips = [text for ax in figure.axes for text, _ in _tips(ax)]
-    if chart.columns == 2 and len(axes) > 1:
+    if chart.columns == 2 and len(axes) == len(chart.panels) > 1:
         drawn.narrow = _stacked(chart, figure, axes, shared, prefix, drawn.rules)
     else:
         figure = chart.figure(None, hover=True, width=layout.NARROW)
@@ -69,19 +69,19 @@ def _stacked(
     chart: Chart, figure: Figure, groups: list[Element], shared: Element, prefix: str, rules: dict[str, str]
 ) -> Markup:
     """The panels of two columns, one below another. They are narrow already, so they are moved and not drawn again."""
+    legend, width = Figure(), layout.WIDE / 2 * POINTS  # on top, since the foot may be screens away
+    height = layout.add_legend(legend, chart.legend, width - 8, "lower center") + 1
+    legend.set_size_inches(width / POINTS, height / POINTS)
+    fonts.add_fonts(fonts.texts_of(legend))
+    parts, boxes = [shared, *svg.parts(legend, f"{prefix}-key", rules)[1]], []
     frames = [_in_points(figure, ax.bbox.get_points()) for ax in figure.axes]
-    (left, above), parts, boxes, height = frames[0].min(axis=0), [shared], [], 0.0
+    left, above = frames[0].min(axis=0)
     for ax, group, frame in zip(figure.axes, groups, frames, strict=True):
         x, y = (left, height + above) - frame.min(axis=0)
         parts.append(svg.moved([group], x, y))
         boxes += [box + np.array([x, y, x, y]) for _, box in _tips(ax)]
         height += above + np.ptp(frame[:, 1]) + BELOW
-    legend, width = Figure(), layout.WIDE / 2 * POINTS
-    foot = layout.add_legend(legend, chart.legend, width - 8, "lower center") + 4
-    legend.set_size_inches(width / POINTS, foot / POINTS)
-    fonts.add_fonts(fonts.texts_of(legend))
-    parts.append(svg.moved(svg.parts(legend, f"{prefix}-key", rules)[1], 0, height))
-    return _markup(parts, width, height + foot, boxes)
+    return _markup(parts, width, height, boxes)
 
 
 def _markup(parts: list[Element], width: float, height: float, boxes: list[np.ndarray]) -> Markup:

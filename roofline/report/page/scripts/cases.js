@@ -38,14 +38,15 @@ function caseColumns() {
     sorter: (_a, _b, a, b) => naturally(key(a.getData()), key(b.getData())), headerSortStartingDir: "asc",
   });
   const small = text => text && element("small", text);
-  const name = row => opener(row, element("b", row.workload), small(row.parameters));
+  const name = row => opener(row, element("b", namesOf(row)[0]), small(namesOf(row)[1]));
+  const speed = row => (row.unit === "call" ? [pace(row), small(row.rateText)] : [row.rateText, small(pace(row))]);
   const owner = row => data.devices.length > 1 && element("small", deviceName(row.device));
   const reason = row => row.reason && element("span.reason", row.reason);
   const byName = inOrder(row => `${row.workload} ${row.parameters}`);
   if (phone.matches) {
     return [
       column("Case", "parameters", row => [name(row), owner(row)], { ...byName, widthGrow: 5 }),
-      column("Speed", "rate", row => reason(row) || [row.rateText, small(pace(row))], { widthGrow: 4 }),
+      column("Speed", "rate", row => reason(row) || speed(row), { widthGrow: 4 }),
       column("Share", "share", share, { widthGrow: 3 }),
     ];
   }
@@ -55,10 +56,10 @@ function caseColumns() {
     column("Device", "device", owner, {
       ...inOrder(row => data.devices[row.device].name), minWidth: 130, visible: data.devices.length > 1, responsive: 0,
     }),
-    column("Speed", "rate", row => [row.rateText, small(pace(row))], { minWidth: 170, responsive: 0 }),
+    column("Speed", "rate", speed, { minWidth: 170, responsive: 0 }),
     column("Bandwidth", "bandwidth", row => row.bandwidthText, spare),
     column("Flops", "performance", row => row.performanceText, { ...spare, minWidth: 116 }),
-    column("Share of roof", "share", share, { minWidth: 146, responsive: 0 }),
+    column("Share of roof", "share", share, { minWidth: 156, responsive: 0 }),
     column("Causes", "causes", row => reason(row) || small(row.causes), {
       ...inOrder(row => row.causes || row.reason || "\uffff"), minWidth: 140, widthGrow: 3, responsive: 1,
     }),

@@ -27,6 +27,7 @@ const address = (view, query) => `#${view}?${new URLSearchParams(query)}`;
 const link = (href, text) => Object.assign(element("a", text), { href });
 const deviceName = index => element(`span.device.d${index}`, data.devices[index].name);
 const entry = (term, text) => element("div", element("dt", term), element("dd", text));
+const namesOf = row => (row.workload === data.own ? [row.parameters, row.workload] : [row.workload, row.parameters]);
 const pace = row => row.timeText && `${row.timeText} per ${row.unit}`;
 
 function meter(fraction) {

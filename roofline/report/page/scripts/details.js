@@ -19,7 +19,8 @@ function showDetails(row) {
   const causes = (row.explained ?? []).map(([kind, gain, ...words]) =>
     entry(`${kind}, ${gain}`, words.filter(Boolean).map(sentence).join(" ")));
   const close = Object.assign(element("button", "Close"), { onclick: () => details.close() });
-  const title = Object.assign(element("h2", row.workload, element("small", row.parameters)), { id: "details-title" });
+  const [heading, subheading] = namesOf(row);
+  const title = Object.assign(element("h2", heading, element("small", subheading)), { id: "details-title" });
   const compared = address("compare", [["workload", row.workload], ...axes.map(([axis, value]) => [`.${axis}`, value])]);
   details.replaceChildren(element(
     "div",

@@ -9,8 +9,10 @@ let pointed = null;
 
 const tipsOf = figure => JSON.parse(figure.querySelector("script").textContent);
 
-function narrowCopy(figure) {
-  const svg = figure.querySelector("template").content.firstElementChild.cloneNode(true);
+// The "wide" or the "narrow" drawing of a figure, with ids of its own.
+function copyOf(figure, form) {
+  const holder = form === "wide" ? figure.querySelector(".wide") : figure.querySelector("template").content;
+  const svg = holder.firstElementChild.cloneNode(true);
   const prefix = `c${copies++}`;
   for (const part of svg.querySelectorAll("[id]")) part.id = prefix + part.id;
   for (const name of ["href", "clip-path"]) {
@@ -19,7 +21,7 @@ function narrowCopy(figure) {
     }
   }
   plots.set(svg, { tips: tipsOf(figure), boxes: JSON.parse(svg.dataset.boxes) });
-  return element("div.narrow", svg);
+  return element(`div.${form}`, svg);
 }
 
 function reachable(plot, heading) {
@@ -35,17 +37,18 @@ function preparePlots(view) {
       plots.set(svg, { tips: tipsOf(figure), boxes: JSON.parse(svg.dataset.boxes) });
       reachable(plot, plot.ariaLabel);
     }
-    if (phone.matches && !plot.querySelector(".narrow")) plot.append(narrowCopy(figure));
+    if (phone.matches && !plot.querySelector(".narrow")) plot.append(copyOf(figure, "narrow"));
   }
 }
 
 // Fills `gallery` with the chart of that name from each device that has it.
 function showSideBySide(gallery, name) {
   const figures = [...document.querySelectorAll("figure[data-device]")].filter(figure => figure.dataset.chart === name);
+  const form = figures.length > 1 || phone.matches ? "narrow" : "wide";
   const cards = figures.map(figure => {
     const heading = figure.querySelector("h2").textContent;
     const title = element("figcaption", element("h2", link(`#${figure.id}`, heading)), deviceName(figure.dataset.device));
-    return element("figure.card", title, reachable(element("div.plot", narrowCopy(figure)), heading));
+    return element("figure.card", title, reachable(element("div.plot", copyOf(figure, form)), heading));
   });
   gallery.replaceChildren(...cards);
   return figures;

@@ -3,7 +3,7 @@
 const views = [...document.querySelectorAll(".view")];
 const menu = byId("menu");
 const builders = {
-  overview: () => byId("rooflines").children.length || showSideBySide(byId("rooflines"), "roofline"),
+  overview: () => showSideBySide(byId("rooflines"), "roofline"),
   cases: showCases,
   compare: showCompare,
   figures: showFigures,
@@ -17,6 +17,9 @@ function show(view, query = new URLSearchParams()) {
     item.ariaCurrent = item.getAttribute("href") === `#${view.id}` ? "page" : null;
   }
   menu.ariaExpanded = false;
+  const contents = document.querySelector("aside");
+  const below = contents.querySelector("[aria-current]")?.getBoundingClientRect().bottom - innerHeight;
+  if (below > 0) contents.scrollBy(0, below + 80);
   point();
   builders[view.id]?.(query);
   preparePlots(view);
