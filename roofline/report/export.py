@@ -20,7 +20,8 @@ SHARE = 5000  # points that a worker judges at a time
 
 def everything(sheets: Sequence[Sheet], found: Results, device: str | None = None, commit: str = "") -> pd.DataFrame:
     """The rows of all runs, or of one device or commit, and then the user's points with their verdicts."""
-    frame = found.judged([run for run in found.runs if run.header["commit"].startswith(commit)])
+    given = {(sheet.machine, sheet.device): sheet.roof for sheet in sheets if sheet.roof and sheet.roof_file}
+    frame = found.judged([run for run in found.runs if run.header["commit"].startswith(commit)], given)
     frame = frame[frame.device == device] if device else frame
     shares = (
         functools.partial(_judged, sheet.roof, sheet.points[start : start + SHARE])

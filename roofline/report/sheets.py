@@ -14,7 +14,7 @@ from roofline.point_files import read_points
 from roofline.roof_files import read_roof
 from roofline.runner import results, units
 from roofline.runner.journal import SUFFIX, Case
-from roofline.runner.judging import judge, point_of
+from roofline.runner.judging import judge_case, point_of
 from roofline.runner.results import Results
 from roofline.runner.selection import Selection, newest
 from roofline.runner.study import Function, Study, registered, resolve
@@ -42,7 +42,7 @@ class Sheet(Selection):
         rows = self.cases[self.cases.status == "ok"]
         points = [point_of(row) for row in rows.itertuples()]
         roofs = [self.roofs.get(row.run, self.roof) if pd.isna(row.limited_by) else None for row in rows.itertuples()]
-        verdicts = list(map(judge, roofs, points))
+        verdicts = list(map(judge_case, roofs, points))
         tips = list(map(tip, points, verdicts, rows.itertuples()))
         rows = rows.assign(point=points, verdict=verdicts, tip=tips)
         return {  # where no roof applies, all verdicts are None

@@ -31,6 +31,14 @@ def judge(roof: Roof | None, point: Point, with_causes: bool = True) -> Verdict 
     return verdict.judge(roof, point, with_causes) if roof and (point.bytes or roof.peak) else None
 
 
+def judge_case(roof: Roof | None, point: Point, with_causes: bool = True) -> Verdict | None:
+    """Likewise for a stored case, which has none if the roof lacks the only peak that applies to it."""
+    try:
+        return judge(roof, point, with_causes)
+    except ValueError:
+        return None
+
+
 def columns(frame: pd.DataFrame, roofs: Mapping[str, Mapping[str, Roof]]) -> pd.DataFrame:
     """Each row's `roof`, `bound`, `limit`, `share`, `gain` and `causes`, given the roofs by run and device.
 
@@ -54,8 +62,8 @@ def columns(frame: pd.DataFrame, roofs: Mapping[str, Mapping[str, Roof]]) -> pd.
 def _cells(roof: Roof | None, row: Any) -> tuple[Any, ...]:
     try:
         point = point_of(row)
-        found = judge(roof, point, with_causes=point.profile is not None)
-    except ValueError:  # a damaged count, or a roof that lacks the only peak that applies
+        found = judge_case(roof, point, with_causes=point.profile is not None)
+    except ValueError:  # a damaged count
         found = None
     if found is None:
         return (None,) * 5

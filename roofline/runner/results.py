@@ -3,7 +3,7 @@
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -46,9 +46,12 @@ class Results:
                 self.left_out.append(f"{run.path.name}: its {device} roof was left out: {error}")
         return found
 
-    def judged(self, runs: Sequence[Journal]) -> pd.DataFrame:
-        """The table of `runs`, with each case's verdict under the roof of its run."""
+    def judged(self, runs: Sequence[Journal], given: Mapping[tuple[str, str], Roof] | None = None) -> pd.DataFrame:
+        """The table of `runs`, with verdicts under the roof of each run, or one `given` for its machine and device."""
         frame, roofs = table(runs), {run.path.stem: self.roofs(run) for run in runs}
+        for (machine, device), roof in (given or {}).items():
+            for run in (run for run in runs if run.header["machine"] == machine):
+                roofs[run.path.stem][device] = roof
         verdicts = judging.columns(frame, roofs)
         rest = frame.iloc[:, (split := frame.columns.get_loc(units.COLUMNS[-1]) + 1) :]  # type: ignore[operator]
         return pd.concat([frame.iloc[:, :split], verdicts.drop(columns=list(rest), errors="ignore"), rest], axis=1)

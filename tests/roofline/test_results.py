@@ -10,7 +10,7 @@ from invented import case
 
 import roofline
 from roofline.report import export, sheets
-from roofline.roof_files import to_dict
+from roofline.roof_files import save_roof, to_dict
 from roofline.runner import journal, run_suite, units
 from roofline.workload import OVERHEAD, Job, Workload
 
@@ -176,3 +176,12 @@ def test_a_history_has_the_chosen_cases_of_every_run_however_it_was_saved(tmp_pa
     view = sheets.View(sheet, roofline.Study("Toys", columns={"toy": ["n"]}))
     assert (list(view.history("toy", ["n=2"]).seconds), found.notes) == ([2, 22, 32], [])
     assert list(view.history("toy").seconds) == [1, 2, 11, 21, 22, 31, 32]
+
+
+def test_the_page_and_an_export_judge_by_the_same_given_roof(tmp_path):
+    invented.write(tmp_path / "runs", [case("copy", 1, 0, 25e9), case("half", 1, 1e9, 0) | {"dtype": "float16"}])
+    save_roof(invented.roof(2), tmp_path / "faster.json")
+    [sheet], found = sheets.gather(tmp_path / "runs", tmp_path / "faster.json")
+    shown = [verdict and verdict.share for rows in sheet.measured.values() for verdict in rows.verdict]
+    assert shown == [pytest.approx(0.25), None]
+    assert list(export.everything([sheet], found).share.fillna(0)) == pytest.approx([0.25, 0])
