@@ -66,6 +66,7 @@ def _warn_of(notes: Sequence[str]) -> None:
 def failures(sheets: Sequence[Sheet]) -> Iterator[str]:
     """Those of this machine by reason, the commonest first, and a count for each other machine."""
     near = {sheet.machine for sheet in local(sheets)}
+    yield from dict.fromkeys(warning for sheet in sheets if sheet.machine in near for warning in sheet.warnings)
     for machine in sorted({sheet.machine for sheet in sheets}, key=lambda name: (name in near, name)):
         rows = pd.concat([sheet.cases[sheet.cases.status == "failed"] for sheet in sheets if sheet.machine == machine])
         if len(rows):

@@ -100,7 +100,7 @@ def test_a_roof_from_a_file_is_not_said_to_be_of_the_run(page, tmp_path):
 def test_a_commit_whose_cases_all_failed_is_not_passed_over_in_silence(tmp_path):
     invented.write(tmp_path, [case("toy", n=1)], committed=1e8)
     invented.write(tmp_path, [case("toy", n=1) | {"status": "failed", "reason": "wrong"}], commit="b" * 40)
-    report(tmp_path)
+    assert "bbbbbbbb measured nothing" in report(tmp_path).stderr
     assert "bbbbbbbb measured nothing on box (1 case failed), so aaaaaaaa is" in Page(tmp_path / "report.html").text
 
 
