@@ -17,7 +17,7 @@ from roofline.profile import Profile, Traffic
 from roofline.workload import Job, Skip, Workload
 
 PAPER_SIZES = (37, 61, 73, 85, 109, 133, 200)
-COUNTED = 133  # the one size whose verdicts have causes, as counting a pass takes seconds
+COUNTED = 109, 200  # the sizes whose verdicts have causes, as counting a pass takes seconds
 LARGEST = {"numpy": 200, "numba": 320, "cupy": 512}  # larger meshes take too long
 UPDATES = {"numpy": 1e6, "numba": 2e7, "cupy": 2e9}  # per call and thread, roughly: slow back ends take fewer steps
 PHASES = {
@@ -81,7 +81,7 @@ def solver(backend: str, variant: str, size: int) -> Job:
     if size > LARGEST[backend]:
         raise Skip(f"{backend} takes too long at this size")
     job = _advance(with_random_state(Simulation(random_problem((size,) * 3), backend, variant=variant)))
-    if backend == "numba" and variant != "operators" and size == COUNTED:
+    if backend == "numba" and variant != "operators" and size in COUNTED:
         return dataclasses.replace(job, profile=_executed(variant, size, job.flops))
     return job
 
