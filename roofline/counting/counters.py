@@ -34,7 +34,7 @@ from roofline.counting.reaching import with_modules
 # A module of this package, and the libraries of which one must have been imported. The first to claim wins.
 KERNELS: dict[str, tuple[str, ...]] = {
     "cuda": ("cupy", "numba.cuda", "triton"),
-    "numba_code": ("numba",),
+    "numba_code": ("numba", "roofline.codegen.linking"),  # cached kernels are linked without Numba
 }
 FRAMEWORKS: dict[str, tuple[str, ...]] = {
     "torch_code": ("torch",),

@@ -116,5 +116,8 @@ def _unexplained(fit: Fit, demand: Demand) -> Cause:
         evidence.append(f"its mix of reads and writes is unknown, and reads alone reach {reading}")
     elif any(one.name == UNKNOWN for one in demand.operations) and rates.ceiling(demand.dtype, "FMA and add"):
         evidence.append(f"FMAs alone reach {quantity(rates.ceiling(demand.dtype, 'FMA') or 0, 'FLOP/s', 2)}")
-    advice = "" if profile and profile.launches else "Leave out flops= or bytes=, so that it is counted, to learn more"
-    return Cause("unexplained", fit.gain(expected), "; ".join(evidence), advice if fit.point.samples else "")
+    advice = ""
+    if not (profile and profile.launches):
+        evidence.append("its code was not counted, so most causes cannot be seen")
+        advice = "Leave out flops= or bytes= to have it counted" if fit.point.samples else ""
+    return Cause("unexplained", fit.gain(expected), "; ".join(evidence), advice)

@@ -3,6 +3,8 @@
 import ctypes
 import importlib.util
 import math
+import subprocess
+import sys
 
 import numba
 import numpy as np
@@ -293,3 +295,14 @@ def test_spectral_elements_are_counted():
     mesh = sem.box_mesh((4, 4, 4), 2)
     forces, u = sem.InternalForces(mesh, 2, 1, backend="numba"), mesh.points.astype("float32")
     assert 1 <= count(forces.bind(u, np.empty_like(u))).flops / (forces.counts.flops * mesh.elements) < 1.3
+
+
+@pytest.mark.slow
+def test_a_cached_kernel_is_counted_in_a_process_that_has_not_started_numba():
+    script = """
+import nife, roofline
+from nife.experiments import random_problem
+print(roofline.count(nife.Simulation(random_problem((9, 9, 17)), "numba", variant="fused").advance, 1).flops)
+"""
+    first, cached = (int(subprocess.check_output([sys.executable, "-c", script])) for _ in range(2))
+    assert first == cached > 148 * 9 * 9 * 17
