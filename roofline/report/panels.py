@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from roofline.model.printing import duration, quantity, rounded
 from roofline.report import fonts, layout, ticks
 from roofline.report.labels import Labels, make_margin
-from roofline.report.style import GREY, MANY, PAPER, SMALL, Palette, Style, number, shortened, styles
+from roofline.report.style import FAINT, GREY, MANY, PAPER, SMALL, Palette, Style, number, shortened, styles
 
 DASHES: tuple[Any, ...] = (":", "-.", "--")
 DENSE = 16  # points on a line, beyond which its markers are small and its error bars become a band
@@ -143,7 +143,7 @@ class Lines:
         if len(self.xticks):
             ticks.named(ax, self.xticks if isinstance(self.xticks, Mapping) else {x: f"{x:,g}" for x in self.xticks})
         ax.set(xlabel=self.xlabel, ylabel=self.ylabel, title=self.title)
-        ax.grid(axis="y")
+        ax.grid(axis="y", color=FAINT, linewidth=0.6)
 
 
 def _plotted(label: str, values: Iterable[float], inverse: Inverse | None) -> dict[str, Iterable[str]]:
@@ -179,12 +179,13 @@ class Bars:
 
     def draw(self, ax: Axes, style_of: Mapping[str, Style], hover: bool) -> None:
         row, end, (room, height) = 0, 0.0, ticks.size_of(ax)
+        thickness = min(0.7, 15 * len(self._names()) / height)
         tall = height > 22 * len(self._names())  # so that a bar has room for two lines
         text: dict[str, Any] = {"textcoords": "offset points", "size": SMALL, "va": "center"}
         for series in self.series:
             values = np.asarray(series.y, float)
             rows, row = row + np.arange(len(values)), row + len(values)
-            ax.barh(rows, values, 0.7, color=style_of[series.name]["color"])
+            ax.barh(rows, values, thickness, color=style_of[series.name]["color"])
             notes = [f" ({note})" for note in series.notes] or [""] * len(values)
             said = [number(value) + self.unit + note for value, note in zip(values, notes, strict=True)]
             for place, value, words in zip(rows.tolist(), values, said, strict=True):
@@ -251,4 +252,4 @@ class Chart:
 
 
 def _guide(style: Style) -> Style:
-    return style | {"linestyle": "--", "markerfacecolor": PAPER}
+    return style | {"linestyle": "--", "markerfacecolor": PAPER, "zorder": 1.9}

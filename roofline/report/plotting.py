@@ -110,7 +110,10 @@ def plot_sweep(points: Points | Mapping[str, Points], roof: Roof | None = None, 
         ax.relim()
         ax.set_autoscale_on(True)
         panel.draw(ax, style_of, False)
-        layout.add_legend(ax, _entries(style_of.items()), ticks.size_of(ax)[0] / 2, "best")
+        (room, height), (low, high) = ticks.size_of(ax), ax.get_ylim()
+        floor = min(layout.add_legend(ax, _entries(style_of.items()), room - 8, "lower right") / height, 0.5)
+        ax.set_ylim(low / (high / low) ** (floor / (1 - floor)), high)  # so that the legend lies below the lines
+        ticks.logarithmic(ax, ax.yaxis)
     return ax
 
 

@@ -94,4 +94,4 @@ def origins(roof: Roof, cache_aware: bool) -> str:
         for level in _levels(roof, cache_aware)
         if (best := roof.best(level))
     ]
-    return f"Each bandwidth is the best that any probe reached: {listed(found)}." if found else ""
+    return f"The bandwidths were reached in {listed(found)}." if found else ""

@@ -133,6 +133,11 @@ def test_labels_keep_clear_of_arrows_bars_and_the_legend(width):
     assert drawn.faults(ax.figure) == []
 
 
+def test_the_legend_of_a_sweep_covers_no_line():
+    sweeps = {f"version {k}": [Point("triad", n, n, n / 1e10 / k, n) for n in (1e4, 1e6, 1e9)] for k in range(1, 6)}
+    assert drawn.faults(roofline.plot_sweep(sweeps, invented.roof(), axes(NARROW)).figure) == []
+
+
 def test_points_in_one_place_all_get_labels():
     ax = roofline.plot([Point(f"twin {k}", 1e9, 1e9, 0.2) for k in range(5)], invented.roof(), axes())
     assert drawn.faults(ax.figure) + unlabelled(ax.figure) == []

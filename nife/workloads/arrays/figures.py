@@ -29,7 +29,7 @@ def expression(view: View) -> Iterator[Chart]:
 
 
 def mandelbrot(view: View) -> Iterator[Chart]:
-    rows = view.measured["mandelbrot"]
+    rows = view.measured["mandelbrot"].replace({"method": {"gpu": "device arrays"}})
     time, notes = rows["seconds"] / MILLI, rows["rate"].apply(quantity, unit="/s")
     panels = [
         Bars(bars(part, "{scope}", "{method}", time, notes), "Time (ms), and iterations/s", title, " ms")

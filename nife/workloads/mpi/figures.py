@@ -125,11 +125,14 @@ def modelled(view: View) -> Iterator[Chart]:
         ]
         label = "Cores" if view.device == "cpu" else "GPUs"
         panels.append(Lines(series, label, "Efficiency (%)", title, "x", DEVICES[::2], height=2.6))
-    if panels:
+    if panels and link:
         caption = (
             "Dashed lines are a model, not a measurement. Each device keeps the speed of one rank alone, and has a "
-            "link of its own as fast as the one measured within this host. A real network may be slower, and cores "
-            "that share a host's memory fall below the model."
+            f"link of its own as fast as the one measured within this host: {duration(link.latency)} for each message, "
+            f"and {quantity(link.bandwidth, 'B/s')}. A real network may be slower, and cores that share a host's "
+            "memory fall below the model."
         )
+        if view.measured["mpi_link"]["route"].str.contains("one GPU").any():
+            caption += " The two ranks of that link shared one GPU, which may lengthen its latency."
         heading = "Model of efficiency to 1,024 devices"
         yield Chart("mpi-model", heading, caption, panels, columns=2, palette=PALETTE, all_threads=False)
