@@ -8,14 +8,15 @@ from cases import misfit
 from oracle import evolve
 
 import nife
-from nife.backends.cpu.backend import REUSED_WORDS
+from nife.backends.cpu.tiling import REUSED_WORDS
 from nife.backends.tuning import cpu_tuning
 
 
 def tuned(area=9999, **changes):
-    """This processor's tuning, with room for `area` rows times vectors in the tiles of a blocked pass."""
+    """This processor's tuning, with room for `area` rows times vectors in a blocked pass's tiles, and no bands."""
     usual = cpu_tuning(1)
-    return dataclasses.replace(usual, tile_bytes=area * REUSED_WORDS * 2 * usual.vector_bits // 8, **changes)
+    tiles = {"tile_bytes": area * REUSED_WORDS * 2 * usual.vector_bits // 8, "band_bytes": 0}
+    return dataclasses.replace(usual, **tiles | changes)
 
 
 def clear_of_layers(cells, low, high, pml_nodes):

@@ -59,14 +59,20 @@ class CpuTuning(Tuning):
     vector_bits: int
     registers: int  # vector registers
     tile_bytes: int  # of cache, for what a tile reads again
-    paired_from: int | None  # rows of this many vectors or more are swept in pairs; with None, none are
+    band_bytes: int  # of cache, for a band of a blocked pass in place; with 0 there are no bands
+    chunk_vectors: int  # the most of a band's row that are swept in one go
     streaming_bytes: int  # a mesh that moves more in a step is written past the caches
-    most_ghost_rows: float = 0.1  # the share of the mesh that a pass may copy, for working in place to pay
+    most_ghost_rows: float = (
+        0.1  # the share of the mesh that a pass may copy, for working in place to pay; twice with bands
+    )
+    search: bool = False  # on a large mesh, time other tiles, bands and chunks, and take the fastest
 
     def __post_init__(self) -> None:
         one_of("vector_bits", str(self.vector_bits), ("128", "256", "512"))
         if self.registers < 2:
             raise ValueError(f"registers must be at least 2, not {self.registers}")
+        if self.chunk_vectors < 1:
+            raise ValueError(f"chunk_vectors must be at least 1, not {self.chunk_vectors}")
 
     def pack(self, dtype: np.dtype) -> int:
         """Nodes in a vector."""
@@ -128,29 +134,28 @@ class GpuTuning(Tuning):
 
 
 @functools.cache
-def _cache_per_thread(threads: int) -> tuple[int, int]:
+def cache_per_thread(threads: int) -> tuple[int, int]:
     """Bytes of L2 and L3. Where the system does not say, what any recent processor has."""
     found, busy = cpu().caches(threads), min(threads, len(cpu().cores))
     return found.get("L2", 0) // busy or 512 << 10, found.get("L3", 0) // busy
 
 
 def cpu_tuning(threads: int, sharers: int = 1) -> CpuTuning:
-    """The default for this processor, for each of `sharers` ranks that run `threads` threads on it."""
+    """The first guess for this processor, for each of `sharers` ranks that run `threads` threads on it."""
 
     def cached_bytes(busy: int) -> int:
-        l2, l3 = _cache_per_thread(busy)
+        l2, l3 = cache_per_thread(busy)
         return threads * (l2 + min(l3, L3_SHARE))
 
-    (l2, l3), bits = _cache_per_thread(threads), cpu().vector_bits
+    (l2, l3), bits = cache_per_thread(threads), cpu().vector_bits
     slow_l3 = l2 > SMALL_L2
     return CpuTuning(
         blocking_bytes=cached_bytes(threads * sharers),
         vector_bits=bits,
         registers=16 if bits == 256 else 32,
         tile_bytes=l2 // 2 if slow_l3 else max(l2, l3) * 3 // 4,  # the rest is for the rows around a tile
-        # The row buffer of 16 vectors takes half of a Xeon's L1, and pairing rows halves its trips to L2. On an EPYC
-        # the second stream from memory costs more than that saves.
-        paired_from=16 if slow_l3 else None,
+        band_bytes=l2 // 3 if bits == 512 else 0,
+        chunk_vectors=14 * 512 // bits,  # their row buffer takes half of a 48 KiB L1
         streaming_bytes=cached_bytes(threads),
     )
 
@@ -179,7 +184,9 @@ def tuning_for(backend: str, threads: int, sharers: int = 1, given: Tuning | Non
     if given is None:
         if backend == "numpy":
             return NumpyTuning()
-        return cpu_tuning(threads, sharers) if backend == "numba" else gpu_tuning(sharers)
+        if backend == "numba":
+            return dataclasses.replace(cpu_tuning(threads, sharers), search=True)
+        return gpu_tuning(sharers)
     if not isinstance(given, kind):
         raise ValueError(f"the {backend} back end needs a {kind.__name__} as its tuning, not {type(given).__name__}")
     return given

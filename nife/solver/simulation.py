@@ -52,7 +52,7 @@ class Simulation:
         self.backend, threads = backends.resolve(backend), cpu().thread_count(threads)
         extent = mesh.extent(problem)
         self._subdomain = subdomain = subdomain or Subdomain(extent)
-        self.tuning = tuning = tuning_for(self.backend, threads, subdomain.sharers, tuning)
+        tuning = tuning_for(self.backend, threads, subdomain.sharers, tuning)
         self.variant = _chosen(variant, subdomain, self.backend, self.dtype, tuning)
         kind = backends.backend_class(self.backend)
         depth = kind.depth if self.variant == "blocked" else 1
@@ -62,6 +62,7 @@ class Simulation:
         self.device, self.threads = chosen.device, chosen.threads
         parts = set_up(problem, subdomain, self.stored, chosen, self.variant, depth, threads)
         self._fields, self._points, self._stepper, self._monitor, self.resolved_frequency = parts
+        self.tuning = chosen.tuning  # as any search has left it
         self.device.synchronize()
 
     @property

@@ -20,6 +20,10 @@ def slide(_: Any, low: Any, high: Any, by: Any) -> Any:
 
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         a, b = args[:2]
+        if low.lanes * size == 64 and "+avx512f" in context.codegen().magic_tuple()[2]:
+            # LLVM's permutation takes a register for its indices, and overwrites an argument.
+            prototype = ir.FunctionType(a.type, [a.type] * 2)
+            return builder.asm(prototype, f"valignd $${count * size // 4}, $2, $1, $0", "=v,v,v", [b, a], False)
         if low.lanes * size != 32 or count * size % 16 == 0 or "+avx2" not in context.codegen().magic_tuple()[2]:
             return _pick(builder, a, b, range(count, count + low.lanes))
         # LLVM takes three shuffles for this on AVX2, where two do.

@@ -1,4 +1,4 @@
-"""The CPU's ways through a pass, each forced whatever the host: in place or not, and one row at a time or two."""
+"""The CPU's ways through a pass, each forced whatever the host: in place or not, and in bands or not."""
 
 import json
 import math
@@ -10,14 +10,29 @@ from hypothesis import strategies as st
 from solver_cases import assert_right, outcome, problem_of, start_of, tuned
 
 import nife
+from nife.backends.cpu import search
 from nife.backends.cpu import source as simd_source
+from nife.backends.cpu.tiling import BAND_WORDS
+from nife.physics.mesh import extent
 from nife.solver.monitoring import CHECK_INTERVAL
 from roofline.codegen.source import render
 from roofline.hardware.thread_pool import ThreadPool
 
 
-def forced(rows=1, in_place=True, area=9999):
-    return tuned(area, paired_from=0 if rows == 2 else None, most_ghost_rows=math.inf if in_place else -1)
+def forced(in_place=True, area=9999, **changes):
+    return tuned(area, most_ghost_rows=math.inf if in_place else -1, **changes)
+
+
+def banded(problem, rows, chunk, threads):
+    """Options for bands of about that many rows, in chunks of that many vectors."""
+    vector = forced().vector_bits // 8
+    row = BAND_WORDS * vector * math.ceil(len(extent(problem)[2]) * 4 / vector)
+    return {"threads": threads, "tuning": forced(band_bytes=rows * row, chunk_vectors=chunk)}
+
+
+def assert_same_bits(found, expected):
+    for values, same in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(values.view(np.int32), same.view(np.int32))
 
 
 def in_place_simulation():
@@ -29,7 +44,6 @@ def in_place_simulation():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rows", [1, 2])
 @pytest.mark.parametrize("in_place", [False, True])
 @settings(max_examples=15)
 @given(
@@ -38,21 +52,34 @@ def in_place_simulation():
     area=st.sampled_from([10, 30, 9999]),
     batches=st.lists(st.integers(0, 5), min_size=1, max_size=3),
 )
-def test_every_way_gives_the_same_bits(rows, in_place, shape, threads, area, batches):
+def test_every_way_gives_the_same_bits(in_place, shape, threads, area, batches):
     problem = problem_of(shape, ("rigid", "free", "free"))
     expected = outcome(problem, "numba", "fused", batches=batches, threads=1)
-    found = outcome(problem, "numba", "blocked", batches=batches, threads=threads, tuning=forced(rows, in_place, area))
-    for values, same in zip(found, expected, strict=True):
-        np.testing.assert_array_equal(values, same)
+    found = outcome(problem, "numba", "blocked", batches=batches, threads=threads, tuning=forced(in_place, area))
+    assert_same_bits(found, expected)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rows", [1, 2])
-@pytest.mark.parametrize("ny", [12, 13])
-def test_layers_are_right_with_one_row_at_a_time_or_two(rows, ny):
-    problem = problem_of((11, ny, 35), ("pml",) * 3, ("pml",) * 3, pml_nodes=3)
-    assert f"ROWS = {rows}" in nife.Simulation(problem, "numba", variant="fused", tuning=forced(rows)).source()
-    assert_right(problem, "numba", "fused", threads=3, tuning=forced(rows))
+@pytest.mark.parametrize("high", [("free",) * 3, ("pml", "mirror", "pml")])
+@settings(max_examples=15)
+@given(
+    shape=st.tuples(st.sampled_from([6, 11, 60]), st.integers(6, 22), st.integers(6, 70)),
+    threads=st.integers(1, 4),
+    rows=st.integers(4, 9),
+    chunk=st.integers(1, 4),
+)
+def test_bands_and_chunks_give_the_same_bits(high, shape, threads, rows, chunk):
+    problem = problem_of(shape, ("rigid", "free", "free"), high, pml_nodes=3)
+    found = outcome(problem, "numba", "blocked", **banded(problem, rows, chunk, threads))
+    assert_same_bits(found, outcome(problem, "numba", "blocked", threads=1, tuning=forced(in_place=False)))
+
+
+@pytest.mark.slow
+def test_layers_are_right_in_bands():
+    problem = problem_of((11, 13, 35), ("pml",) * 3, ("pml",) * 3, pml_nodes=3)
+    options = banded(problem, rows=5, chunk=2, threads=3)
+    assert "BANDED = True" in nife.Simulation(problem, "numba", variant="blocked", **options).source()
+    assert_right(problem, "numba", "blocked", **options)
 
 
 @pytest.mark.slow
@@ -141,3 +168,41 @@ def test_a_wrong_tuning_is_refused():
         nife.Simulation(problem_of((3, 3, 3)), "numpy", tuning=tuned())
     with pytest.raises(ValueError, match="vector_bits"):
         tuned(vector_bits=100)
+    with pytest.raises(ValueError, match="chunk_vectors"):
+        tuned(chunk_vectors=0)
+
+
+@pytest.fixture
+def searches(monkeypatch):
+    """Small meshes count as large, and the last candidate wins. Lists the candidates of each search."""
+    made = []
+
+    def last(key, candidates, device, seconds):
+        for prepare in candidates.values():
+            prepare()()
+        made.append(list(candidates))
+        return made[-1][-1]
+
+    monkeypatch.setattr(search, "fastest", last)
+    monkeypatch.setattr(search, "cache_per_thread", lambda _: (200_000, 0))
+    for name, value in {"LEAST_NODES": 20_000, "TRIAL_NODES": 15_000, "TRIAL_PLANES": 2}.items():
+        monkeypatch.setattr(search, name, value)
+    return made
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("variant", ["fused", "blocked"])
+def test_a_search_leaves_no_trace_but_its_choice(variant, searches):
+    problem = problem_of((20, 60, 33))
+    sim = nife.Simulation(problem, "numba", variant=variant, threads=2)
+    [names] = searches
+    assert len(names) > 1 and sim.tuning.to_json() == names[-1]
+    assert sim.step == 0 and not np.any(sim.state())
+    given = nife.Simulation(problem, "numba", variant=variant, threads=2, tuning=tuned())
+    assert given.tuning == tuned() and len(searches) == 1
+    sim.advance(7), given.advance(7)
+    assert_same_bits((*sim.state(), sim.traces()), (*given.state(), given.traces()))
+
+
+def test_a_small_mesh_makes_no_search(searches):
+    assert not nife.Simulation(problem_of((20, 30, 33)), "numba").tuning.search and not searches

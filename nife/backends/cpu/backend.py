@@ -1,25 +1,28 @@
 """The Numba back end: tiles for threads, and the arguments of the generated kernels."""
 
+import dataclasses
+import math
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nife.backends import naming
 from nife.backends.base import Backend, Call, Setting, Sweep, TieTable, Volumes, padded_profiles
-from nife.backends.cpu import ghost_rows, tiling
+from nife.backends.cpu import ghost_rows, search, tiling
 from nife.backends.cpu.loops import Core
 from nife.backends.cpu.plan import Plan
 from nife.backends.cpu.source import SIZES, lower
 from nife.backends.tuning import CpuTuning, mesh_bytes
 from nife.backends.volume import Layout
-from nife.box import Box, whole_box
+from nife.box import Box, nodes
 from nife.physics.stencils import STATE, Stencil
 from roofline.codegen.host import CACHE_LINE
 from roofline.codegen.source import render
 from roofline.hardware.cpu import cpu
 from roofline.integers import ceil_div
-
-REUSED_WORDS = 19  # per node of a tile's plane, between two uses of a value
 
 
 class NumbaBackend(Backend):
@@ -27,41 +30,34 @@ class NumbaBackend(Backend):
     depth = 2
 
     def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int, tuning: CpuTuning) -> None:
-        super().__init__(shape, dtype, variant, threads, tuning)
+        if tuning.search and mesh_bytes(shape, dtype) <= tuning.streaming_bytes:  # there is nothing to prefetch
+            tuning = dataclasses.replace(tuning, band_bytes=0)
+        super().__init__(shape, dtype, variant, threads, dataclasses.replace(tuning, search=False))
         self.device = cpu()
         self.interleaved = variant != "operators"
+        self._searches = tuning.search and self.interleaved
         lanes = tuning.pack(dtype)
         blocks = ceil_div(shape[2], lanes)
         self.layout = Layout(shape, lanes, (shape[1] * blocks, blocks, 1), (2 * shape[1] + 4) * blocks + 4)
 
-    def _area(self, steps: int) -> int:
-        """The most rows times vectors that a tile may have, for what it reads again to be in cache still."""
-        return max(self.tuning.tile_bytes // (REUSED_WORDS * steps * self.tuning.vector_bits // 8), 1)
-
-    def _core(self, vectors: int) -> Core:
-        """For rows of that length."""
-        tuning = self.tuning
-        paired = self.interleaved and tuning.paired_from is not None and vectors >= tuning.paired_from
-        return Core(self.layout.lanes, 8 * CACHE_LINE // tuning.vector_bits, tuning.registers, 1 + paired)
-
-    def _in_place(self, boxes: list[Box], tiles: list[Box], steps: int) -> bool:
-        """If no other kernel or rank needs the old state, and the tiles' ghost rows are small and have room."""
-        if boxes != [whole_box(self.shape)]:
-            return False
-        room = self.device.free_memory() / 2 / (STATE * self.layout.vectors * self.layout.lanes * self.dtype.itemsize)
-        return ghost_rows.share(tiles, self.layout, steps) <= min(self.tuning.most_ghost_rows, room)
-
     def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
-        layout, points, lanes = self.layout, setting.points, self.layout.lanes
-        places = naming.places(stencil, setting.volumes[0])
-        tiles = tiling.tiles(boxes, layout, self.threads, self._area(steps), steps)
-        lengths = {len(layout.block_range(z)) for _, _, z in tiles}
-        whole = lengths == {layout.blocks} or not self.interleaved
-        in_place = steps > 1 and whole and self._in_place(boxes, tiles, steps)
-        code = lower(
-            stencil, places, self.dtype.name, self._core(max(lengths)), whole, in_place, self.tuning.layer_cases
-        )
-        plan = Plan(tiles, code, layout, steps)
+        """The first sweep of most of a large mesh settles the tuning, by trials on the state, which is still zero."""
+        work, row_starts = (boxes, self.layout, self.threads, steps), setting.points.row_starts
+        if self._searches and nodes(boxes) >= max(search.LEAST_NODES, math.prod(self.shape) / 2):
+            idle, no_points = setting._replace(clock=np.zeros_like(setting.clock)), np.zeros_like(row_starts)
+            trial = partial(self._sweep, stencil, idle, steps, no_points)
+            self.tuning, self._searches = search.best(self.tuning, *work, trial, stencil.absorbs), False
+        return self._sweep(stencil, setting, steps, row_starts, tiling.cut(*work, self.tuning))
+
+    def _sweep(
+        self, stencil: Stencil, setting: Setting, steps: int, row_starts: NDArray[Any], cut: tiling.Cut
+    ) -> Sweep:
+        layout, points, lanes, tuning = self.layout, setting.points, self.layout.lanes, self.tuning
+        places, (tiles, in_place, band_rows, chunk) = naming.places(stencil, setting.volumes[0]), cut
+        whole = tiling.span_rows(tiles, layout) or not self.interleaved
+        core = Core(lanes, 8 * CACHE_LINE // tuning.vector_bits, tuning.registers, band_rows is not None)
+        code = lower(stencil, places, self.dtype.name, core, whole, in_place, tuning.layer_cases)
+        plan = Plan(tiles, code, layout, steps, band_rows)
         ghosts = ghost_rows.GhostRows(tiles, layout, steps, self.dtype) if in_place else None
         scratch = self.device.zeros(self.threads * plan.scratch, self.dtype)
         profiles = padded_profiles(setting, lanes, max(self.shape) + 3 * lanes, self.dtype)
@@ -71,7 +67,8 @@ class NumbaBackend(Backend):
             "x_stride": layout.strides[0],
             "y_stride": layout.strides[1],
             "steps": steps,
-            "streaming": mesh_bytes(self.shape, self.dtype) > self.tuning.streaming_bytes,
+            "streaming": mesh_bytes(self.shape, self.dtype) > tuning.streaming_bytes,
+            "chunk": chunk,
             "profile_stride": profiles.shape[2],
             "pulse_count": points.pulses.shape[1],
             "record_count": points.records.shape[1],
@@ -79,7 +76,7 @@ class NumbaBackend(Backend):
             "row": 0,
         }
         sizes = np.array([values[name] for name in SIZES], np.int64)
-        tables = points.places, points.row_starts, points.injection, points.pulses, points.records
+        tables = points.places, row_starts, points.injection, points.pulses, points.records
         shared = sizes, np.array(setting.constants, self.dtype), profiles, *tables
 
         def bound(volumes: Volumes) -> Call:

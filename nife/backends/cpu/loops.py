@@ -11,9 +11,11 @@ from roofline.codegen.expr import lift
 from roofline.codegen.ordering import program
 from roofline.codegen.pipeline import HERE, folded
 from roofline.codegen.source import SIMD, indent
+from roofline.integers import ceil_div
 
 X, Y, Z = range(3)
-AHEAD = 8  # vectors that prefetches run ahead
+AHEAD = 8  # vectors that prefetches run ahead, where there are no bands
+WORKING_REGISTERS = 22  # that a loop body needs; any others hold values carried along z
 STAGGER = 7  # for `ordering.program`
 COLUMN = variable("i")  # the vector's place in its row
 
@@ -24,13 +26,13 @@ class Core(NamedTuple):
     lanes: int
     per_line: int  # vectors in a cache line
     registers: int
-    rows: int  # swept together
+    banded: bool  # for two steps in place, a band of rows at a time
 
 
-def _jumping(array: str, width: int, lead: int) -> str:
-    """The index `lead` vectors on, which past the end of a row is in the row that is swept next."""
-    index, row = f"i + min({lead}, count)", f"{array}_stride // ({width} * LANES)"
-    return f"{index} + ({index} >= count) * (ROWS * {row} - count)"
+def _jumping(array: str, width: int) -> str:
+    """The index AHEAD vectors on, which past the end of a row is in the next."""
+    index, row = f"i + min({AHEAD}, count)", f"{array}_stride // ({width} * LANES)"
+    return f"{index} + ({index} >= count) * ({row} - count)"
 
 
 class Loops:
@@ -89,10 +91,12 @@ class Loops:
     def _constant(self, node: Expr) -> VectorAt:
         return VectorAt.slot("constants", self.constants.index(node))
 
-    def _carry(self, delay: Expr, buffer: str = "these") -> VectorAt:
+    def _carry(self, delay: Expr, buffer: str = "new") -> VectorAt:
         carried = self.carried[delay.attr]
         if delay.attr == Y:
             return VectorAt.slot("line", Code.of("({} * {} + {})", COLUMN, len(carried), carried.index(delay)))
+        if delay.attr == Z and carried.index(delay) < self._core.registers - WORKING_REGISTERS:
+            buffer = "held"  # LLVM keeps this one in registers
         return VectorAt.slot("plane" if delay.attr == X else buffer, carried.index(delay))
 
     def _place(self, node: Expr) -> VectorAt | NumberAt:
@@ -100,7 +104,7 @@ class Loops:
         if not node.varies:
             return self._constant(node)
         if node.op == "delay":
-            return self._carry(self._originals[node], "those")
+            return self._carry(self._originals[node], "old")
         array, offset = node.attr
         if isinstance(array, Profile):
             at = Code.of("{} * {} + LANES", variable("profile_stride"), array.axis * PROFILES + array.slot)
@@ -143,34 +147,49 @@ class Loops:
         Returns the lines that find how far ahead, and the prefetches. At the end of a row the distance is a jump,
         unless the next row follows in memory.
         """
-        per_line, rows = self._core.per_line, self._core.rows
         places = []
         loads = [node.attr for node in self._nodes if node.op == "symbol" and isinstance(node.attr.array, Field)]
         ahead = {}
         for field, (name, width, slot) in self._places.items():
-            if width > 1 and slot % per_line == 0:
+            if width > 1 and slot % self._core.per_line == 0:
                 for dx in sorted({offset[X] for array, offset in loads if array.volume == field.volume}):
                     index = variable(f"{name}_ahead")
-                    ahead[index] = f"i + {AHEAD}" if whole and rows == 1 else _jumping(name, width, AHEAD // rows)
+                    ahead[index] = f"i + {AHEAD}" if whole else _jumping(name, width)
                     places.append(self.field(field, (dx, 1, 1), index))
         return [f"{index} = {value}" for index, value in ahead.items()], [place.call("prefetch") for place in places]
 
+    def _band_prefetches(self) -> tuple[list[str], list[Code]]:
+        """The same for the band that is swept next, from the pointers that `band.py.in` sets up.
+
+        Two steps share the work, and there are up to a quarter more rows to fetch than to sweep.
+        """
+        per_line, moves, prefetches = self._core.per_line, [], []
+        for name, width in {p.name: p.width for p in self._places.values() if p.name != "next"}.items():
+            moves.append(f"{name}_ahead = offset({name}_ahead, {name}_pace)")
+            lines = range(ceil_div(5 * width, 8 * per_line))
+            prefetches += [VectorAt.slot(f"{name}_ahead", line * per_line).call("prefetch") for line in lines]
+        return moves, prefetches
+
+    def hand_over(self) -> tuple[str, str]:
+        """Calls that save the z carries at the end of a row's chunk, and restore them for its next."""
+        pairs = [(self._carry(node, "old"), VectorAt.slot("edge", k)) for k, node in enumerate(self.carried[Z])]
+        save = self._call("save", [edge.call("store", carry.load()) for carry, edge in pairs])
+        restore = self._call("restore", [carry.call("store", edge.load()) for carry, edge in pairs])
+        return str(save), str(restore)
+
     def prime(self) -> list[str]:
         """Fill the z carries for a row's first vector: compute those that serve a shift upwards, and zero the rest."""
-        lines, _ = self._statements({self._carry(node, "those"): node.args[0] for node in self.primed}, [])
-        rest = [self._carry(node, "those") for node in self.carried[Z] if node not in self.primed]
+        lines, _ = self._statements({self._carry(node, "old"): node.args[0] for node in self.primed}, [])
+        rest = [self._carry(node, "old") for node in self.carried[Z] if node not in self.primed]
         lines += [place.call("store", variable("zero")) for place in rest]
         return self.with_pointers([self._call("prime", lines)]) if lines else []
 
-    def vector(self, whole: bool) -> tuple[list[str], dict[Axes, list[str]]]:
-        """The lines for one place along z: those that rows swept together share, and each case's for a row.
-
-        Rows are `whole` if they span the mesh.
-        """
-        ahead, prefetches = self._prefetches(whole)
+    def vector(self, whole: bool) -> dict[Axes, list[str]]:
+        """Each case's lines for one vector. Rows are `whole` if they span the mesh."""
+        ahead, prefetches = self._band_prefetches() if self._core.banded else self._prefetches(whole)
         bodies = enumerate(self._bodies.items())
         calls = {axes: self._call(f"vector{k or ''}", self._vector(body, prefetches)) for k, (axes, body) in bodies}
-        return ahead, {axes: self.with_pointers([call]) for axes, call in calls.items()}
+        return {axes: [*ahead, *self.with_pointers([call])] for axes, call in calls.items()}
 
     def _vector(self, body: list[Expr], prefetches: list[Code]) -> list[Code]:
         fields = [self.field(key) for key in self._outputs]

@@ -1,4 +1,4 @@
-"""The loop that runs a CPU kernel over tiles, each a plane at a time."""
+"""The loop that runs a CPU kernel over tiles, each a plane or a band of a plane at a time."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,16 +13,27 @@ from nife.box import Box
 from roofline.codegen.source import render
 from roofline.hardware.cpu import cpu
 from roofline.hardware.kernel_cache import compiled
-from roofline.integers import round_up
+from roofline.integers import ceil_div, round_up
 
 ARGUMENTS = 28  # the most arrays that a kernel takes after its scratch
-SOURCE = render(__file__, "tiles.py.in", words=len(TILE), arguments=", ".join(f"k[{i + 1}]" for i in range(ARGUMENTS)))
+BAND_PLANES = 48  # that a band crosses before the next starts; the first two are not prefetched
+SOURCE = render(
+    __file__,
+    "tiles.py.in",
+    words=len(TILE),
+    band_planes=TILE.index("band_planes"),
+    band_rows=TILE.index("band_rows"),
+    arguments=", ".join(f"k[{i + 1}]" for i in range(ARGUMENTS)),
+)
 
 
 class Plan:
-    """The tables of that loop. `scratch` counts the values that a thread needs: a row buffer, then plane buffers."""
+    """The tables of that loop. With `band_rows`, a tile is swept in bands of that many rows at most.
 
-    def __init__(self, tiles: list[Box], code: Lowered, layout: Layout, steps: int) -> None:
+    `scratch` counts the values that a thread needs: row buffers, the carries between chunks, then plane buffers.
+    """
+
+    def __init__(self, tiles: list[Box], code: Lowered, layout: Layout, steps: int, band_rows: int | None) -> None:
         self._code, self._steps, self.scratch = code, steps, 0
         lanes = layout.lanes
         spare = 5 + 2 * (steps // lanes) if steps > 1 else 1  # vectors beside a row
@@ -32,21 +43,25 @@ class Plan:
             origin, listed = listed - planes.start * len(rows) - rows.start, listed + len(planes) * len(rows)
             width = len(layout.block_range(tile[2])) + spare
             line, area = code.line_slots * width, (len(tile[1]) + 2 * steps + 4) * width
+            band, edge = (len(planes) + code.warm[0], len(tile[1]) + 2 * (steps - 1) + code.warm[1]), 0
+            if band_rows:
+                band = _evened(band[0], BAND_PLANES), _evened(band[1], band_rows)
+                line, edge = code.line_slots * layout.blocks * steps * band[0], code.edge_slots * band[1]
             ends = [end for span in tile for end in (span.start, span.stop)]
-            table.append([*ends, width, area, line * lanes, origin, len(rows)])
-            self.scratch = max(self.scratch, round_up((line + steps * area * code.step_slots) * lanes, 1024))
+            table.append([*ends, width, area, line * lanes, (line + edge) * lanes, origin, len(rows), *band])
+            self.scratch = max(self.scratch, round_up((line + edge + steps * area * code.step_slots) * lanes, 1024))
         self._tiles = np.array(table, np.int64)
 
     def bind(
         self, arrays: Sequence[NDArray[Any]], scratch: NDArray[Any], clock: NDArray[Any], ticks: int, threads: int
     ) -> Callable[[], None]:
         """A launch that gives the kernel its `arrays`, and adds `ticks` to `clock`."""
-        parameters = None, *(array.dtype for array in (self._tiles, scratch, *arrays))
+        parameters = *[None] * 5, *(array.dtype for array in (self._tiles, scratch, *arrays))
         words = compiled(self._code.source, "sweep", parameters).address, *(array.ctypes.data for array in arrays)
         kernel, queue = np.pad(words, (0, ARGUMENTS + 1 - len(words))), np.zeros(16 * threads, np.int64)
         tables = len(self._tiles), self._tiles, self._tiles.ctypes.data, kernel, queue
         buffers = scratch.ctypes.data, scratch.nbytes // threads
-        args = *tables, *buffers, self._code.warm, self._steps - 1, clock, ticks
+        args = *tables, *buffers, *self._code.warm, self._steps - 1, clock, ticks
         launch = cpu().bind(SOURCE, "run", *args, threads=threads, independent=True, by_address=(scratch, *arrays))
 
         def call() -> None:
@@ -54,3 +69,8 @@ class Plan:
             launch()
 
         return call
+
+
+def _evened(size: int, most: int) -> int:
+    """The length of the fewest equal pieces of `size` that are no longer than `most`."""
+    return ceil_div(size, ceil_div(size, most))

@@ -1,9 +1,9 @@
 """A stencil as Python source over explicit vectors, for Numba.
 
-A kernel does one plane of a tile, a row or two at a time, and each row a vector at a time along z, in which
-memory is contiguous. Values carried along x and y wait in a plane and a row buffer. Those carried along z are too many
-for registers, and wait in two small buffers that swap. Loops start early to fill the carries, and store nothing until
-they are full.
+A kernel does one plane of a tile or of a band, a row at a time, and each row a vector at a time along z, in which
+memory is contiguous. Values carried along x and y wait in a plane and a row buffer. Those carried along z that find no
+register wait in two small buffers that swap. Loops start early to fill the carries, and store nothing until they are
+full. A band's rows are cut into chunks, and all rows do one chunk before the next, so that the row buffer stays in L1.
 """
 
 from collections.abc import Sequence
@@ -21,16 +21,16 @@ STACK = 64 << 10  # bytes for the row buffer; a longer one lies in the scratch
 
 # The integers that a kernel is given, in the arrays `sizes` and `tile`.
 SIZES = (
-    "nx", "ny", "nz", "margin", "x_stride", "y_stride", "steps", "streaming",
+    "nx", "ny", "nz", "margin", "x_stride", "y_stride", "steps", "streaming", "chunk",
     "profile_stride", "pulse_count", "record_count", *INTERIOR, "row",
 )  # fmt: skip
 TILE = (
     "x_start", "x_stop", "y_start", "y_stop", "z_start", "z_stop", "width", "area",
-    "plane_start", "table_start", "height",
+    "edge_start", "plane_start", "table_start", "height", "band_planes", "band_rows",
 )  # fmt: skip
 
 # Whether no absorbing layer across x, y or z is near.
-CLEAR = "x_low <= x < x_high", "y_low <= first <= y_high - rows", "z_clear"
+CLEAR = "x_low <= x < x_high", "y_low <= y < y_high", "z_clear"
 
 # In place, a table says where the rows in the tile's `ghost_rows.reach` are, for this plane and the next.
 ROW_TABLES = [
@@ -40,8 +40,9 @@ ROW_TABLES = [
 
 class Lowered(NamedTuple):
     source: str
-    warm: int  # planes before the first output
+    warm: tuple[int, int]  # planes and rows before the first output
     line_slots: int  # vectors of the row buffer, for each in a row
+    edge_slots: int  # vectors that a row hands from one chunk to the next
     step_slots: int  # vectors that each step of a pass needs, for each in a plane
 
 
@@ -60,8 +61,8 @@ def lower(
     loops = Loops(dict(zip(stencil.outputs, values, strict=True)), places, core, in_place, known)
     warm = depth(values, "delay", X), depth(values, "delay", Y), int(len(loops.primed) < len(loops.carried[Z]))
     x_slots, y_slots, z_slots = (len(loops.carried[axis]) for axis in (X, Y, Z))
-    slots = {"x_slots": x_slots, "z_slots": z_slots, "step_slots": x_slots + 2 * STATE * ringed}
-    row = _row(*loops.vector(whole), slots)
+    slots = {"x_slots": x_slots, "step_slots": x_slots + 2 * STATE * ringed}
+    row = _row(loops.vector(whole), x_slots)
     prime = loops.prime()
     points = _points(loops) if stencil.advances else []
 
@@ -74,46 +75,55 @@ def lower(
     planes += ROW_TABLES * in_place
     if ringed:  # between two steps of a pass the state lies in a ring of two planes
         planes += render(__file__, "rings.py.in", fields=STATE, **slots).splitlines()
+    next_band = save = restore = ""
+    if core.banded:
+        next_band, (save, restore) = render(__file__, "band.py.in", **widths), loops.hand_over()
+        save, restore = f"if i_stop < count:\n    {save}", f"else:\n    {restore}"
     source = render(
         __file__,
         "sweep.py.in",
         header=render(__file__, "header.py.in", real=real, lanes=core.lanes),
-        rows=core.rows,
+        banded=core.banded,
         functions="".join(loops.functions),
         name=stencil.name,
         arrays=", ".join([*widths, *["row_table"] * in_place]),
         sizes=indent([*_unpacked("sizes", SIZES), *_unpacked("tile", TILE)]),
         scalars=indent([*(f"{name} = splat(scalars[{k}], LANES)" for k, name in enumerate(SCALARS)), *loops.setup]),
-        stack_slots=len(loops.constants) + 2 * core.rows * z_slots,
+        stack_slots=len(loops.constants) + 2 * z_slots,
         line_room=STACK // CACHE_LINE * core.per_line,
         y_slots=y_slots,
+        z_slots=z_slots,
+        next_band=indent(next_band.splitlines()),
         constant_slots=len(loops.constants),
         planes=indent(planes, 2),
-        prime=indent(prime, 4),
-        row=indent(row, 3),
+        prime=indent(prime, 5),
+        restore=indent(restore.splitlines(), 4),
+        row=indent(row, 4),
+        save=indent(save.splitlines(), 4),
         points=indent(points, 2),
         warm_x=warm[X],
         warm_y=warm[Y],
         warm_z=warm[Z],
         **slots,
     )
-    return Lowered(source, warm[X], y_slots, slots["step_slots"])
+    return Lowered(source, warm[:2], y_slots, z_slots, slots["step_slots"])
 
 
-def _row(ahead: list[str], bodies: dict[Axes, list[str]], slots: dict[str, int]) -> list[str]:
+def _row(bodies: dict[Axes, list[str]], x_slots: int) -> list[str]:
     """The loop along a row. With several bodies, it is a run before, between and after the layers across z."""
 
     def run(span: str, body: list[str]) -> list[str]:
-        return render(
-            __file__, "run.py.in", span=span, ahead=indent(ahead), vector=indent(body, 2), **slots
-        ).splitlines()
+        return render(__file__, "run.py.in", span=span, vector=indent(body), x_slots=x_slots).splitlines()
 
     if len(bodies) == 1:
-        return run("count", *bodies.values())
-    lines = ["for low, high, z_clear in (0, i_low, False), (i_low, i_high, True), (i_high, count, False):"]
+        return run("i_start, i_stop", *bodies.values())
+    lines = ["for a, b, z_clear in (i_start, i_low, False), (i_low, i_high, True), (i_high, i_stop, False):"]
     for k, (axes, body) in enumerate(bodies.items()):
         test = " and ".join(CLEAR[axis] for axis in (X, Y, Z) if axis not in axes)
-        lines += [f"    {'elif' if k else 'if'} {test or True}:", indent(run("low, high", body), 2)]
+        lines += [
+            f"    {'elif' if k else 'if'} {test or True}:",
+            indent(run("max(a, i_start), min(b, i_stop)", body), 2),
+        ]
     return "\n".join(lines).splitlines()
 
 

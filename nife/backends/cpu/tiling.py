@@ -1,15 +1,56 @@
-"""Cutting boxes into tiles for CPU threads."""
+"""Cutting boxes into tiles for CPU threads, and tiles into bands."""
 
 import itertools
 import math
+from typing import NamedTuple
 
+from nife.backends.cpu import ghost_rows
+from nife.backends.tuning import CpuTuning
 from nife.backends.volume import Layout
-from nife.box import Box, split
+from nife.box import Box, split, whole_box
+from nife.physics.stencils import STATE
+from roofline.hardware.cpu import cpu
 from roofline.integers import ceil_div
 
 MOST_VECTORS = 128  # of a tile's row, so that its row buffer stays in L2
 BREAK = 4  # the cost of starting a new run of memory, in the time of one vector
 LEAST_PLANES = 128  # of a tile that is cut further along x, so that a thread that finishes early can take a piece
+REUSED_WORDS = 19  # per node of a tile's plane, between two uses of a value
+BAND_WORDS = 40  # per node of a band's plane: the state and medium of three planes in use and of one on its way
+LEAST_BAND_ROWS = 4  # with fewer, the row buffers that bands hand on are more traffic than the fields
+
+
+class Cut(NamedTuple):
+    """How a pass goes through its boxes."""
+
+    tiles: list[Box]
+    in_place: bool
+    band_rows: int | None = None
+    chunk: int = 0  # vectors of a band's row
+
+
+def cut(boxes: list[Box], layout: Layout, threads: int, steps: int, tuning: CpuTuning) -> Cut:
+    """Bands in place if the tuning and the mesh allow them, or else tiles that fit the cache."""
+    vector = tuning.vector_bits // 8
+
+    def in_place(found: list[Box], most_ghost_rows: float) -> bool:
+        """If no other kernel or rank needs the old state, and the tiles' ghost rows are few and have room."""
+        if steps == 1 or boxes != [whole_box(layout.shape)] or not span_rows(found, layout):
+            return False
+        room = cpu().free_memory() / 2 / (STATE * layout.vectors * vector)
+        return ghost_rows.share(found, layout, steps) <= min(most_ghost_rows, room)
+
+    if (rows := tuning.band_bytes // (BAND_WORDS * layout.blocks * vector)) >= LEAST_BAND_ROWS:
+        shares = tiles(boxes, layout, threads, layout.strides[0], steps)
+        if in_place(shares, 2 * tuning.most_ghost_rows):
+            return Cut(shares, True, rows, ceil_div(layout.blocks, ceil_div(layout.blocks, tuning.chunk_vectors)))
+    found = tiles(boxes, layout, threads, max(tuning.tile_bytes // (REUSED_WORDS * steps * vector), 1), steps)
+    return Cut(found, in_place(found, tuning.most_ghost_rows))
+
+
+def span_rows(tiles: list[Box], layout: Layout) -> bool:
+    """Whether `tiles` span the mesh along z."""
+    return all(len(layout.block_range(z)) == layout.blocks for _, _, z in tiles)
 
 
 def _counts(x: int, y: int, z: int, threads: int, area: int, steps: int) -> tuple[int, int, int]:
