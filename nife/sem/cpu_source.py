@@ -59,13 +59,26 @@ def _stress() -> str:
     return indent(graphs.spelled(graphs.point(), SIMD, reads, writes), 2)
 
 
+def _prefetch_shares(order: int, indirect: bool, wide: bool) -> tuple[float, float, float]:
+    """How many of a node's terms are prefetched while gathering, while scattering and in each product along y or z.
+
+    Following the time of those phases needs a lead of most of a pack, which costs high orders more than it gains.
+    """
+    if not wide or order > 4:
+        return 2, 3, 0
+    return (3, 5, 0.56) if indirect else (1.5, 2, 1.1)
+
+
 @functools.cache
 def source(order: int, indirect: bool, dtype: np.dtype, lanes: int) -> str:
+    wide = lanes * dtype.itemsize == CACHE_LINE
     return render(
         __file__,
         "forces.py.in",
         dtype=dtype.name,
         n=order + 1,
+        wide=wide,
+        shares=_prefetch_shares(order, indirect, wide),
         lanes=lanes,
         terms=TERMS,
         line=CACHE_LINE // dtype.itemsize,

@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from roofline.codegen.simd import I32, Vector, _address, _pick, literal_intrinsic
+from roofline.codegen.simd import I32, Vector, _address, _pick, _spread, literal_intrinsic
 
 BLOCK_BITS = 128  # shuffles within a block of this size are the cheap ones
 
@@ -90,6 +90,38 @@ def scatter_add(_: Any, pointer: Any, starts: Any, vectors: Any) -> Any:
                 builder.store(builder.fadd(builder.load(place, align=1), part), place, align=1)
 
     return types.void(pointer, starts, vectors), emit
+
+
+@literal_intrinsic
+def gather_run(_: Any, pointer: Any, count: Any, lanes: Any) -> Any:
+    """`gather` for starts that are `count - 1` apart from 0 on, so that each row ends where the next begins."""
+    vector, step = Vector(pointer.dtype, lanes.literal_value), count.literal_value - 1
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        kind, size = context.get_value_type(vector), step * vector.lanes
+        run = builder.load(_address(builder, args[0], I32(0), ir.VectorType(kind.element, size)), align=1)
+        vectors = [_pick(builder, run, run, range(i, size, step)) for i in range(step)]
+        end = _spread(builder, builder.load(builder.gep(args[0], [I32(size)])), vector.lanes)
+        return cgutils.pack_array(builder, [*vectors, _pick(builder, vectors[0], end, range(1, vector.lanes + 1))])
+
+    return types.UniTuple(vector, step + 1)(pointer, count, lanes), emit
+
+
+@intrinsic
+def scatter_add_run(_: Any, pointer: Any, vectors: Any) -> Any:
+    """`scatter_add` for the starts of `gather_run`."""
+    lanes, step = vectors.dtype.lanes, vectors.count - 1
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> None:
+        first, *middle, last = cgutils.unpack_tuple(builder, args[1])
+        first = builder.fadd(first, _pick(builder, last.type(None), last, range(lanes - 1, 2 * lanes - 1)))
+        joined = _joined(builder, [first, *middle, *[first] * ((1 << (step - 1).bit_length()) - step)])
+        run = _pick(builder, joined, joined, (i * lanes + lane for lane in range(lanes) for i in range(step)))
+        end = builder.gep(args[0], [I32(step * lanes)]), builder.extract_element(last, I32(lanes - 1))
+        for at, value in (_address(builder, args[0], I32(0), run.type), run), end:
+            builder.store(builder.fadd(builder.load(at, align=1), value), at, align=1)
+
+    return types.void(pointer, vectors), emit
 
 
 @intrinsic

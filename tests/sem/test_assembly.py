@@ -27,6 +27,14 @@ def test_direct_equals_indirect_for_any_count_of_elements(backend, elements):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("order", "dtype"), [(2, "float32"), (3, "float32"), (4, "float32"), (7, "float64")])
+def test_direct_access_to_packs_within_a_row_of_elements_and_across_rows(order, dtype):
+    mesh = sem.box_mesh((37, 2, 1), order, warp=0.05)
+    forces, u = sem.InternalForces(mesh, *moduli(mesh), "direct", "numba", dtype), field(mesh)
+    assert misfit(forces(u), reference(mesh, u)) < TOLERANCE[dtype]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("width", "access"), [("scalar", "direct"), (128, "indirect"), (256, "direct"), (512, "direct")]
 )
