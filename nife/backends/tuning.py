@@ -89,8 +89,11 @@ class Shape(NamedTuple):
     resident: int = 1  # blocks that must fit on a multiprocessor
     ahead: bool = False  # load the next plane into registers a turn early
     prefetch: bool = False  # or only into L2
+    staged: int = 0  # or rather copy so many planes early into shared memory, as far as they fit; needs sm_80
     align: int = 1  # the block's halo along z is a multiple of this many threads, so that stores fill whole sectors
     unaligned: bool = False  # load and store word by word, for fields that may start anywhere
+    unroll: int = 1  # of the loop for the interior
+    planes: int = 32  # the most that a block marches; further on, neighbours drift apart and no longer share L2
 
 
 @dataclass(frozen=True)
@@ -101,13 +104,18 @@ class Shapes:
     fused: Shape
     blocked: Shape
 
+    def __post_init__(self) -> None:
+        blocked = self.blocked
+        if self.operator.staged or self.fused.staged or (blocked.staged and (blocked.ahead or blocked.unaligned)):
+            raise ValueError("only a blocked shape can be staged, and then neither ahead nor unaligned")
 
-def h100_shapes(lanes: int, blocked_height: int = 8) -> Shapes:
-    """The fastest found on an H100, for a precision with `lanes` values in 8 bytes."""
+
+def guessed_shapes(lanes: int, stages: bool) -> Shapes:
+    """Where a search starts, for a precision with `lanes` values in 8 bytes."""
     return Shapes(
         operator=Shape(2 * lanes, 1, 32, 8),
         fused=Shape(lanes, 2, 32, 6, resident=2, ahead=True, align=2),
-        blocked=Shape(lanes, 2, 32, blocked_height, prefetch=True),
+        blocked=Shape(lanes, 2, 32, 8, prefetch=True, staged=2 * stages, unroll=1 + stages),
     )
 
 
@@ -117,20 +125,22 @@ class GpuTuning(Tuning):
     float32: Shapes
     float64: Shapes
     blocks_float64: bool  # blocking trades flops for bytes, and most cards have few float64 flops to spare
-    most_planes: int = 32  # blocks that march further drift apart, and no longer find their halos in L2
-
-    def _shapes(self, dtype: np.dtype) -> Shapes:
-        return self.float64 if dtype == np.float64 else self.float32
+    search: bool = False  # on a large mesh, time other shapes for the step, and take the fastest
 
     def blocking_wins(self, shape: Sequence[int], dtype: np.dtype) -> bool:
         return (self.blocks_float64 or dtype != np.float64) and super().blocking_wins(shape, dtype)
 
-    def shape(self, stencil: Stencil, dtype: np.dtype, steps: int, whole: bool) -> Shape:
-        """For `steps` steps a pass. Boxes are `whole` if they span the mesh along z; only then is alignment kept."""
-        shapes = self._shapes(dtype)
-        step = shapes.fused if steps == 1 else shapes.blocked
-        found = step if stencil.name == "step" else shapes.operator
-        return found if whole else found._replace(align=1)
+    def shape(self, stencil: Stencil, dtype: np.dtype, steps: int) -> Shape:
+        """For `steps` steps a pass."""
+        return getattr(getattr(self, dtype.name), _kind(stencil, steps))
+
+    def with_shape(self, stencil: Stencil, dtype: np.dtype, steps: int, shape: Shape) -> "GpuTuning":
+        shapes: Any = dataclasses.replace(getattr(self, dtype.name), **{_kind(stencil, steps): shape})
+        return dataclasses.replace(self, **{dtype.name: shapes})
+
+
+def _kind(stencil: Stencil, steps: int) -> str:
+    return "operator" if stencil.name != "step" else "fused" if steps == 1 else "blocked"
 
 
 @functools.cache
@@ -160,22 +170,21 @@ def cpu_tuning(threads: int, sharers: int = 1) -> CpuTuning:
     )
 
 
-def gpu_tuning_for(l2_bytes: int, shared_bytes: int, float64_slowdown: int) -> GpuTuning:
-    """For a card with this much L2, and this much shared memory for a block."""
-    height = 8 if shared_bytes >= 80 << 10 else 6
+def gpu_tuning_for(l2_bytes: int, capability: int, float64_slowdown: int) -> GpuTuning:
+    """For a card with this much L2, and this compute capability, such as 90."""
     return GpuTuning(
         blocking_bytes=int(0.85 * l2_bytes),
-        float32=h100_shapes(2, height),
-        float64=h100_shapes(1, height),
+        float32=guessed_shapes(2, capability >= 80),
+        float64=guessed_shapes(1, capability >= 80),
         blocks_float64=float64_slowdown <= 4,
     )
 
 
 def gpu_tuning(sharers: int = 1) -> GpuTuning:
-    """The default for the current card, for each of `sharers` ranks that use it."""
-    device = gpu()
-    slowdown = device.xp.cuda.Device().attributes.get("SingleToDoublePrecisionPerfRatio", 2)
-    return gpu_tuning_for(device.caches()["L2"] // sharers, device.properties["sharedMemPerBlockOptin"], slowdown)
+    """The first guess for the current card, for each of `sharers` ranks that use it."""
+    card = gpu().xp.cuda.Device()
+    slowdown = card.attributes.get("SingleToDoublePrecisionPerfRatio", 2)
+    return gpu_tuning_for(gpu().caches()["L2"] // sharers, int(card.compute_capability), slowdown)
 
 
 def tuning_for(backend: str, threads: int, sharers: int = 1, given: Tuning | None = None) -> Tuning:
@@ -186,7 +195,7 @@ def tuning_for(backend: str, threads: int, sharers: int = 1, given: Tuning | Non
             return NumpyTuning()
         if backend == "numba":
             return dataclasses.replace(cpu_tuning(threads, sharers), search=True)
-        return gpu_tuning(sharers)
+        return dataclasses.replace(gpu_tuning(sharers), search=sharers == 1)  # ranks would disturb one another
     if not isinstance(given, kind):
         raise ValueError(f"the {backend} back end needs a {kind.__name__} as its tuning, not {type(given).__name__}")
     return given

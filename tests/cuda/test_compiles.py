@@ -13,6 +13,7 @@ import nvrtc
 import pytest
 
 from nife.backends import naming
+from nife.backends.cuda import search
 from nife.backends.cuda import source as solver_source
 from nife.backends.tuning import GpuTuning as SolverTuning
 from nife.backends.tuning import gpu_tuning_for
@@ -59,28 +60,27 @@ def all_stencils():
 
 
 @functools.cache
-def lowered(key, dtype, shape, steps, whole):
+def kernel(key, dtype, steps, whole):
     stencil = all_stencils()[key]
-    return solver_source.lower(
-        stencil, naming.places(stencil, SEPARATE), dtype.name, shape, steps, whole, SolverTuning.layer_cases
-    )
+    places = naming.places(stencil, SEPARATE)
+    return solver_source.Kernel(stencil, places, dtype.name, steps, whole, SolverTuning.layer_cases)
 
 
 def solver(shared):
-    tuning = gpu_tuning_for(50 << 20, shared, 2)
+    tuning = gpu_tuning_for(50 << 20, 75 if shared == SHARED_BYTES["sm_75"] else 80, 2)
     for dtype in PRECISIONS:
         yield f"reflect {dtype}", solver_source.reflect_source(dtype.name)
-        key = "cubic step"
-        by_word = tuning.shape(all_stencils()[key], dtype, 1, True)._replace(unaligned=True)
-        yield f"unaligned {dtype}", lowered(key, dtype, by_word, 1, True).source
+        by_word = getattr(tuning, dtype.name).fused._replace(unaligned=True)
+        yield f"unaligned {dtype}", kernel("cubic step", dtype, 1, True).lowered(by_word).source
         for key, stencil in all_stencils().items():
             # Beyond the plain step, `whole` changes one condition, so one value of it serves each kernel.
-            wholes = (True,) if stencil.absorbs else (True, False)
+            wholes = (True, False) if key == "cubic step" else (True,)
             passes = itertools.product((1, 2), wholes) if stencil.name == "step" else [(1, True)]
             for steps, whole in passes:
-                code = lowered(key, dtype, tuning.shape(stencil, dtype, steps, whole), steps, whole)
-                assert code.shared <= shared, key
-                yield f"{key}, {dtype}, {steps} a pass, {whole=}", code.source
+                made, guess = kernel(key, dtype, steps, whole), tuning.shape(stencil, dtype, steps)
+                for shape in search.candidates(guess, steps, 9) if stencil.name == "step" else [guess]:
+                    assert made.lowered(made.fitted(shape, shared)).shared <= shared, key
+                yield f"{key}, {dtype}, {steps} a pass, {whole=}", made.lowered(made.fitted(guess, shared)).source
 
 
 def traces_and_halos(_):
@@ -158,10 +158,10 @@ def test_kernels_compile(family, architecture):
     assert not {name: log for name, log in zip(names.values(), logs, strict=True) if log}
 
 
-@pytest.mark.parametrize(("family", "kernel"), [(solver, "sweep"), (spectral_elements, "forces")])
-def test_kernels_assemble_with_counters(family, kernel):
-    source = next(text for name, text in family(SHARED_BYTES["sm_90"]) if "2 a pass" in name or "order=4" in name)
-    assert not nvrtc.assembly_errors(instrument(nvrtc.ptx(source, "compute_90"), kernel, 6, stamps=True).ptx)
+@pytest.mark.parametrize(("family", "name"), [(solver, "sweep"), (spectral_elements, "forces")])
+def test_kernels_assemble_with_counters(family, name):
+    source = next(text for key, text in family(SHARED_BYTES["sm_90"]) if "2 a pass" in key or "order=4" in key)
+    assert not nvrtc.assembly_errors(instrument(nvrtc.ptx(source, "compute_90"), name, 6, stamps=True).ptx)
 
 
 def test_an_instruction_that_the_architecture_lacks_is_an_error():
@@ -178,7 +178,7 @@ def test_no_template_is_left_out(monkeypatch):
         return read(beside, name)
 
     monkeypatch.setattr(templates, "_template", noting)
-    for cached in lowered, gpu_source.source, kernels.gpu_stream:
+    for cached in kernel, gpu_source.source, kernels.gpu_stream:
         cached.cache_clear()
     for family in FAMILIES:
         list(family(SHARED_BYTES["sm_90"]))

@@ -1,24 +1,27 @@
-"""The CuPy back end: patches for thread blocks, the arguments of the generated kernels, and graphs of launches."""
+"""The CuPy back end: the arguments of the generated kernels, and graphs of launches."""
 
+import dataclasses
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nife.backends import naming
 from nife.backends.base import Backend, Call, Setting, Sweep, TieTable, Volumes, padded_profiles
+from nife.backends.cuda import search
+from nife.backends.cuda.loop import PROFILE_MARGIN
+from nife.backends.cuda.patches import SECTOR, patches
 from nife.backends.cuda.points import PointTable
-from nife.backends.cuda.source import PROFILE_MARGIN, SIZES, Lowered, lower, reflect_source
+from nife.backends.cuda.source import SIZES, Kernel, Lowered, reflect_source
 from nife.backends.tuning import GpuTuning, Shape
 from nife.backends.volume import Layout
-from nife.box import Box, split
+from nife.box import Box, nodes
 from nife.physics.stencils import Stencil
 from roofline.hardware.gpu import gpu
 from roofline.integers import ceil_div
 
-SECTOR = 32  # bytes
 OVERSHOOT = 72  # rows that a patch may reach past the mesh
 GRAPH_CALLS = (12, 1)  # how many calls the graphs hold
 
@@ -28,7 +31,8 @@ class CupyBackend(Backend):
     depth = 2
 
     def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int, tuning: GpuTuning) -> None:
-        super().__init__(shape, dtype, variant, threads, tuning)
+        super().__init__(shape, dtype, variant, threads, dataclasses.replace(tuning, search=False))
+        self._searches = tuning.search and variant != "operators"
         self.device = self.gpu = gpu()
         self.xp = self.gpu.xp
         lanes = SECTOR // dtype.itemsize
@@ -41,46 +45,44 @@ class CupyBackend(Backend):
         self._points: dict[int, PointTable] = {}  # by the lanes of a pack
         self._graphs: dict[tuple[Call, int], Any] = {}
 
-    def _patches(self, boxes: list[Box], shape: Shape, code: Lowered, slots: int) -> NDArray[Any]:
-        """A row for each block. Boxes are cut along x into the chunks that finish soonest, `slots` blocks at a time."""
-        halo = sum(code.halo_z)
-        rows, columns = shape.height * shape.rows - sum(code.halo_y), shape.width - halo
-        flat = []
-        for x, y, z in boxes:
-            whole = len(z) == self.shape[2]
-            first, last = z.start // shape.lanes, self._groups(shape) if whole else ceil_div(z.stop, shape.lanes)
-            padding = halo * (last - first < self._groups(shape))
-            length = ceil_div(len(y), rows) * (last - first + padding) - padding
-            flat.append((x, [(y.start, y.stop, first, last, column) for column in range(0, length, columns)]))
-
-        def cost(planes: int) -> float:
-            blocks = sum(ceil_div(len(x), planes) * len(patches) for x, patches in flat)
-            return math.ceil(blocks / slots) * (planes + code.warm + 1)
-
-        planes = min(range(1, self.tuning.most_planes + 1), key=cost)
-        chunks = [(chunk, patches) for x, patches in flat for chunk in split(x, ceil_div(len(x), planes))]
-        table = np.array([(x.start, x.stop, *patch, 0) for x, patches in chunks for patch in patches], np.int32)
-        table[:, 7] = np.unique(table[:, 0], return_inverse=True)[1]
-        return table
-
-    def _groups(self, shape: Shape) -> int:
-        """Threads to a row of the mesh."""
-        return self.layout.blocks * self.layout.lanes // shape.lanes
-
     def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
+        """The first sweep of most of a large mesh settles the tuning, by trials on the state, which is still zero."""
         whole = all(len(box[2]) == self.shape[2] for box in boxes)
-        xp, points, shape = self.xp, setting.points, self.tuning.shape(stencil, self.dtype, steps, whole)
         places = naming.places(stencil, setting.volumes[0])
-        code = lower(stencil, places, self.dtype.name, shape, steps, whole, self.tuning.layer_cases)
-        kernel, threads = self.gpu.kernel(code.source, "sweep", "--fmad=false"), shape.width * shape.height
-        kernel.max_dynamic_shared_size_bytes = code.shared
-        resident = xp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(kernel.kernel.ptr, threads, code.shared)
-        patches = self._patches(boxes, shape, code, max(resident, 1) * self.gpu.multiprocessors)
+        kernel = Kernel(stencil, places, self.dtype.name, steps, whole, self.tuning.layer_cases)
+        room = self.gpu.properties["sharedMemPerBlockOptin"]
+
+        def fitted(shape: Shape) -> Shape:
+            """Only rows that span the mesh start on a sector, so others gain nothing from an aligned halo."""
+            return kernel.fitted(shape if whole else shape._replace(align=1), room)
+
+        shape = fitted(self.tuning.shape(stencil, self.dtype, steps))
+        if self._searches and nodes(boxes) >= max(search.LEAST_NODES, math.prod(self.shape) / 2):
+            shape = search.best(
+                [fitted(other) for other in search.candidates(shape, steps, self.threads)],
+                lambda other: self._compiled(kernel.lowered(other), "sweep"),
+                lambda other: functools.partial(self._sweep(kernel, other, boxes, setting, False).calls[0], 0),
+                (kernel.lowered(shape).source, round(math.log2(nodes(boxes)))),
+                self.gpu,
+            )
+            self.tuning, self._searches = self.tuning.with_shape(stencil, self.dtype, steps, shape), False
+        return self._sweep(kernel, shape, boxes, setting, True)
+
+    def _compiled(self, code: Lowered, name: str) -> Any:
+        return self.gpu.kernel(code.source, name, "--fmad=false")
+
+    def _sweep(self, kernel: Kernel, shape: Shape, boxes: list[Box], setting: Setting, serves: bool) -> Sweep:
+        """With sources and receivers only if it `serves` them."""
+        xp, points, code, threads = self.xp, setting.points, kernel.lowered(shape), shape.width * shape.height
+        sweep = self._compiled(code, "sweep")
+        sweep.max_dynamic_shared_size_bytes = code.shared
+        resident = xp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(sweep.kernel.ptr, threads, code.shared)
+        table = patches(boxes, self.layout, shape, code, max(resident, 1) * self.gpu.multiprocessors)
         profiles = padded_profiles(setting, PROFILE_MARGIN, max(self.shape) + 2 * PROFILE_MARGIN, self.dtype)
         per_block = self.layout.lanes // shape.lanes
         values = {
             **dict(zip(("nx", "ny", "nz"), self.shape, strict=True)),
-            "groups": self._groups(shape),
+            "groups": self.layout.blocks * per_block,
             "margin": self.layout.margin * per_block,
             "x_stride": self.layout.strides[0] * per_block,
             "profile_stride": profiles.shape[2],
@@ -88,16 +90,19 @@ class CupyBackend(Backend):
             "record_count": points.records.shape[1],
             **naming.interior(setting),
         }
-        served = (np.unique(patches[:, 0]) - steps + 1).clip(0) if stencil.advances else np.empty(0, int)
+        sizes = [np.int32(values[name]) for name in SIZES[:-1]]
         if shape.lanes not in self._points:
             self._points[shape.lanes] = PointTable(points, self.shape, shape.lanes, values["groups"], xp)
-        tables = xp.asarray(self._points[shape.lanes].starts(served)), self._points[shape.lanes].points
-        first = xp.asarray(patches), xp.asarray(profiles), *tables, points.pulses, points.records, self._clock
-        last = *map(self.dtype.type, setting.constants), *(np.int32(values[name]) for name in SIZES[:-1])
+        served = (np.unique(table[:, 0]) - kernel.steps + 1).clip(0) if kernel.stencil.advances else np.empty(0, int)
+        starts = self._points[shape.lanes].starts(served)
+        tables = xp.asarray(starts if serves else np.full_like(starts, -1)), self._points[shape.lanes].points
+        grid, surveyed = (len(table),), xp.asarray(table)
+        self._compiled(code, "survey")(grid, (threads,), (surveyed, *tables, *sizes))
+        first = surveyed, xp.asarray(profiles), *tables, points.pulses, points.records, self._clock
 
         def bound(volumes: Volumes) -> Call:
-            args = *first, *naming.arguments(places, volumes), *last
-            return lambda row: kernel((len(patches),), (threads,), (*args, np.int32(row)), shared_mem=code.shared)
+            args = *first, *naming.arguments(kernel.places, volumes), *map(self.dtype.type, setting.constants), *sizes
+            return lambda row: sweep(grid, (threads,), (*args, np.int32(row)), shared_mem=code.shared)
 
         return Sweep([bound(volumes) for volumes in setting.volumes], code.source, bind=bound)
 

@@ -1,6 +1,6 @@
-    if ($test) {
+    if (!(patch.meets & $excluded)) {
 $before
-#pragma unroll 1
+        #pragma unroll $unroll
         for (; x < patch.x1; x++, at += stride) {
 $body
         }

@@ -5,7 +5,7 @@
 #define INLINE __device__ __forceinline__
 
 struct alignas(sizeof(real) * LANES) Row { real at[LANES]; };
-struct Patch { int x0, x1, y0, y1, group0, group1, column, chunk; };
+struct Patch { int x0, x1, y0, y1, group0, group1, origin, band_width, column, chunk, meets; };
 struct alignas(16) Point { Row injection[3]; int x, next_x, pulse, record[LANES]; };
 
 struct Pack {
@@ -33,18 +33,16 @@ INLINE Pack load(const real* __restrict__ field, unsigned at, int stride) {
 
 // Results are not read again in this pass, so they are the first to leave the cache.
 INLINE void store(real* __restrict__ field, unsigned at, int stride, const Pack& p, bool due, const bool* owns) {
-    EACH_ROW if (due && owns[r]) {
-        if constexpr (sizeof(Row) == 16) __stcs((float4*)field + (at + r * stride), *(const float4*)&p.row[r]);
-        else if constexpr (sizeof(Row) == 8) __stcs((float2*)field + (at + r * stride), *(const float2*)&p.row[r]);
-        else __stcs((float*)field + (at + r * stride), *(const float*)&p.row[r]);
+    EACH_ROW {
+        Row* const to = (Row*)field + (at + r * stride);
+        if (!(due && owns[r])) continue;
+        if constexpr (sizeof(Row) == 16) __stcs((float4*)to, *(const float4*)&p.row[r]);
+        else if constexpr (sizeof(Row) == 8) __stcs((float2*)to, *(const float2*)&p.row[r]);
+        else __stcs((float*)to, *(const float*)&p.row[r]);
     }
 }
 
-#ifdef __CUDA_ARCH__
 #define PREFETCH(level, address) asm volatile("prefetch.global." #level " [%0];" ::"l"(address))
-#else
-#define PREFETCH(level, address)
-#endif
 
 // An asynchronous copy that nobody reads brings a sector into L1 and holds no register.
 INLINE void warm(const void* address) {
@@ -74,12 +72,12 @@ template <int BY> INLINE Pack shift_z(const Pack& a) PACK_OF(
 
 // A shift along y is an offer of the row that the next thread needs, a barrier, and then shift_y.
 template <int BY> INLINE void offer(Row* mine, int slot, const Pack& a) {
-    mine[slot * WIDTH * HEIGHT] = a.row[BY > 0 ? 0 : ROWS - 1];
+    mine[slot * THREADS] = a.row[BY > 0 ? 0 : ROWS - 1];
 }
 
 template <int BY> INLINE Pack shift_y(const Row* mine, int slot, const Pack& a) {
     Pack p;
-    EACH_ROW p.row[r] = r + BY < 0 || r + BY >= ROWS ? mine[slot * WIDTH * HEIGHT + BY * WIDTH] : a.row[r + BY];
+    EACH_ROW p.row[r] = r + BY < 0 || r + BY >= ROWS ? mine[slot * THREADS + BY * WIDTH] : a.row[r + BY];
     return p;
 }
 
@@ -105,8 +103,15 @@ struct Cursor {
         }
     }
 
+    INLINE int soonest() const {
+        int x = due[0];
+        EACH_ROW x = min(x, due[r]);
+        return x;
+    }
+
     INLINE void serve(Pack* state, int x, const Tables& tables, int row, const Patch& patch, const bool* owns, real dt) {
-        EACH_ROW while (__builtin_expect(due[r] == x, 0)) {
+        if (__builtin_expect(soonest() > x + 1, 1)) return;
+        EACH_ROW while (due[r] == x) {
             const Point& point = tables.points[next[r]++];
             const real pulse = tables.pulses[here(row) * tables.pulse_count + point.pulse];
             due[r] = point.next_x;
@@ -122,7 +127,7 @@ struct Cursor {
                 _Pragma("unroll") for (int c = 0; c < 3; c++) record[c] = state[2 * c + 1](r, l);
             }
         }
-        EACH_ROW if (__builtin_expect(due[r] == x + 1, 0)) {
+        EACH_ROW if (due[r] == x + 1) {
             const char* first = (const char*)(tables.points + next[r]);
             _Pragma("unroll") for (int at = 0; at < sizeof(Point) + 32; at += 32) warm(first + at);
             warm(tables.pulses + here(row) * tables.pulse_count);
