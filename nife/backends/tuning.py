@@ -92,7 +92,7 @@ class Shape(NamedTuple):
     staged: int = 0  # or rather copy so many planes early into shared memory, as far as they fit; needs sm_80
     align: int = 1  # the block's halo along z is a multiple of this many threads, so that stores fill whole sectors
     unaligned: bool = False  # load and store word by word, for fields that may start anywhere
-    unroll: int = 1  # of the loop for the interior
+    unroll: int = 1  # of the plain loop; with absorbing layers there are too many loops for the instruction cache
     planes: int = 32  # the most that a block marches; further on, neighbours drift apart and no longer share L2
 
 
@@ -115,7 +115,7 @@ def guessed_shapes(lanes: int, stages: bool) -> Shapes:
     return Shapes(
         operator=Shape(2 * lanes, 1, 32, 8),
         fused=Shape(lanes, 2, 32, 6, resident=2, ahead=True, align=2),
-        blocked=Shape(lanes, 2, 32, 8, prefetch=True, staged=2 * stages, unroll=1 + stages),
+        blocked=Shape(lanes, 2, 32, 8, prefetch=True, staged=2 * stages, align=2, unroll=1 + stages),
     )
 
 

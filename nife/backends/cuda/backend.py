@@ -53,8 +53,8 @@ class CupyBackend(Backend):
         room = self.gpu.properties["sharedMemPerBlockOptin"]
 
         def fitted(shape: Shape) -> Shape:
-            """Only rows that span the mesh start on a sector, so others gain nothing from an aligned halo."""
-            return kernel.fitted(shape if whole else shape._replace(align=1), room)
+            """Boxes that do not span the mesh are often thin, so their halos are no wider than copies need."""
+            return kernel.fitted(shape if whole or shape.staged else shape._replace(align=1), room)
 
         shape = fitted(self.tuning.shape(stencil, self.dtype, steps))
         if self._searches and nodes(boxes) >= max(search.LEAST_NODES, math.prod(self.shape) / 2):

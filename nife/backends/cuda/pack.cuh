@@ -1,7 +1,9 @@
 // A pack is the ROWS × LANES nodes of one thread. Offsets into fields count rows of LANES nodes.
 #define EACH_ROW _Pragma("unroll") for (int r = 0; r < ROWS; r++)
 #define EACH_LANE _Pragma("unroll") for (int l = 0; l < LANES; l++)
-#define EACH EACH_ROW EACH_LANE
+// Written out, since thousands of inlined loops would take the compiler four times as long.
+#define EACH(statement) $each
+#define AT(row, lane, statement) { constexpr int r = row, l = lane; statement; }
 #define INLINE __device__ __forceinline__
 
 struct alignas(sizeof(real) * LANES) Row { real at[LANES]; };
@@ -11,12 +13,12 @@ struct alignas(16) Point { Row injection[3]; int x, next_x, pulse, record[LANES]
 struct Pack {
     Row row[ROWS];
     INLINE Pack() {}
-    INLINE Pack(real value) { EACH row[r].at[l] = value; }
+    INLINE Pack(real value) { EACH(row[r].at[l] = value) }
     INLINE real& operator()(int r, int l) { return row[r].at[l]; }
     INLINE real operator()(int r, int l) const { return row[r].at[l]; }
 };
 
-#define PACK_OF(value) { Pack p; EACH p(r, l) = value; return p; }
+#define PACK_OF(value) { Pack p; EACH(p(r, l) = value) return p; }
 INLINE Pack operator+(const Pack& a, const Pack& b) PACK_OF(a(r, l) + b(r, l))
 INLINE Pack operator-(const Pack& a, const Pack& b) PACK_OF(a(r, l) - b(r, l))
 INLINE Pack operator*(const Pack& a, const Pack& b) PACK_OF(a(r, l) * b(r, l))

@@ -112,7 +112,7 @@ class Kernel:
                 __file__,
                 "march.cu",
                 excluded=sum(1 << bit for bit in range(POINTS + 1) if bit not in meets),
-                unroll=1 if k else shape.unroll,
+                unroll=1 if k or self.stencil.absorbs else shape.unroll,
                 before=indent(loop.before, 2),
                 body=indent([*loop.top, *loop.body, *loop.bottom], 3),
             ).strip()
@@ -124,12 +124,13 @@ class Kernel:
             for field, place in self.places.items()
         ]
         headers = ["pack.cuh", *["unaligned.cuh"] * shape.unaligned, *["staging.cuh"] * bool(shape.staged)]
+        each = " ".join(f"AT({row}, {lane}, statement)" for row, lane in np.ndindex(shape.rows, shape.lanes))
         source = render(
             __file__,
             "sweep.cu",
             name=f"{self.stencil.name}, {self.steps} per pass",
             **shape._asdict(),
-            prelude="".join(render(__file__, header) for header in headers),
+            prelude="".join(render(__file__, header, each=each) for header in headers),
             sizes=_listed(sizes[:-1]),
             parameters=_listed([*arrays, *(f"real {name}" for name in SCALARS), *sizes]),
             halo_y_low=y_low,

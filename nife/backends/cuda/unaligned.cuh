@@ -4,7 +4,7 @@ INLINE Pack load_words(const real* __restrict__ field, unsigned at, int stride) 
     (field + size_t(at + r * stride) * LANES)[l])
 
 INLINE void store_words(real* __restrict__ field, unsigned at, int stride, const Pack& p, bool due, const bool* owns) {
-    EACH if (due && owns[r]) __stcs(field + size_t(at + r * stride) * LANES + l, p(r, l));
+    EACH(if (due && owns[r]) __stcs(field + size_t(at + r * stride) * LANES + l, p(r, l)))
 }
 
 #define load load_words
