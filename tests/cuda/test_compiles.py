@@ -78,7 +78,7 @@ def solver(shared):
             passes = itertools.product((1, 2), wholes) if stencil.name == "step" else [(1, True)]
             for steps, whole in passes:
                 made, guess = kernel(key, dtype, steps, whole), tuning.shape(stencil, dtype, steps)
-                for shape in search.candidates(guess, steps, 9) if stencil.name == "step" else [guess]:
+                for shape in search.candidates(guess, steps) if stencil.name == "step" else [guess]:
                     assert made.lowered(made.fitted(shape, shared)).shared <= shared, key
                 yield f"{key}, {dtype}, {steps} a pass, {whole=}", made.lowered(made.fitted(guess, shared)).source
 

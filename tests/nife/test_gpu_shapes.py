@@ -68,7 +68,7 @@ def test_every_candidate_gives_the_same_bits(dtype, faces, variant, monkeypatch,
     assert_right(problem, "cupy", variant, dtype)
 
     truth, shapes, count = outcome(problem, "cupy", variant, dtype), getattr(usual, dtype), len(tried)
-    for k, shape in enumerate(search.candidates(getattr(shapes, variant), 1 + (variant == "blocked"), 9)):
+    for k, shape in enumerate(search.candidates(getattr(shapes, variant), 1 + (variant == "blocked"))):
         chosen = dataclasses.replace(shapes, **{variant: shape._replace(planes=3 + 2 * k)})
         found = outcome(problem, "cupy", variant, dtype, tuning=dataclasses.replace(usual, **{dtype: chosen}))
         for values, expected in zip(found, truth, strict=True):

@@ -59,7 +59,7 @@ class CupyBackend(Backend):
         shape = fitted(self.tuning.shape(stencil, self.dtype, steps))
         if self._searches and nodes(boxes) >= max(search.LEAST_NODES, math.prod(self.shape) / 2):
             shape = search.best(
-                [fitted(other) for other in search.candidates(shape, steps, self.threads)],
+                [fitted(other) for other in search.candidates(shape, steps)],
                 lambda other: self._compiled(kernel.lowered(other), "sweep"),
                 lambda other: functools.partial(self._sweep(kernel, other, boxes, setting, False).calls[0], 0),
                 (kernel.lowered(shape).source, round(math.log2(nodes(boxes)))),

@@ -10,18 +10,17 @@ from roofline.choices import fastest
 from roofline.hardware.gpu import Gpu
 
 LEAST_NODES = 1 << 21  # of a mesh that is worth a search
-PLANES = {1: (64,), 2: (24, 48, 64)}  # to try besides the guess, for one step a pass and for two
+PLANES = {1: (64,), 2: (24, 48, 96)}  # to try besides the guess, for one step a pass and for two
 
 
-def candidates(guess: Shape, steps: int, kernels: int) -> list[Shape]:
-    """`guess` and others, with so many different `kernels` at most. Each is tried with several `planes`."""
+def candidates(guess: Shape, steps: int) -> list[Shape]:
+    """`guess` and two other kernels, each with several `planes`."""
     like = guess._replace
     if steps == 1:
-        others = [like(height=12, resident=1), like(height=4, resident=3), like(unroll=2)]
+        others = like(height=12, resident=1), like(height=12, resident=1, align=1)
     else:
-        others = [like(align=1), like(staged=min(guess.staged, 1)), like(staged=0, align=1, unroll=1)]
-    shapes = list(dict.fromkeys([guess, *others]))[:kernels]
-    return [shape._replace(planes=planes) for shape in shapes for planes in (guess.planes, *PLANES[steps])]
+        others = like(align=1), like(align=1, staged=0, unroll=1)
+    return [shape._replace(planes=planes) for shape in (guess, *others) for planes in (guess.planes, *PLANES[steps])]
 
 
 def best(
