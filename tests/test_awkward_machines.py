@@ -45,8 +45,9 @@ def loads_from_cache(source=SOURCE):
     return bool(original.cache_hits)
 
 
-def test_a_cached_kernel_that_needs_numbas_runtime(cache):
-    source = "import numpy\ndef seven(out):\n    out[0] = numpy.ones(out[0] + 7).sum()\n"
+@pytest.mark.parametrize("body", ["out[0] = numpy.ones(out[0] + 7).sum()", "assert out[0] == 0; out[0] = 7"])
+def test_a_cached_kernel_that_needs_numbas_runtime(cache, body):
+    source = f"import numpy\ndef seven(out):\n    {body}\n"
     assert [loads_from_cache(source), loads_from_cache(source)] == [False, True]
 
 

@@ -22,6 +22,8 @@ from roofline.report.style import COLOURS, GREY, RC
 
 PLANES = ((0, 1), (0, 2), (1, 2))  # the axes that run across and along the picture
 MOST_TRACES = 12  # drawn as curves; more become a record section
+MOST_ROWS, MOST_SAMPLES = 640, 2000  # that are drawn of a section and of a trace: no fewer than a figure has pixels
+PIECE = 1 << 22  # samples that are read at a time, unless one receiver has more
 Node = Sequence[int]
 
 
@@ -136,13 +138,31 @@ def seismogram_figure(data: xr.Dataset, receivers: Sequence[int] = ()) -> Figure
     count = data.sizes["receiver"]
     if absent := [number for number in receivers if not 0 <= number < count]:
         raise ValueError(f"there is no receiver {absent[0]}: there are {count}, numbered from 0")
-    traces = data["traces"].isel(receiver=sorted(set(receivers)) or slice(None)).load()
-    if not traces.size:
+    if not data["traces"].size:
         raise ValueError("there are no traces")
+    chosen = sorted(set(receivers)) or range(count)
+    stride = ceil_div(len(chosen), MOST_ROWS)
+    traces = _thinned(data["traces"].isel(receiver=list(chosen[::stride])))
     figure = _curves(traces) if len(traces) <= MOST_TRACES else _section(traces)
-    figure.suptitle(f"Velocity at the receivers{_caveat(data)}")
+    figure.suptitle(f"Velocity at the receivers{f', one in {stride}' * (stride > 1)}{_caveat(data)}")
     figure.supxlabel("time (s)", size=RC["font.size"])
     return figure
+
+
+def _thinned(traces: xr.DataArray) -> xr.DataArray:
+    """In memory. Of a long trace, each run of steps leaves its least and greatest value, in their order."""
+    steps = traces.sizes["step"]
+    if steps <= MOST_SAMPLES:
+        return traces.load()
+    run, count, pieces = ceil_div(2 * steps, MOST_SAMPLES), max(PIECE // (3 * steps), 1), []
+    for first in range(0, len(traces), count):
+        values = traces.variable[first : first + count].values
+        runs = np.pad(values, ((0, 0), (0, 0), (0, -steps % run)), "edge").reshape(len(values), 3, -1, run)
+        extremes = np.sort(np.stack([runs.argmin(axis=-1), runs.argmax(axis=-1)], axis=-1))
+        pieces.append(np.take_along_axis(runs, extremes, -1).reshape(len(values), 3, -1))
+    thinned = np.concatenate(pieces)
+    ends = (np.arange(0, steps, run)[:, None] + (0, run - 1)).ravel().clip(max=steps - 1)
+    return traces.isel(step=ends).copy(data=thinned)
 
 
 def _curves(traces: xr.DataArray) -> Figure:

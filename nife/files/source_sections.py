@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import re
 import tomllib
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from typing import Any
 BATCH = 1000
 # It ends before the next line that opens with a bracket and a name.
 _SECTION = r"""^[ \t]*\[\[[ \t]*sources[ \t]*\]\].*(?:\n(?![ \t]*\[[\[ \t]*[A-Za-z_"']).*)*\n?"""
+# A line that is a heading, or a key and a value that JSON reads as TOML does if it reads it at all.
+_PLAIN = re.compile(r'^(?:\[\[sources\]\]|([a-z_]+) *= *("[a-z0-9]+"|[-+.0-9eE, \[\]]+)) *$', re.MULTILINE)
 
 
 def parse(text: str) -> tuple[dict[str, Any], Iterator[Any] | None]:
@@ -27,7 +30,21 @@ def parse(text: str) -> tuple[dict[str, Any], Iterator[Any] | None]:
 
 
 def _batch(text: str, start: int, end: int) -> list[Any]:
+    with contextlib.suppress(ValueError):
+        return _plain_sections(text[start:end])
     try:
         return tomllib.loads(text[start:end])["sources"]
     except tomllib.TOMLDecodeError:
         return tomllib.loads("\n" * text.count("\n", 0, start) + text[start:end])["sources"]  # raises, with the line
+
+
+def _plain_sections(text: str) -> list[Any]:
+    """Sections as a program writes them, read several times as fast as `tomllib` does."""
+    entries = _PLAIN.findall(text)
+    if len(entries) != sum(map(bool, text.split("\n"))):
+        raise ValueError("some lines are not plain")
+    document = "".join([f',"{key}":{value}' if key else "},{" for key, value in entries])
+    sections = json.loads(f"[{document[2:]}}}]".replace("{,", "{"))
+    if len(sections) + sum(map(len, sections)) != len(entries):
+        raise ValueError("a key is repeated")
+    return sections

@@ -1,5 +1,6 @@
 """The points of sources and receivers, in 20 bytes each: a fault has millions."""
 
+import ctypes
 import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -40,6 +41,8 @@ class SortedPoints:
             total += len(x)
             kept = [*kept, batch] if total <= KEPT else []
         cpu().require(total * (8 + 3 * dtype.itemsize), f"the table of {total:,} points for sources and receivers")
+        if total > KEPT:
+            ctypes.CDLL(None).malloc_trim(0)  # reading so many sources leaves tens of megabytes free in the heap
         self.row_starts = counts.cumsum()
         self.places, self.injection = np.empty((total, 2), np.int32), np.empty((total, 3), dtype)
 

@@ -13,6 +13,7 @@ from nife.physics.sources import Loading, inside, node_positions, trilinear
 from nife.solver.point_table import SortedPoints
 from nife.solver.subdomain import Subdomain
 from roofline.codegen.source import render, with_real
+from roofline.hardware.cpu import cpu
 from roofline.hardware.device import Device
 from roofline.hardware.gpu import Gpu
 from roofline.integers import ceil_div
@@ -21,6 +22,7 @@ WINDOW_BYTES = 16 << 20  # tables hold a window of steps, a row each
 ROUND = 48  # steps; a multiple of this divides into whole passes, and whole graphs on a GPU
 PASSES = 4  # steps; a CPU needs only whole passes, and has a shorter window where the tables are wide
 BATCH, PULSES = 1 << 12, 1 << 16  # receivers, and values of pulses, that are worked on at a time
+MANY = 256  # receivers that repay a kernel of their own on a CPU
 BLOCK = 256  # GPU threads
 
 
@@ -54,7 +56,10 @@ class SparsePoints(SortedPoints):
         mobility: Callable[[NDArray[Any]], NDArray[Any]],
         device: Device,
         dtype: np.dtype,
+        threads: int | None = None,
     ) -> None:
+        """With `threads`, a compiled kernel interpolates on a CPU."""
+        self._threads = threads
         recorded, slots, weights = _receivers(problem, stored, subdomain.owned, dtype)
         loading, count = Loading(problem, stored), len(recorded)
         super().__init__(loading, recorded, stored, mobility, dtype)
@@ -99,7 +104,7 @@ class SparsePoints(SortedPoints):
 
     def _collect(self) -> None:
         if self._coming:
-            traces, self._coming = self._coming().copy(), None  # a GPU's copy is in page-locked memory
+            traces, self._coming = self._coming().copy("K"), None  # a GPU's copy is in page-locked memory
             self._past.append(traces.transpose(1, 2, 0))
 
     def _start_interpolating(self, rows: int, start: int = 0) -> Callable[[], NDArray[Any]]:
@@ -112,6 +117,12 @@ class SparsePoints(SortedPoints):
             traces = self._device.xp.empty(shape, records.dtype)
             counts = map(np.int64, (size, len(slots), records.shape[1]))
             self._interpolate((ceil_div(size, BLOCK),), (BLOCK,), (traces, records, slots, weights, *counts))
+        elif self._threads and len(slots) >= MANY:
+            traces = np.empty((len(slots), 3, len(records)), records.dtype)
+            arguments = traces, records, slots, weights, *shape[:2], records.shape[1]
+            source = render(__file__, "interpolate.py.in")
+            cpu().bind(source, "interpolate", *arguments, threads=self._threads, independent=True)()
+            traces = traces.transpose(2, 0, 1)
         else:
             traces = sum(records.take(slots[:, k], axis=1) * weights[:, k, None] for k in range(8))
         return self._device.fetch(traces)

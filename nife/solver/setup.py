@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nife.backends.base import Backend, Setting
+from nife.backends.numpy import NumpyBackend
 from nife.box import Box, extents, grown, within
 from nife.physics import material, mesh, stencils
 from nife.physics.problem import Problem
@@ -44,7 +45,8 @@ def set_up(
     fields = Fields(backend, stored, stencils.MEDIUM + absorbs, work, threads)
     subdomain.place(stored, fields.states)
     fields.fill(problem)
-    points = SparsePoints(problem, stored, subdomain, fields.mobility, backend.device, backend.dtype)
+    compiling = None if isinstance(backend, NumpyBackend) else threads
+    points = SparsePoints(problem, stored, subdomain, fields.mobility, backend.device, backend.dtype, compiling)
 
     volumes = [{"state": a, "next": b, **fields.shared} for a, b in (fields.states, fields.states[::-1])]
     layers = material.profiles(problem, stored), within(material.interior(problem, stored), stored)

@@ -15,21 +15,8 @@ import llvmlite.binding as llvm
 
 from roofline.codegen.host import target
 
-# All that a kernel needs of Numba's runtime, unless it allocates or raises.
-_RUNTIME = """
-declare i32 @PyGILState_Ensure()
-declare void @PyGILState_Release(i32)
-define void @numba_gil_ensure(ptr %state) {
-  %found = call i32 @PyGILState_Ensure()
-  store i32 %found, ptr %state
-  ret void
-}
-define void @numba_gil_release(ptr %state) {
-  %found = load i32, ptr %state
-  call void @PyGILState_Release(i32 %found)
-  ret void
-}
-"""
+# Numba's wrapper calls these to report an error. A kernel that can raise one needs more of Numba, and does not link.
+_UNREACHABLE = "numba_gil_ensure", "numba_gil_release"
 _numbers = itertools.count()
 originals: dict[int, Callable[[], Any]] = {}  # for the address of linked code, a call that gives Numba's own function
 
@@ -49,24 +36,23 @@ def fingerprint() -> str:
 
 
 @functools.cache
-def _linker() -> tuple[Any, Any]:
+def _linker() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    linker = llvm.create_lljit_compiler(suppress_errors=True)
-    runtime = llvm.JITLibraryBuilder().add_ir(_RUNTIME).add_current_process().export_symbol("numba_gil_ensure")
-    return linker, runtime.link(linker, "runtime")
+    return llvm.create_lljit_compiler(suppress_errors=True)
 
 
 def link(image: bytes, original: Callable[[], Any]) -> Linked | None:
-    """The function of `compiling.image`, or None if it needs more of Numba."""
+    """The function of `compiling.image`, or None if it needs Numba's runtime, as to allocate or raise."""
     symbol, _, code = image.partition(b"\n")
-    linker, runtime = _linker()
-    builder = llvm.JITLibraryBuilder().add_object_img(code).add_jit_library(runtime.name).add_current_process()
+    linker, builder = _linker(), llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name in _UNREACHABLE:
+        builder.import_symbol(name, ctypes.cast(ctypes.CDLL(None).abort, ctypes.c_void_p).value)
     try:
         library = builder.export_symbol(symbol.decode()).link(linker, f"kernel{next(_numbers)}")
     except RuntimeError:
         return None
     # Threads may run it until the process ends, also through `atexit`.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((linker, runtime, library)))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((linker, library)))
     originals[address := library[symbol.decode()]] = original
     return Linked(address)

@@ -5,17 +5,18 @@ import itertools
 import pickle
 import tomllib
 import tracemalloc
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import xarray as xr
 from cases import misfit
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nife
+from nife.backends.cuda.points import PointTable
 from nife.files import netcdf, source_sections
 from nife.files.problem_file import read_plan
 from nife.files.problem_text import problem_text
@@ -85,7 +86,7 @@ def test_batches_and_windows_change_no_bit(monkeypatch, faces, delays):
     whole = nife.simulate(problem, "numba", "float64")
     for module, name, value in [
         (sources, "BATCH", 2), (point_table, "KEPT", 9), (point_table, "PIECE", 7), (driver, "TRACES", 1),
-        (points, "BATCH", 7), (points, "PULSES", 1), (points, "WINDOW_BYTES", 0),
+        (points, "BATCH", 7), (points, "PULSES", 1), (points, "WINDOW_BYTES", 0), (points, "MANY", 1),
     ]:  # fmt: skip
         monkeypatch.setattr(module, name, value)
     xr.testing.assert_identical(nife.simulate(problem, "numba", "float64"), whole)
@@ -128,6 +129,18 @@ def test_pieces_parse_as_the_whole_does(pieces):
         else:
             table, sections = source_sections.parse(text)
             assert table | ({"sources": list(sections)} if sections else {}) == expected
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.text("-+.01eE, []", max_size=6) | st.just('"x"')), max_size=3))
+@settings(max_examples=300)
+def test_plain_sections_mean_what_they_do_in_toml(entries):
+    text = 2 * "".join(["[[sources]]\n", *(f"{key} = {value}\n" for key, value in entries)])
+    with suppress(ValueError):
+        found = source_sections._plain_sections(text)
+        try:
+            assert repr(found) == repr(tomllib.loads(text)["sources"])
+        except tomllib.TOMLDecodeError as error:
+            pytest.fail(str(error))
 
 
 def test_an_error_in_a_later_source_has_its_line(monkeypatch):
@@ -200,3 +213,39 @@ def test_a_file_past_a_limit_is_refused_with_no_work(tmp_path, no_set_up, lines,
 def test_a_result_past_a_limit_is_refused_with_no_work(no_set_up, steps, marks, message):
     with at_most(5e6), pytest.raises(ValueError, match=message):
         nife.simulate(problem_of(steps=steps), "numpy", checkpoints=marks)
+
+
+@pytest.mark.parametrize("lanes", [1, 4])
+def test_a_gpus_table_is_the_same_in_pieces(monkeypatch, lanes):
+    many = fault(30, delays=3)
+    problem = problem_of(sources=many, receivers=[one.position for one in many])
+    given = nife.Simulation(problem, "numpy")._points, problem.shape, lanes, 10 // lanes + 1, np
+    whole = PointTable(*given)
+    monkeypatch.setattr("nife.backends.cuda.points.PIECE", 20)
+    pieces = PointTable(*given)
+    np.testing.assert_array_equal(pieces.points, whole.points)
+    np.testing.assert_array_equal(pieces.starts(np.arange(9)), whole.starts(np.arange(9)))
+
+
+@pytest.mark.gpu
+def test_many_sources_and_receivers_on_a_gpu(monkeypatch):
+    monkeypatch.setattr("nife.backends.cuda.points.PIECE", 2000)
+    many = fault(2000, kinds=("potency", "force"))
+    problem = problem_of(sources=many, receivers=[one.position for one in many], steps=60)
+    found, expected = (nife.simulate(problem, backend)["traces"].values for backend in ("cupy", "numpy"))
+    assert misfit(found, expected) < 1e-5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("receivers", [2, 50])
+def test_a_long_or_wide_seismogram_is_thinned_and_keeps_its_peaks(monkeypatch, receivers):
+    from nife.files import figures
+
+    for name, value in ("MOST_SAMPLES", 10), ("MOST_ROWS", 20), ("PIECE", 1):
+        monkeypatch.setattr(figures, name, value)
+    data = nife.simulate(problem_of(receivers=[(0, 0, 0)] * receivers, steps=43), "numpy")
+    data["traces"].values[0, 0, [20, 22, 42]] = 4, -2, 1
+    ax = figures.seismogram_figure(data).axes[0]
+    drawn = ax.lines[0].get_ydata()[None] / 4 if receivers == 2 else ax.images[0].get_array()
+    assert drawn.shape == (1 if receivers == 2 else 17, 10)
+    assert drawn[0].tolist() == [0, 0, 0, 0, 1, -0.5, 0, 0, 0, 0.25]
