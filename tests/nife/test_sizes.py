@@ -5,7 +5,7 @@ import itertools
 import pickle
 import tomllib
 import tracemalloc
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -47,14 +47,25 @@ def fault(count, size=700, delays=None, kinds=("potency",)):
     ]
 
 
-@contextmanager
-def at_most(size):
-    tracemalloc.start()
-    try:
-        yield
-        assert tracemalloc.get_traced_memory()[1] < size
-    finally:
-        tracemalloc.stop()
+def peak(call):
+    """The lesser of two calls', since one may meet the growth of a table that the whole interpreter shares."""
+    peaks = []
+    for _ in range(2):
+        tracemalloc.start()
+        try:
+            call()
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        finally:
+            tracemalloc.stop()
+    return min(peaks)
+
+
+def assert_refused(message, call):
+    def refused():
+        with pytest.raises(ValueError, match=message):
+            call()
+
+    assert peak(refused) < 5e6
 
 
 def test_a_source_is_a_small_frozen_dataclass():
@@ -65,16 +76,15 @@ def test_a_source_is_a_small_frozen_dataclass():
     assert len({source, other, pickle.loads(pickle.dumps(source)), eval(repr(other), {"Source": nife.Source})}) == 2
     with pytest.raises(dataclasses.FrozenInstanceError):
         source.delay = 1
-    with at_most(5000 * 250):
-        fault(5000)
+    assert peak(lambda: fault(5000)) < 5000 * 250
 
 
 @pytest.mark.slow
 def test_a_source_takes_20_bytes_for_each_of_its_nodes():
     nife.Simulation(problem_of((32,) * 3), "numba").advance(1)
     problem = problem_of((32,) * 3, sources=fault(20_000, 3100))
-    with at_most(20_000 * 27 * 20 + 14e6):  # the rest is the mesh, a window of pulses and a batch
-        nife.Simulation(problem, "numba").advance(100)
+    rest = 14e6  # the mesh, a window of pulses and a batch
+    assert peak(lambda: nife.Simulation(problem, "numba").advance(100)) < 20_000 * 27 * 20 + rest
 
 
 @pytest.mark.slow
@@ -107,8 +117,8 @@ def test_a_file_of_many_sources_is_read_in_pieces(tmp_path, monkeypatch):
     monkeypatch.setattr(source_sections, "BATCH", 100)
     problem = problem_of(sources=fault(3000, kinds=("force", "moment")))
     (path := tmp_path / "p.toml").write_text(problem_text(problem, [12]))
-    with at_most(2 * path.stat().st_size + 3000 * 300):
-        assert read_plan(path).problem.sources == problem.sources
+    assert read_plan(path).problem.sources == problem.sources
+    assert peak(lambda: read_plan(path)) < 2 * path.stat().st_size + 3000 * 300
 
 
 PIECES = [
@@ -201,8 +211,7 @@ def no_set_up(monkeypatch):
 def test_a_file_past_a_limit_is_refused_with_no_work(tmp_path, no_set_up, lines, message):
     (tmp_path / "layers.csv").write_text("top,rho,vp,vs\n0,2600,4000,2000\n")
     (tmp_path / "p.toml").write_text(f"{lines}\nspacing = [9, 9, 9]\n[material]\nlayers = 'layers.csv'")
-    with at_most(5e6), pytest.raises(ValueError, match=message):
-        run_file(tmp_path / "p.toml", tmp_path / "p.nc", "numpy", quiet=True)
+    assert_refused(message, lambda: run_file(tmp_path / "p.toml", tmp_path / "p.nc", "numpy", quiet=True))
     assert len(list(tmp_path.iterdir())) == 2
 
 
@@ -211,8 +220,7 @@ def test_a_file_past_a_limit_is_refused_with_no_work(tmp_path, no_set_up, lines,
     [(10**12, range(10**12), "the result"), (10**14, [], "the result"), (99, itertools.count(), "after the last")],
 )
 def test_a_result_past_a_limit_is_refused_with_no_work(no_set_up, steps, marks, message):
-    with at_most(5e6), pytest.raises(ValueError, match=message):
-        nife.simulate(problem_of(steps=steps), "numpy", checkpoints=marks)
+    assert_refused(message, lambda: nife.simulate(problem_of(steps=steps), "numpy", checkpoints=marks))
 
 
 @pytest.mark.parametrize("lanes", [1, 4])
