@@ -30,10 +30,10 @@ def count(fn: Callable[..., Any], *args: Any, kwargs: Mapping[str, Any] | None =
 def count_call(
     fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], saved: Snapshot | None = None
 ) -> Work:
-    """With `saved`, the call's data is put back from that, and not copied again."""
+    """With `saved`, the call's data is put back from that, and not copied again. After an error, the caller does so."""
     token = refusals.set([])
     try:
-        return _count(fn, args, kwargs, saved)
+        work = _count(fn, args, kwargs, saves=saved is None)
     except Uncountable:
         raise
     except Exception as error:
@@ -42,14 +42,17 @@ def count_call(
         raise _explained(error, fn, args, kwargs) from error
     finally:
         refusals.reset(token)
+    if saved:
+        saved.restore()
+    return work
 
 
-def _count(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], saved: Snapshot | None) -> Work:
-    ledger = Ledger(saves=saved is None)
+def _count(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], saves: bool) -> Work:
+    ledger = Ledger(saves)
     reach = functools.cache(lambda: reachable(fn, args, kwargs))
     counter = framework_counter(fn, reach)
     follower = Follower(ledger, counter.PACKAGES if counter else ())
-    snapshot = saved or (Snapshot(fn, args, kwargs) if counter else None)
+    snapshot = Snapshot(fn, args, kwargs) if counter else None
     followed = functools.partial(follower.call, fn)
     try:
         with watching(ledger, reach, follower.real):
