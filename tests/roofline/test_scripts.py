@@ -41,7 +41,7 @@ def ink(page):
 def test_letters_that_a_font_has_are_drawn_in_every_format(name, tmp_path, capfd):
     if fonts.lettering(name).text != name:
         pytest.skip("no installed font has these letters")
-    with warnings.catch_warnings(action="error"):
+    with warnings.catch_warnings(action="error", category=UserWarning):  # JAX, if other tests load it, warns of a fork
         page = saved(name, tmp_path / "named")
         roofline.plot(Point(name, 1e9, 1e9, 1), BARE, Figure().subplots()).figure.savefig(io.BytesIO())
     assert capfd.readouterr().err == ""
@@ -53,7 +53,7 @@ def test_letters_that_a_font_has_are_drawn_in_every_format(name, tmp_path, capfd
 def test_without_a_font_names_are_spelt_in_latin_with_one_warning(no_fonts, tmp_path, capfd):
     with pytest.warns(UserWarning, match="no installed font has '行列'.*Install a font") as caught:
         page = saved("行列 2", tmp_path)
-    assert (len(caught), capfd.readouterr().err) == (1, "")
+    assert (sum(one.category is not RuntimeWarning for one in caught), capfd.readouterr().err) == (1, "")
     assert "XingLie 2" in page.get_textpage().get_text_bounded()
     assert "行列 2" in ElementTree.parse(tmp_path / "roofline.svg").getroot().itertext()
 
