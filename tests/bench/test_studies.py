@@ -21,7 +21,7 @@ from roofline.report.sections import charts, sections
 from roofline.report.sheets import gather
 from roofline.runner import study as registry
 from roofline.runner.results import STANDARD
-from roofline.workload import Skip
+from roofline.workload import FOUND, Skip
 
 ROOT = Path(__file__).parents[2]
 COLUMNS = {workload: {*columns} for study in studies() for workload, columns in study.columns.items()}
@@ -93,7 +93,8 @@ def test_a_workload_still_makes_the_columns_that_it_stored(name, stored, monkeyp
     assert made >= COLUMNS[name]
     rows = stored["cpu"].cases.query("workload == @name and status == 'ok'")
     if len(rows):
-        assert made >= {*rows.dropna(axis=1, how="all")} - {"paper_seconds"}  # which the paper gives for few cases
+        optional = {"paper_seconds", "profile", *FOUND}  # which only some cases have
+        assert made >= {*rows.dropna(axis=1, how="all")} - optional
 
 
 @pytest.mark.slow
@@ -104,7 +105,7 @@ def test_any_part_of_a_run_can_be_shown(stored, device, share, seed):
     sheet = dataclasses.replace(whole, cases=whole.cases.sample(frac=share, random_state=seed).sort_index())
     for chart in charts(sections(sheet)):
         assert all(panel.room()[1] > 0 for panel in chart.panels), chart.name
-    assert len(summary.highlighted(sheet)) >= len(sheet.measured.keys() - {"offsets", "solver_offsets", "aliasing"})
+    assert {*summary.highlighted(sheet)} >= sheet.measured.keys() - {"offsets", "solver_offsets", "aliasing", "twins"}
 
 
 def test_rows_that_lack_a_column_are_named_and_keep_their_verdicts(tmp_path):
