@@ -60,9 +60,9 @@ def _tiles(box: Box, tuning: NumpyTuning) -> list[Box]:
 
 
 def _points(setting: Setting, boxes: list[Box]) -> Callable[[Volumes, int], None]:
-    points = setting.points
-    here = np.any([inside(points.node, box) for box in boxes], axis=0)
-    at = setting.volumes[0]["next"].offsets(0, points.node[:, here])
+    points, node = setting.points, setting.points.node
+    here = np.any([inside(node, box) for box in boxes], axis=0)
+    at = setting.volumes[0]["next"].offsets(0, node[:, here])
     injection, pulse, record = points.injection[here], points.pulse[here], points.record[here]
 
     def serve(volumes: Volumes, row: int) -> None:

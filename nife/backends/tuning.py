@@ -62,9 +62,7 @@ class CpuTuning(Tuning):
     band_bytes: int  # of cache, for a band of a blocked pass in place; with 0 there are no bands
     chunk_vectors: int  # the most of a band's row that are swept in one go
     streaming_bytes: int  # a mesh that moves more in a step is written past the caches
-    most_ghost_rows: float = (
-        0.1  # the share of the mesh that a pass may copy, for working in place to pay; twice with bands
-    )
+    most_ghost_rows: float = 0.1  # the share of the mesh that a pass may copy to work in place; twice with bands
     search: bool = False  # on a large mesh, time other tiles, bands and chunks, and take the fastest
 
     def __post_init__(self) -> None:

@@ -17,6 +17,7 @@ from roofline.report import placement
 from roofline.report.fonts import width
 from roofline.report.geometry import Array
 from roofline.report.style import GREY, INK, PAPER, SMALL
+from roofline.report.ticks import size_of
 
 LINE = 1.25 * SMALL  # from one line of text to the next, in points
 INDENT = 12  # of the names in the margin
@@ -166,6 +167,6 @@ def _folded(words: str) -> str:
 def make_margin(ax: Axes, texts: Iterable[str], least: float = 0) -> None:
     """Narrow the axes, as a colour bar would, so that `texts` fit on their right."""
     box, needed = ax.get_position(), max((width(text, SMALL) + INDENT for text in texts), default=least)
-    share = min(needed / (ax.bbox.width * 72 / ax.figure.dpi), 0.6)
+    share = min(needed / size_of(ax)[0], 0.6)
     ax.set_position((box.x0, box.y0, box.width * (1 - share), box.height))
     ax.set_in_layout(True)

@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from nife.backends.cpu.ghost_rows import reach
 from nife.backends.cpu.source import TILE, Lowered
+from nife.backends.cpu.tiling import evened
 from nife.backends.volume import Layout
 from nife.box import Box
 from roofline.codegen.source import render
 from roofline.hardware.cpu import cpu
 from roofline.hardware.kernel_cache import compiled
-from roofline.integers import ceil_div, round_up
+from roofline.integers import round_up
 
 ARGUMENTS = 28  # the most arrays that a kernel takes after its scratch
 BAND_PLANES = 48  # that a band crosses before the next starts; the first two are not prefetched
@@ -45,7 +46,7 @@ class Plan:
             line, area = code.line_slots * width, (len(tile[1]) + 2 * steps + 4) * width
             band, edge = (len(planes) + code.warm[0], len(tile[1]) + 2 * (steps - 1) + code.warm[1]), 0
             if band_rows:
-                band = _evened(band[0], BAND_PLANES), _evened(band[1], band_rows)
+                band = evened(band[0], BAND_PLANES), evened(band[1], band_rows)
                 line, edge = code.line_slots * layout.blocks * steps * band[0], code.edge_slots * band[1]
             ends = [end for span in tile for end in (span.start, span.stop)]
             table.append([*ends, width, area, line * lanes, (line + edge) * lanes, origin, len(rows), *band])
@@ -69,8 +70,3 @@ class Plan:
             launch()
 
         return call
-
-
-def _evened(size: int, most: int) -> int:
-    """The length of the fewest equal pieces of `size` that are no longer than `most`."""
-    return ceil_div(size, ceil_div(size, most))

@@ -43,9 +43,14 @@ def cut(boxes: list[Box], layout: Layout, threads: int, steps: int, tuning: CpuT
     if (rows := tuning.band_bytes // (BAND_WORDS * layout.blocks * vector)) >= LEAST_BAND_ROWS:
         shares = tiles(boxes, layout, threads, layout.strides[0], steps)
         if in_place(shares, 2 * tuning.most_ghost_rows):
-            return Cut(shares, True, rows, ceil_div(layout.blocks, ceil_div(layout.blocks, tuning.chunk_vectors)))
+            return Cut(shares, True, rows, evened(layout.blocks, tuning.chunk_vectors))
     found = tiles(boxes, layout, threads, max(tuning.tile_bytes // (REUSED_WORDS * steps * vector), 1), steps)
     return Cut(found, in_place(found, tuning.most_ghost_rows))
+
+
+def evened(size: int, most: int) -> int:
+    """The length of the fewest equal pieces of `size` that are no longer than `most`."""
+    return ceil_div(size, ceil_div(size, most))
 
 
 def span_rows(tiles: list[Box], layout: Layout) -> bool:

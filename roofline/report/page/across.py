@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from roofline.report.page.devices import Device
-from roofline.report.panels import Chart, Inverse, Lines
-from roofline.report.series import MEGA, lines
+from roofline.report.panels import Chart, Lines
+from roofline.report.series import MEGA, lines, millions
 from roofline.report.style import look
 from roofline.runner.units import singular
 
@@ -27,7 +27,7 @@ def across_sizes(devices: Sequence[Device]) -> Iterator[Chart]:
         rows = pd.concat(parts, ignore_index=True)
         if len(parts) > 1 and rows["work_unit"].nunique() == 1:
             unit, series = rows["work_unit"][0], lines(rows, "{owner}", "size", rows["unit_rate"] / MEGA)
-            inverse, sizes_met = Inverse(f"Time per {singular(unit)}", MEGA), sorted(set(rows["size"]))
+            inverse, sizes_met = millions(singular(unit)), sorted(set(rows["size"]))
             panel = Lines(
                 series, "Size", f"Million {unit} per second", "", "xy", sizes_met, height=2.4, inverse=inverse
             )
