@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import tomli
 
 from nife.checks import positive, whole
-from nife.files import source_sections
 from nife.files.layer_table import LENGTHS, check_length_units, read_layers
 from nife.files.problem_text import VERSION, problem_text
 from nife.physics.checkpoints import Every, checkpoint_steps
@@ -59,7 +59,8 @@ def read_plan(
         return inputs[-1]
 
     with _about(str(path)):
-        table, sections = source_sections.parse(text)
+        table = tomli.loads(text)  # its compiled wheels take half of tomllib's time
+        del text
         if (version := whole("version", table.pop("version", VERSION), least=1)) > VERSION:
             raise ValueError(f"it has version {version}, but this Nife reads up to {VERSION}; upgrade it")
         _check_keys(table, "", ("shape", "spacing", "material"))
@@ -82,7 +83,7 @@ def read_plan(
         steps = problem.steps if duration is None else round(positive("duration", duration) / dt, 6)
         if steps > MOST_STEPS:
             raise ValueError(f"{steps:,.0f} steps are more than the limit of {MOST_STEPS:,}")
-        points["sources"] = _sources(sections or points.get("sources", []))
+        points["sources"] = _sources(points.get("sources", []))
         if isinstance(points.get("receivers"), str):
             points = _receivers(find(points.pop("receivers"))) | points
         problem = dataclasses.replace(problem, dt=dt, steps=math.ceil(steps), **points)
@@ -135,7 +136,7 @@ def _receivers(path: Path) -> dict[str, Any]:
 
 
 def _sources(entries: Any) -> list[Source]:
-    if not isinstance(entries, list | Iterator):
+    if not isinstance(entries, list):
         raise ValueError("each source needs a heading [[sources]], with double brackets")
     sources = []
     for index, entry in enumerate(entries):

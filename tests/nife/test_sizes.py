@@ -3,21 +3,19 @@
 import dataclasses
 import itertools
 import pickle
-import tomllib
 import tracemalloc
-from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import xarray as xr
 from cases import misfit
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import nife
 from nife.backends.cuda.points import PointTable
-from nife.files import netcdf, source_sections
+from nife.files import netcdf
 from nife.files.problem_file import read_plan
 from nife.files.problem_text import problem_text
 from nife.physics import checkpoints, sources
@@ -112,51 +110,17 @@ def test_the_traces_of_many_receivers_are_handed_on_in_pieces(monkeypatch):
     assert lengths == [24, 24, 12]
 
 
-@pytest.mark.slow
-def test_a_file_of_many_sources_is_read_in_pieces(tmp_path, monkeypatch):
-    monkeypatch.setattr(source_sections, "BATCH", 100)
-    problem = problem_of(sources=fault(3000, kinds=("force", "moment")))
+def test_a_file_of_many_sources_takes_under_2_kilobytes_for_each(tmp_path):
+    problem = problem_of(sources=fault(1000, kinds=("force", "moment")))
     (path := tmp_path / "p.toml").write_text(problem_text(problem, [12]))
     assert read_plan(path).problem.sources == problem.sources
-    assert peak(lambda: read_plan(path)) < 2 * path.stat().st_size + 3000 * 300
+    assert peak(lambda: read_plan(path)) < 1000 * 1800
 
 
-PIECES = [
-    *(SECTION, SECTION.replace("[[sources]]", "  [[ sources ]] # one"), SECTION.replace("sources", "'sources'")),
-    *("a = [\n[1, 2],\n [3],\n]\n", "# [[sources]]\n", ROCK, "[sources.more]\nb = 1\n", "sources = []\n", "c = = 1\n"),
-    *(f'd = """\n{SECTION}"""\n', "\n", "e = 1", "f = [\n['x'],\n]\n"),
-]
-
-
-@given(st.lists(st.sampled_from(PIECES), max_size=6))
-def test_pieces_parse_as_the_whole_does(pieces):
-    for text in "".join(pieces), "".join([SECTION, *pieces, "\n", SECTION]):
-        try:
-            expected = tomllib.loads(text)
-        except tomllib.TOMLDecodeError:
-            with pytest.raises(tomllib.TOMLDecodeError):
-                list(source_sections.parse(text)[1] or ())
-        else:
-            table, sections = source_sections.parse(text)
-            assert table | ({"sources": list(sections)} if sections else {}) == expected
-
-
-@given(st.lists(st.tuples(st.sampled_from("abc"), st.text("-+.01eE, []", max_size=6) | st.just('"x"')), max_size=3))
-@settings(max_examples=300)
-def test_plain_sections_mean_what_they_do_in_toml(entries):
-    text = 2 * "".join(["[[sources]]\n", *(f"{key} = {value}\n" for key, value in entries)])
-    with suppress(ValueError):
-        found = source_sections._plain_sections(text)
-        try:
-            assert repr(found) == repr(tomllib.loads(text)["sources"])
-        except tomllib.TOMLDecodeError as error:
-            pytest.fail(str(error))
-
-
-def test_an_error_in_a_later_source_has_its_line(monkeypatch):
-    monkeypatch.setattr(source_sections, "BATCH", 2)
-    with pytest.raises(tomllib.TOMLDecodeError, match="line 30"):
-        list(source_sections.parse(ROCK + SECTION * 5 + "delay =\n")[1])
+def test_an_error_in_a_later_source_has_its_line(tmp_path):
+    (path := tmp_path / "p.toml").write_text(ROCK + SECTION * 5 + "delay =\n")
+    with pytest.raises(ValueError, match=r"p\.toml: .*line 30"):
+        read_plan(path)
 
 
 @given(st.integers(1, 9), st.integers(0, 30), st.integers(-9, 9))
