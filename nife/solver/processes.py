@@ -10,6 +10,7 @@ from nife.physics import stencils
 from nife.physics.problem import Problem
 from nife.physics.stability import survey
 from nife.solver.driver import Solver
+from nife.solver.setup import require_mesh
 from nife.solver.simulation import Simulation
 from roofline.hardware.discovery import find
 
@@ -28,9 +29,7 @@ class Processes:
         on_gpu = backends.resolve(backend) == "cupy"
         if not on_gpu or self.size == 1:  # a rank has yet to choose its GPU
             size = math.prod(shape) * stencils.WORDS * backends.precision(dtype).itemsize // self.size
-            what = f"a mesh of {' × '.join(map(str, shape))} nodes"
-            shared = what if self.size == 1 else f"a part of {what} for each of {self.on_host} ranks"
-            find("gpu" if on_gpu else "cpu").require(size * self.on_host, shared)
+            require_mesh(find("gpu" if on_gpu else "cpu"), shape, size, self.on_host, part=self.size > 1)
 
     def stable_dt(self, problem: Problem) -> float:
         return survey(problem).dt

@@ -1,5 +1,6 @@
 """Setting a problem up on a back end: checking it, allocating and filling its fields, and binding its kernels."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from nife.solver.points import SparsePoints
 from nife.solver.schedule import schedules
 from nife.solver.stepping import Stepper
 from nife.solver.subdomain import Subdomain
+from roofline.hardware.device import Device
 
 
 class Parts(NamedTuple):
@@ -37,7 +39,8 @@ def set_up(
     else:
         passes = [stencils.fused(constants, order, absorbs)]
     work = len({field for stencil in passes for field in stencil.fields if field.volume == "work"})
-    _require_memory(backend, stencils.WORDS + absorbs + work, stored, subdomain.sharers)
+    field_bytes = backend.layout.vectors * backend.layout.lanes * backend.dtype.itemsize
+    require_mesh(backend.device, extents(stored), (stencils.WORDS + absorbs + work) * field_bytes, subdomain.sharers)
     own = survey(problem, grown(stored, 1, 0), threads)  # each process reads only its own cells
     extremes = Survey(*subdomain.maximum(np.array(own)).tolist())
     extremes.admit(problem.dt)
@@ -60,7 +63,7 @@ def set_up(
     return Parts(fields, points, stepper, monitor, resolved_frequency(problem, 1 / extremes.slowness))
 
 
-def _require_memory(backend: Backend, fields: int, stored: Box, sharers: int) -> None:
-    size = fields * backend.layout.vectors * backend.layout.lanes * backend.dtype.itemsize
-    what = f"a mesh of {' × '.join(map(str, extents(stored)))} nodes"
-    backend.device.require(size * sharers, what if sharers == 1 else f"{what} for each of {sharers} ranks")
+def require_mesh(device: Device, shape: Sequence[int], size: int, sharers: int, part: bool = False) -> None:
+    """Refuse a mesh, or a `part` of one, that takes `size` bytes for each of the ranks that share `device`."""
+    what = f"{'a part of ' * part}a mesh of {' × '.join(map(str, shape))} nodes"
+    device.require(size * sharers, what if sharers == 1 else f"{what} for each of {sharers} ranks")
