@@ -1,4 +1,4 @@
-"""The points of sources and receivers, in 20 bytes each: a fault has millions."""
+"""The points of sources and receivers, in 16 bytes each: a fault has millions."""
 
 import ctypes
 import itertools
@@ -14,6 +14,13 @@ from roofline.hardware.cpu import cpu
 
 KEPT = 1 << 15  # forces that are kept from counting them to placing them; any more are computed twice
 PIECE = 1 << 15  # records that are placed at a time
+NARROW = 1 << 31  # places below this take four bytes
+
+
+def _trim_heap(points: int) -> None:
+    """Working on many sources leaves tens of megabytes free in the heap."""
+    if points > KEPT:
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class SortedPoints:
@@ -34,17 +41,18 @@ class SortedPoints:
         corner = np.array([[span.start] for span in stored])
         counts = np.bincount(recorded // self._nz + 1, minlength=nx * self._ny + 1)
         kept: list[Forces] = []
-        total = len(recorded)
+        total = codes = len(recorded)
         for batch in forces:
             x, y, _ = batch.node - corner
             np.add.at(counts, x * self._ny + y + 1, 1)
-            total += len(x)
+            total, codes = total + len(x), max(codes, int(batch.pulse.max(initial=0)) + 1)
             kept = [*kept, batch] if total <= KEPT else []
-        cpu().require(total * (8 + 3 * dtype.itemsize), f"the table of {total:,} points for sources and receivers")
-        if total > KEPT:
-            ctypes.CDLL(None).malloc_trim(0)  # reading so many sources leaves tens of megabytes free in the heap
+        place = np.dtype(np.int32 if codes * self._nz < NARROW else np.int64)
+        size = total * (place.itemsize + 3 * dtype.itemsize)
+        cpu().require(size, f"the table of {total:,} points for sources and receivers")
+        _trim_heap(total)
         self.row_starts = counts.cumsum()
-        self.places, self.injection = np.empty((total, 2), np.int32), np.empty((total, 3), dtype)
+        self.places, self.injection = np.empty(total, place), np.empty((total, 3), dtype)
 
         free = self.row_starts[:-1].copy()
         for batch in kept if total <= KEPT else forces:
@@ -54,9 +62,10 @@ class SortedPoints:
         for first, last in itertools.pairwise([*range(0, len(recorded), PIECE), len(recorded)]):
             row, z = np.divmod(recorded[first:last], self._nz)
             self._place(free, row, z, ~np.arange(first, last), np.zeros((last - first, 3), dtype))
+        _trim_heap(total)
 
     def _place(
-        self, free: NDArray[Any], row: NDArray[Any], z: NDArray[Any], column: NDArray[Any], injection: NDArray[Any]
+        self, free: NDArray[Any], row: NDArray[Any], z: NDArray[Any], code: NDArray[Any], injection: NDArray[Any]
     ) -> None:
         """Append points to their rows, whose first `free` places move on."""
         order = np.argsort(row, kind="stable")
@@ -65,18 +74,17 @@ class SortedPoints:
         counts = np.diff(firsts, append=len(row))
         at = np.repeat(free[row[firsts]] - firsts, counts) + np.arange(len(row))
         free[row[firsts]] += counts
-        self.places[at, 0], self.places[at, 1] = row % self._ny * self._nz + z[order], column[order]
-        self.injection[at] = injection[order]
+        self.places[at], self.injection[at] = (code * self._nz + z)[order], injection[order]
 
     @property
     def node(self) -> NDArray[Any]:
-        x = np.repeat(np.arange((len(self.row_starts) - 1) // self._ny), np.diff(self.row_starts[:: self._ny]))
-        return np.array([x, *np.divmod(self.places[:, 0], self._nz)])
+        row = np.repeat(np.arange(len(self.row_starts) - 1), np.diff(self.row_starts))
+        return np.array([*np.divmod(row, self._ny), self.places % self._nz])
 
     @property
     def pulse(self) -> NDArray[Any]:
-        return self.places[:, 1].clip(0)
+        return (self.places // self._nz).clip(0)
 
     @property
     def record(self) -> NDArray[Any]:
-        return (~self.places[:, 1]).clip(-1)
+        return (~(self.places // self._nz)).clip(-1)

@@ -78,11 +78,11 @@ def test_a_source_is_a_small_frozen_dataclass():
 
 
 @pytest.mark.slow
-def test_a_source_takes_20_bytes_for_each_of_its_nodes():
+def test_a_source_takes_16_bytes_for_each_of_its_nodes():
     nife.Simulation(problem_of((32,) * 3), "numba").advance(1)
     problem = problem_of((32,) * 3, sources=fault(20_000, 3100))
     rest = 14e6  # the mesh, a window of pulses and a batch
-    assert peak(lambda: nife.Simulation(problem, "numba").advance(100)) < 20_000 * 27 * 20 + rest
+    assert peak(lambda: nife.Simulation(problem, "numba").advance(100)) < 20_000 * 27 * 16 + rest
 
 
 @pytest.mark.slow
@@ -95,6 +95,7 @@ def test_batches_and_windows_change_no_bit(monkeypatch, faces, delays):
     for module, name, value in [
         (sources, "BATCH", 2), (point_table, "KEPT", 9), (point_table, "PIECE", 7), (driver, "TRACES", 1),
         (points, "BATCH", 7), (points, "PULSES", 1), (points, "WINDOW_BYTES", 0), (points, "MANY", 1),
+        (point_table, "NARROW", 0),
     ]:  # fmt: skip
         monkeypatch.setattr(module, name, value)
     xr.testing.assert_identical(nife.simulate(problem, "numba", "float64"), whole)

@@ -22,8 +22,8 @@ class PointTable:
         fields = [("injection", points.injection.dtype, (3, lanes)), *numbers, ("record", "i4", (lanes,))]
         fields.append(("padding", "u1", (-np.dtype(fields).itemsize % 16,)))
         pieces, packs, firsts, count = [], [np.empty(0, int)], [np.empty(0, int)], 0
-        for own, x in _whole_columns(points, shape, lanes):
-            (y, z), code = np.divmod(points.places[own, 0], shape[2]), points.places[own, 1]
+        for own, x, y in _whole_columns(points, shape, lanes):
+            code, z = np.divmod(points.places[own], shape[2])
             turn = np.where(code >= 0, code, sizes[2] - 1)
             keys, at = np.unique(np.ravel_multi_index((y * groups + z // lanes, x, turn), sizes), return_inverse=True)
             column, plane, _ = np.unravel_index(keys, sizes)
@@ -50,18 +50,17 @@ class PointTable:
         return starts
 
 
-def _whole_columns(points: Points, shape: Sequence[int], lanes: int) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
-    """The indices and planes of the points, in pieces that follow the order of the columns and split none."""
+def _whole_columns(points: Points, shape: Sequence[int], lanes: int) -> Iterator[tuple[NDArray[Any], ...]]:
+    """The points' indices, x and y, in pieces that follow the order of the columns and split none."""
     firsts, counts = (rows.reshape(shape[:2]) for rows in (points.row_starts[:-1], np.diff(points.row_starts)))
     for rows in _pieces(counts.sum(axis=0)):
         lengths = counts[:, rows].ravel()
         own = np.repeat(firsts[:, rows].ravel() - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
-        x = np.repeat(np.arange(shape[0], dtype=np.int32), counts[:, rows].sum(axis=1))
-        y, z = np.divmod(points.places[own, 0], shape[2])
-        column = (y - rows.start) * shape[2] + z // lanes
+        x, y = np.divmod(np.repeat(np.arange(len(lengths), dtype=np.int32), lengths), rows.stop - rows.start)
+        column = y * shape[2] + points.places[own] % shape[2] // lanes
         for part in _pieces(np.bincount(column)):  # a fault may lie in a few rows
             within = (column >= part.start) & (column < part.stop)
-            yield own[within], x[within]
+            yield own[within], x[within], y[within] + rows.start
 
 
 def _pieces(counts: NDArray[Any]) -> list[slice]:
