@@ -15,7 +15,7 @@ from roofline.codegen.typed import type_of
 from roofline.device.cpu_steps import Step, in_vectors, lone_step, loop, numpy_loop, vector_step
 from roofline.device.rules import Rule, cast
 from roofline.device.storage import Layout, Stored, host_address
-from roofline.device.terms import Program, nest
+from roofline.device.terms import Program, last_uses, nest
 from roofline.hardware.cpu import cpu
 from roofline.hardware.thread_pool import thread_pool
 
@@ -155,7 +155,7 @@ class Interpreted(_Driven):
     def __init__(self, steps: Sequence[Any], target: Layout, threads: int) -> None:
         leaves = [step for step in steps if type(step) is not tuple]
         extents, strides = loops = _nest([target, *(leaf if type(leaf) is Layout else None for leaf in leaves)])
-        last_use = {at: now for now, step in enumerate(steps) if type(step) is tuple for at in step[1:]}
+        last_use = last_uses(steps)
         table, slots, gaps = [0], [], []
         free, leaf = list(range(SLOTS - 1, len(leaves), -1)), 0  # the slot freed last is still in the cache
         places: list[tuple[int, int, Any]] = []  # the slot, gap and type of each value

@@ -16,7 +16,7 @@ from roofline.codegen import Expr, ordered, typed
 from roofline.codegen.host import CACHE_LINE
 from roofline.codegen.source import SIMD, indent, render
 from roofline.codegen.typed import SIGNS, TypedDialect, type_of
-from roofline.device.rules import Rule, rule_for
+from roofline.device.rules import Rule, conversion, rule_for
 from roofline.hardware.cpu import cpu
 from roofline.hardware.kernel_cache import compiled
 
@@ -110,6 +110,10 @@ def _compile(lines: list[str], operands: list[Expr], data: int = 0) -> Step:
 
 def ready_loop(rule: Rule) -> tuple[int, int] | None:
     """`loop`, unless that would compile."""
+    if rule is conversion(dtype := rule.output):
+        bits = dtype if dtype.kind == "c" else np.dtype(f"u{dtype.itemsize}")
+        if copy := numpy_loop("positive", bits, bits):
+            return copy
     own = rule.op in ("cast", "nonzero", "where")
     return _own_loops.get(rule) if own else numpy_loop(rule.op, *rule.inputs, rule.output)
 

@@ -17,13 +17,15 @@ from roofline.device.short_ways import SHORT_WAYS, assign
 from roofline.device.storage import Stored
 
 MOST_SLICES = 32  # that an array remembers
-_SLICE, _BOUNDS = frozenset({slice}), frozenset({int, type(None)})
-_bounds = operator.attrgetter("start", "stop", "step")
+_BOUNDS = frozenset({int, type(None)})
+_hashable: Any = slice.__reduce__  # its type and its bounds; a TypeError for what is no slice
 
 
 def ufunc(array: Any, function: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
     if not options and method == "__call__" and (ways := SHORT_WAYS.get(function)):
-        return ways[0](*args) if args[0] is array else ways[1](array, args[0])
+        if len(args) == 1:
+            return ways[0](array)
+        return ways[0](array, args[1]) if args[0] is array else ways[1](array, args[0])
     name = function.__name__
     if getattr(np, name, None) is not function:  # such as those of scipy.special
         return library.call(array, name, args, options, getattr(function, method))
@@ -84,11 +86,11 @@ def _is_basic(key: tuple[Any, ...]) -> bool:
 
 def _slice(array: Any, key: tuple[Any, ...]) -> Any:
     view = array._view(lambda data: data[key if ... in key else (*key, ...)])
-    if all(type(part) is slice and _BOUNDS.issuperset(map(type, _bounds(part))) for part in key) and view.shape:
+    if all(type(part) is slice and _BOUNDS.issuperset(map(type, _hashable(part)[1])) for part in key) and view.shape:
         stored = array._term
         if not stored.slices or len(stored.slices) >= MOST_SLICES:
             stored.slices = {}
-        stored.slices[_bounds(key[0]) if len(key) == 1 else tuple(map(_bounds, key))] = view._term
+        stored.slices[_hashable(key[0]) if len(key) == 1 else tuple(map(_hashable, key))] = view._term
     return view
 
 
@@ -97,11 +99,9 @@ def _known_slice(array: Any, key: Any) -> Stored | None:
     stored = array._term
     if type(stored) is not Stored or not stored.slices or stored.spent:
         return None
-    if type(key) is not slice and (type(key) is not tuple or not _SLICE.issuperset(map(type, key))):
-        return None
     try:
-        return stored.slices.get(tuple(map(_bounds, key)) if type(key) is tuple else _bounds(key))
-    except TypeError:  # a bound is an array
+        return stored.slices.get(tuple(map(_hashable, key)) if type(key) is tuple else _hashable(key))
+    except TypeError:  # not all are slices, or a bound is an array
         return None
 
 

@@ -16,7 +16,7 @@ from roofline.device.plans import fuses, plan_of
 from roofline.device.record import Entry, Record, Result, clocked
 from roofline.device.rules import conversion
 from roofline.device.storage import COLUMN_MAJOR, Memory, Stored, Views, bytes_under, host_address
-from roofline.device.terms import Term, flatten, parts
+from roofline.device.terms import Term, flatten, last_uses, parts
 from roofline.hardware.device import Device
 from roofline.hardware.memory import aligned_empty
 
@@ -33,10 +33,18 @@ def order_of(term: Term | Stored) -> str:
 
 
 def _may_clobber(term: Term, target: Stored) -> bool:
-    """Whether `term` reads bytes of `target` other than each element's own. Only lent memory has several owners."""
+    """Whether `term` may read bytes of `target` other than each element's own. Only lent memory has several owners."""
     if not target.memory.loans and (len(target.memory.views) == 1 or target.memory not in term.memories):
         return False
-    return any(target.overlaps(leaf) and not target.coincides(leaf) for leaf in parts(term, Stored))
+    return term.form.small or any(target.overlaps(leaf) and not target.coincides(leaf) for leaf in parts(term, Stored))
+
+
+def _interpreted(term: Term) -> NDArray[Any]:
+    form = term.form
+    result = np.empty(form.shape, form.dtype, "F" if form.order == COLUMN_MAJOR else "C")
+    target = bytecode.instruction(bytecode.ARRAY + bytecode.KINDS * result.itemsize, host_address(result))
+    bytecode.run(term.code, target, result.size)
+    return result
 
 
 class Engine:
@@ -128,8 +136,7 @@ class Engine:
         form = term.form
         if not (term.code and form.small) or form.order > COLUMN_MAJOR or self.records:
             return self.evaluate(term).data
-        result = np.empty(form.shape, form.dtype, "F" if form.order == COLUMN_MAJOR else "C")
-        bytecode.run(term.code, host_address(result), result.itemsize, result.size)
+        result = _interpreted(term)
         self._spend(term, self.pending())
         return result
 
@@ -147,16 +154,17 @@ class Engine:
 
     def write(self, term: Any, target: Stored, pending: list[Any] | None = None) -> None:
         """Compute a term, array or scalar into `target`, as if all that it reads were read first."""
-        if (
-            type(term) is Term
-            and target.code
-            and term.form.guarded is target.form.guarded
-            and not self.records
-            and bytecode.suits(term)
-            and not _may_clobber(term, target)
-        ):
-            bytecode.run(term.code, target.address, target.key.stride or 0, target.key.size)
-            return self._spend(term, self.pending() if pending is None else pending)
+        if target.code and not self.records:
+            if type(term) is not Term:
+                if target.form.small and term.dtype == target.dtype:
+                    target.data[...] = term.data if type(term) is Stored else term
+                    return None
+            elif term.form.guarded is target.form.guarded and bytecode.suits(term):
+                if _may_clobber(term, target):
+                    target.data[...] = _interpreted(term)
+                else:
+                    bytecode.run(term.code, target.code, target.key.size)
+                return self._spend(term, self.pending() if pending is None else pending)
         if not target.key.size:
             return
         if not (fuses(self.kind, conversion(term.dtype)) and fuses(self.kind, conversion(target.dtype))):
@@ -186,8 +194,7 @@ class Engine:
 
     def _write_one_by_one(self, steps: list[Any], leaves: list[Any], target: Stored) -> None:
         """A kernel for each operation. Each value is kept until its last use."""
-        last_use = {at: now for now, step in enumerate(steps) if type(step) is tuple for at in step[1:]}
-        values, given = {}, iter(leaves)
+        values, given, last_use = {}, iter(leaves), last_uses(steps)
         for now, step in enumerate(steps):
             if type(step) is not tuple:
                 values[now] = next(given)

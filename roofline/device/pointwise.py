@@ -1,6 +1,5 @@
 """Writing down a ufunc or `where` on device arrays."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -83,7 +82,10 @@ def _check_output(rule: Rule, operands: Sequence[Any], out: Any) -> None:
 
 def _prepared(rule: Rule, operands: list[Any]) -> list[Any]:
     """Convert what kernels cannot read, and compute any costly operand that broadcasting would compute many times."""
-    size = math.prod(functools.reduce(broadcast, (operand.shape for operand in operands)))
+    shape: tuple[int, ...] = ()
+    for one in operands:
+        shape = broadcast(shape, one.shape)
+    size = math.prod(shape)
     for one in operands:
         term = getattr(one, "_term", None)
         if type(term) is Term and one.size < size and any(part.key.op not in _CHEAP for part in parts(term)):

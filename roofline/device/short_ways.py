@@ -15,8 +15,8 @@ from roofline.device.lazy import MOST_MEMORIES, MOST_WAITING, limit_waiting
 from roofline.device.plans import fuses
 from roofline.device.pointwise import apply
 from roofline.device.rules import Rule, resolve
-from roofline.device.storage import Form, Stored, form_of
-from roofline.device.terms import Term
+from roofline.device.storage import COLUMN_MAJOR, Form, Stored, form_of
+from roofline.device.terms import Term, broadcast
 
 _ABSENT: Any = object()
 _LONGEST = 2 * MOST_WAITING
@@ -59,6 +59,16 @@ def _loop(form: Form, op: str) -> _Loop | None:
     return _Loop(form, rule) if rule else None
 
 
+def _broadcast(operand: Any, form: Form) -> bytes:
+    """The code of an array in memory that differs from `form` only by needing to be broadcast; else empty."""
+    own = operand.form
+    if operand.args or own is own.guarded or own.engine is not form.engine or own.dtype != form.dtype:
+        return b""
+    if own.order & ~form.order or broadcast(form.shape, own.shape) != form.shape:
+        return b""
+    return bytecode.operand(operand.key, operand.address, form.shape, form.order == COLUMN_MAJOR)
+
+
 def _short_way(op: str, reflected: bool) -> Any:
     def operate(array: Any, other: Any = _ABSENT, out: Any = None) -> Any:
         left = array._term
@@ -73,11 +83,12 @@ def _short_way(op: str, reflected: bool) -> Any:
         kind = type(array)
         if type(other) is kind:
             right = other._term
-            if right.form is not form or reflected:
+            more = right.code
+            if reflected or (right.form is not form and not (more := more and _broadcast(right, form))):
                 return general(array, other, out)
             term.args = left, right
             nodes = left.nodes + right.nodes + 1
-            code = (code := left.code) and (more := right.code) and code + (more + loop.call)
+            code = (code := left.code) and more and code + (more + loop.call)
         elif type(other) in loop.numbers and loop.least <= other <= loop.most:
             nodes = left.nodes + 1
             pack = loop.pack
@@ -98,8 +109,12 @@ def _short_way(op: str, reflected: bool) -> Any:
         term.nodes = nodes
         term.code = code
         term._memories = None
-        if nodes > MOST_NODES or (not code and len(term.memories) > MOST_MEMORIES):
-            return general(array, other, out)
+        if nodes > MOST_NODES or not code:
+            if code and not array._engine.records:  # cut it, without counting its distinct parts
+                (other if type(other) is kind and other._term.nodes > left.nodes else array)._stored()
+                return operate(array, other, out)
+            if nodes > MOST_NODES or len(term.memories) > MOST_MEMORIES:
+                return general(array, other, out)
         if out is not None:
             if loop.result is not form:
                 return general(array, other, out)
@@ -151,7 +166,7 @@ def assign(array: Any, value: Any, term: Any) -> None:
             if other is not value:
                 break
         else:
-            bytecode.run(term.code, target.address, target.key.stride or 0, target.key.size)
+            bytecode.run(term.code, target.code, target.key.size)
             term.form = form.guarded
             return
     array._assign(value)

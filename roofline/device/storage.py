@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import itertools
 import math
 import weakref
 from collections.abc import Iterable, Iterator
@@ -12,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roofline.device import bytecode
-from roofline.device.rules import FUSED
 from roofline.hardware.memory import Footprint, address, distinct_bytes
 
 ROW_MAJOR, COLUMN_MAJOR = 1, 2  # bits; an array with at most one long axis has neither
@@ -36,12 +34,6 @@ class Layout:
         self.low, self.high, self.bytes, axes = self.footprint
         self.repeats = self.bytes < self.size * dtype.itemsize
         self.order = 0 if len(axes) < 2 else COLUMN_MAJOR if abs(axes[0][1]) < abs(axes[-1][1]) else ROW_MAJOR
-        # The bytes from each element to the next, if bytecode can take the array.
-        self.stride: int | None = None
-        if dtype in FUSED and 0 < self.size * dtype.itemsize <= bytecode.MOST_BYTES and not self.repeats:
-            inward = axes[::-1] if self.order == COLUMN_MAJOR else axes
-            if all(outer[1] == inner[0] * inner[1] for outer, inner in itertools.pairwise(inward)):
-                self.stride = inward[-1][1] if axes else 0
 
 
 layout_of = functools.lru_cache(4096)(Layout)
@@ -124,8 +116,8 @@ class Stored:
         form = form_of(engine, key.dtype, key.shape, key.order)
         self.form = form.guarded if memory.loans else form
         self.read_only = key.size > 0 and (key.repeats or (on_host and not data.flags.writeable))
-        if on_host and key.stride is not None:
-            self.code = bytecode.instruction(bytecode.ARRAY + bytecode.KINDS * key.stride, start)
+        if on_host and not key.repeats:
+            self.code = bytecode.operand(key, start, key.shape, key.order == COLUMN_MAJOR)
         memory.views.add(self)
 
     @classmethod

@@ -1,5 +1,6 @@
 """Operations that have been written down but not yet run, and the program that they make for a kernel."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 from roofline.codegen import Expr, typed
 from roofline.device import bytecode
 from roofline.device.rules import Rule
-from roofline.device.storage import Form, Layout, Memory, Stored, form_of
+from roofline.device.storage import COLUMN_MAJOR, Form, Layout, Memory, Stored, form_of
 
 _NOTHING: frozenset[Memory] = frozenset()
 
@@ -48,7 +49,8 @@ class Term:
         term = cls()
         term.key, term.args, term.form = rule, args, form_of(engine, rule.output, shape, order)
         term.nodes, term._memories = nodes, None
-        term.code = bytecode.of(rule, args, shape) if engine.kind == "cpu" and nodes <= bytecode.MOST_NODES else b""
+        coded = engine.kind == "cpu" and nodes <= bytecode.MOST_NODES
+        term.code = bytecode.of(rule, args, shape, order == COLUMN_MAJOR if order else None) if coded else b""
         return term
 
     @property
@@ -75,6 +77,7 @@ class Term:
             self.form, self.code = form_of(self.form.engine, self.dtype, self.shape, order), b""
 
 
+@functools.lru_cache(1024)
 def broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:
     try:
         return np.broadcast_shapes(first, second) if first and second and first != second else first or second
@@ -108,6 +111,11 @@ def flatten(term: Any, steps: list[Any], leaves: list[Any], seen: dict[Any, int]
         steps.append(kind)
         leaves.append(term)
     return len(steps) - 1
+
+
+def last_uses(steps: Sequence[Any]) -> dict[int, int]:
+    """For the position of each operand in the `steps` of `flatten`, that of the last step to read it."""
+    return {at: now for now, step in enumerate(steps) if type(step) is tuple for at in step[1:]}
 
 
 def parts(term: Term, kind: type = Term) -> list[Any]:

@@ -5,6 +5,8 @@ import random
 import numpy as np
 import pytest
 
+import roofline
+
 UNARY = [
     *("{a}", "{a}.T", "{a}.copy()", "{a}.copy('F')", "{a}.copy('K')", "np.copy({a})", "{a}.astype('f8')", "-{a}"),
     *("{a}.reshape(-1)", "{a}.reshape(-1, order='F')", "{a}.ravel()", "{a}.flatten()", "{a}.real", "{a}.clip(-9, 9)"),
@@ -76,3 +78,36 @@ def test_random_programs(dev):
     for _ in range(400 if dev.kind == "cpu" else 25):
         names = (dict(zip("abc", rng.choices("pqrs", k=3), strict=True)) for _ in range(10))
         assert_same(dev, [rng.choice(STATEMENTS).format(**chosen) for chosen in names])
+
+
+@pytest.mark.parametrize("dtype", "?bhfdFD")
+def test_strided_and_broadcast_operands_into_a_strided_target(dtype, monkeypatch):
+    monkeypatch.setattr("roofline.device.plans.Plan._is_due", lambda plan: not plan._rules)
+    dev, rng = roofline.device.open("cpu"), np.random.default_rng(0)
+    steps = [np.s_[:], np.s_[1:], np.s_[::2], np.s_[::-1], np.s_[2::3]]
+
+    def operand(shape, order):
+        host = rng.integers(0, 9, [3 * n + 3 for n in shape]).astype(dtype, order=order)
+        key = (*(steps[rng.integers(len(steps))] for _ in shape), ...)
+        return [(whole, whole[key][*map(slice, shape), ...]) for whole in (dev.put(host), host)]
+
+    for shape in [(2100,), (37, 64), (700, 2), (1, 5), (9, 11, 13), (3, 1, 4)] * 4:
+        fewer = [rng.choice([1, n]) for n in shape][rng.integers(len(shape) + 1) :]
+        operands, results = map(operand, (shape, fewer, shape, shape), 4 * rng.choice(["C", "F"])), []
+        for (_, a), (_, b), (_, c), (whole, out) in zip(*operands, strict=True):
+            out[...] = a * b + c
+            out += b * a
+            out[1:] = out[:-1] * c[1:]
+            out[:1] = out[-1:]
+            results.append([whole, (b + c).copy("K") + b])
+        for found, expected in zip(*results, strict=True):
+            np.testing.assert_array_equal(found.get(), expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", "fd")
+@pytest.mark.parametrize("size", [32, 1024, 2049, 8192])
+def test_arithmetic_in_whole_vectors_has_numpys_bits(dev, dtype, size):
+    hosts = np.random.default_rng(0).standard_normal((2, size)).astype(dtype)
+    hosts[0, :3] = np.nan, 1e-40, -0.0
+    found, expected = ((0.1 - a) * b - (b * 0.3 + a) for a, b in (map(dev.put, hosts), hosts))
+    np.testing.assert_array_equal(found.get(), expected, strict=True)
