@@ -59,7 +59,7 @@ def read_plan(
         return inputs[-1]
 
     with _about(str(path)):
-        table = tomli.loads(text)  # its compiled wheels take half of tomllib's time
+        table = _parsed(text)
         del text
         if (version := whole("version", table.pop("version", VERSION), least=1)) > VERSION:
             raise ValueError(f"it has version {version}, but this Nife reads up to {VERSION}; upgrade it")
@@ -100,6 +100,17 @@ def _about(subject: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"{subject}: {error}") from error
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        return tomli.loads(text)  # its compiled wheels take half of tomllib's time
+    except tomli.TOMLDecodeError as error:
+        start = text.rfind("\n", 0, error.pos) + 1
+        line = text[max(start, error.pos - 60) : error.pos + 60].partition("\n")[0]
+        raise ValueError(f"not TOML in line {error.lineno}, column {error.colno}: {error.msg}: {line!r}") from None
+    except RecursionError as error:
+        raise ValueError(str(error)) from None
 
 
 def _check_keys(table: Any, section: str, required: Sequence[str]) -> None:

@@ -120,7 +120,7 @@ def test_a_file_of_many_sources_takes_under_2_kilobytes_for_each(tmp_path):
 
 def test_an_error_in_a_later_source_has_its_line(tmp_path):
     (path := tmp_path / "p.toml").write_text(ROCK + SECTION * 5 + "delay =\n")
-    with pytest.raises(ValueError, match=r"p\.toml: .*line 30"):
+    with pytest.raises(ValueError, match=r"p\.toml: .*line 30, .*: 'delay ='"):
         read_plan(path)
 
 
