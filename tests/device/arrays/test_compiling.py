@@ -3,6 +3,8 @@
 import ctypes
 import functools
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -95,3 +97,9 @@ def test_a_ufunc_struct_of_another_layout_is_not_followed(monkeypatch):
     assert cpu_steps.numpy_loop("sin", real, real)
     monkeypatch.setattr(cpu_steps, "_Ufunc", Shifted)
     assert cpu_steps.numpy_loop.__wrapped__("sin", real, real) is None
+
+
+def test_once_cached_the_interpreter_runs_without_numba():
+    program = "import roofline, sys; a = roofline.device.open('cpu').full((4, 4), 2); (a[1:, 1:] * 2.0).get()"
+    exec(program)
+    subprocess.run([sys.executable, "-c", program + "; assert 'numba' not in sys.modules"], check=True)
