@@ -41,6 +41,8 @@ def whole(name: str, value: Any, least: int = 0) -> int:
     value = _plain(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if int(value) > sys.maxsize:
+        raise ValueError(f"{name} is too large: {reprlib.repr(value)}")
     return int(value)
 
 

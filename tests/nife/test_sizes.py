@@ -171,6 +171,8 @@ def no_set_up(monkeypatch):
         ("shape = [99, 99, 99]\nsteps = 10_000_000\nevery = 1", r"needs 232,872,160\.0 MB"),
         ("shape = [9, 9, 10_000_000_000_000]\nsteps = 1", "a mesh of 9 × 9 × 10000000000000 nodes needs"),
         ("shape = [9, 9, 9]\nduration = 1e9\nevery = 1", "more than the limit"),
+        pytest.param(f"shape = [9, 9, 9]\nsteps = {10**400}", "steps is too large", id="steps past a float"),
+        pytest.param(f"shape = [9, 9, {10**400}]\nsteps = 1", r"shape\[2\] is too large", id="shape past a float"),
     ],
 )
 def test_a_file_past_a_limit_is_refused_with_no_work(tmp_path, no_set_up, lines, message):
