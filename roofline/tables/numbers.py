@@ -10,6 +10,7 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 _NUMBERS = {".": _pattern(".", ","), ",": _pattern(",", ".")}  # by decimal mark
 _PLAIN = re.compile(r"-?\d+(\.(?!\d{3}(?!\d))\d+)?([eE][-+]?\d+)?")  # most cells, which have one value
+with_point = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?").fullmatch  # a number, if the decimal mark is a point
 _SHAPES = str.maketrans("23456789", "1" * 8)
 _SPELLINGS = str.maketrans("−dD", "-ee")  # d is Fortran's exponent
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
-from roofline.tables.numbers import plain, readings
+from roofline.tables.numbers import plain, readings, with_point
 
 
 class UnusedInput(UserWarning):
@@ -32,7 +32,7 @@ class Row(NamedTuple):
             raise self.error(self.fault)
         if not (cell := self.text(column)):
             raise self.error(f"{column} is missing")
-        if plain(cell) and math.isfinite(value := float(cell)):
+        if (with_point(cell) if self.decimal == "." else plain(cell)) and math.isfinite(value := float(cell)):
             return self._scaled(column, value)
         found = readings(cell)
         values = sorted(set(found.values()))

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 from roofline.tables.header import key
-from roofline.tables.numbers import readings
+from roofline.tables.numbers import readings, with_point
 from roofline.tables.row import Row, UnusedInput
 
 TOTAL = re.compile(r"((grand|sub)_?)?totals?|averages?")
@@ -22,7 +22,8 @@ def without_totals(rows: list[Row], wanted: Sequence[str], named: bool) -> Itera
     sums, counts = dict.fromkeys(wanted, 0.0), dict.fromkeys(wanted, 0)
     pending: list[Row] = []  # kept, but not yet in the sums
     for row in rows:
-        cell = row.text("name") or next((cell for cell in row.cells.values() if cell and not readings(cell)), "")
+        words = (cell for cell in row.cells.values() if cell and not (with_point(cell) or readings(cell)))
+        cell = row.text("name") or next(words, "")
         if SUMMARY.fullmatch(label := key(cell)):
             while pending:
                 for name, value in _numbers(pending.pop(), wanted).items():
