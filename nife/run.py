@@ -24,6 +24,8 @@ from nife.solver.signals import Stopped, held_signals
 if TYPE_CHECKING:
     import xarray as xr
 
+REDRAW = 0.1  # seconds between pictures of the progress bar, each of which takes as long as a small snapshot
+
 
 def _processes(comm: Any) -> contextlib.AbstractContextManager[Processes]:
     """The ranks of `comm`, or with None this process. An error of one within the block is raised on all."""
@@ -127,7 +129,7 @@ def _run(
         if not quiet:
             line = _resolution(sim.resolved_frequency, source_frequency(problem))
             bar.console.print(line, markup=False, highlight=False, soft_wrap=True)
-        start = time.perf_counter()
+        start = drawn = time.perf_counter()
         with (
             held_signals() as signals,
             FileSink(target, problem, plan.checkpoints, header, layout.solver_attributes(sim), overwrite) as sink,
@@ -138,7 +140,10 @@ def _run(
                 return f"{written} holds {sink.step} of {problem.steps} steps and is marked incomplete"
 
             def watch(step: int) -> None:
-                bar.update(task, completed=step, refresh=True)
+                nonlocal drawn
+                if (now := time.perf_counter()) > drawn + REDRAW:
+                    bar.update(task, completed=step, refresh=True)
+                    drawn = now
                 if (number := processes.maximum(signals[0] if signals else 0)) and step < problem.steps:
                     raise Stopped(f"stopped; {kept()}", number)
 
