@@ -77,7 +77,8 @@ class CupyBackend(Backend):
         sweep = self._compiled(code, "sweep")
         sweep.max_dynamic_shared_size_bytes = code.shared
         resident = xp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(sweep.kernel.ptr, threads, code.shared)
-        table = patches(boxes, self.layout, shape, code, max(resident, 1) * self.gpu.multiprocessors)
+        slots = max(resident, 1) * self.gpu.multiprocessors
+        table = patches(boxes, self.layout, shape, code, slots, setting.interior)
         profiles = padded_profiles(setting, PROFILE_MARGIN, max(self.shape) + 2 * PROFILE_MARGIN, self.dtype)
         per_block = self.layout.lanes // shape.lanes
         values = {

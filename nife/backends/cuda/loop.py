@@ -140,5 +140,6 @@ class Loop:
 
     def _serve(self, state: str, step: int, lead: int) -> None:
         """The points of a step that runs `lead` planes ahead of the last."""
-        self.before.append(f"Cursor {state}_points(my_starts, points, y, ny, group, groups, patch.x0 - {lead});")
-        self.body.append(f"{state}_points.serve({state}, x + {lead}, tables, first_row + {step}, patch, owns, dt);")
+        self.before.append(f"Cursor {state}_points(my_starts, points, y, ny, group, groups);")
+        arguments = f"{state}, x + {lead}, tables, first_row + {step}, patch, owns, dt"
+        self.body.append(f"{state}_points.serve<{int(not step)}>({arguments});")

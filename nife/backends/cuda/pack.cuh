@@ -91,17 +91,16 @@ INLINE size_t here(int value) {
     return value;
 }
 
-// Each row of a pack walks the points of its column, which are sorted by x. The whole block waits for a point,
-// so each is prefetched, and covers all lanes of the row.
+// Each row of a pack walks the points of its column, which are sorted by x. The whole block waits for a point, so it
+// is fetched a plane early, covers all lanes of a row, and is loaded together with those of the other rows.
 struct Cursor {
     int next[ROWS], due[ROWS];
 
-    INLINE Cursor(const int* starts, const Point* points, int y, int ny, int group, int groups, int x) {
+    INLINE Cursor(const int* starts, const Point* points, int y, int ny, int group, int groups) {
         EACH_ROW {
             const bool in_mesh = y + r >= 0 && y + r < ny && group >= 0 && group < groups;
             next[r] = in_mesh ? starts[(y + r) * groups + group] : -1;
             due[r] = next[r] < 0 ? 0x7fffffff : points[next[r]].x;
-            while (due[r] < x) due[r] = points[next[r]++].next_x;
         }
     }
 
@@ -111,28 +110,40 @@ struct Cursor {
         return x;
     }
 
+    // Only the FIRST step of a pass fetches early. The next finds the points in L1.
+    template <bool FIRST>
     INLINE void serve(Pack* state, int x, const Tables& tables, int row, const Patch& patch, const bool* owns, real dt) {
-        if (__builtin_expect(soonest() > x + 1, 1)) return;
-        EACH_ROW while (due[r] == x) {
-            const Point& point = tables.points[next[r]++];
-            const real pulse = tables.pulses[here(row) * tables.pulse_count + point.pulse];
-            due[r] = point.next_x;
-            _Pragma("unroll") for (int c = 0; c < 3; c++) {
-                const Row injection = point.injection[c];
-                EACH_LANE {
-                    state[2 * c](r, l) += dt * (injection.at[l] * pulse);
-                    state[2 * c + 1](r, l) += injection.at[l] * pulse;
+        if (__builtin_expect(soonest() > x + FIRST, 1)) return;
+        const real* const pulses = tables.pulses + here(row) * tables.pulse_count;
+        while (soonest() == x) {
+            int any = next[0];
+            EACH_ROW if (due[r] == x) any = next[r];
+            Point point[ROWS];
+            real pulse[ROWS];
+            EACH_ROW point[r] = tables.points[due[r] == x ? next[r] : any];
+            EACH_ROW pulse[r] = pulses[point[r].pulse];
+            bool recorded[ROWS], records = false;
+            EACH_ROW {
+                const bool now = due[r] == x;
+                const real kick = now ? pulse[r] : 0, shove = dt * kick;
+                _Pragma("unroll") for (int c = 0; c < 3; c++) EACH_LANE {
+                    state[2 * c](r, l) = fma(point[r].injection[c].at[l], shove, state[2 * c](r, l));
+                    state[2 * c + 1](r, l) = fma(point[r].injection[c].at[l], kick, state[2 * c + 1](r, l));
                 }
+                due[r] = now ? point[r].next_x : due[r];
+                next[r] += now;
+                recorded[r] = now && owns[r];
+                EACH_LANE records |= point[r].record[l] >= 0;
             }
-            EACH_LANE if (point.record[l] >= 0 && owns[r] && x >= patch.x0 && x < patch.x1) {
-                real* record = tables.records + (here(row) * tables.record_count + point.record[l]) * 3;
-                _Pragma("unroll") for (int c = 0; c < 3; c++) record[c] = state[2 * c + 1](r, l);
+            if (!records || x < patch.x0 || x >= patch.x1) continue;
+            real* const to = tables.records + here(row) * tables.record_count * 3;
+            EACH_ROW EACH_LANE if (recorded[r] && point[r].record[l] >= 0) {
+                _Pragma("unroll") for (int c = 0; c < 3; c++) to[point[r].record[l] * 3ll + c] = state[2 * c + 1](r, l);
             }
         }
-        EACH_ROW if (due[r] == x + 1) {
+        if (FIRST) EACH_ROW if (due[r] == x + 1) {
             const char* first = (const char*)(tables.points + next[r]);
             _Pragma("unroll") for (int at = 0; at < sizeof(Point) + 32; at += 32) warm(first + at);
-            warm(tables.pulses + here(row) * tables.pulse_count);
         }
     }
 };

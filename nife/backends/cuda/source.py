@@ -87,9 +87,8 @@ class Kernel:
 
     def _loops(self, shape: Shape) -> dict[Axes, Loop]:
         """By what a block may meet to take each. Only the last serves points, as its branches slow a loop down."""
-        *partial, anywhere = self._graphs
         found = {}
-        for meets in [*(partial or [anywhere]), (*anywhere, POINTS)] if self.stencil.advances else [anywhere]:
+        for meets in [*self._graphs, *[(X, Y, Z, POINTS)] * self.stencil.advances]:
             outputs = dict(zip(self.stencil.outputs, self._graphs[meets[:POINTS]], strict=True))
             found[meets] = Loop(outputs, self.places, shape, POINTS in meets)
         return found

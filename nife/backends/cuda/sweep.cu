@@ -32,7 +32,7 @@ $sizes
     found |= meets(y, y + ROWS - 1, y_low, y_high, ny) << 1;
     found |= meets(group * LANES, (group + 1) * LANES - 1, z_low, z_high, nz) << 2;
     if ($advances) {
-        const Cursor cursor(point_starts + (size_t)patch.chunk * ny * groups, points, y, ny, group, groups, 0);
+        const Cursor cursor(point_starts + (size_t)patch.chunk * ny * groups, points, y, ny, group, groups);
         found |= (__syncthreads_or(cursor.soonest() < patch.x1 + $lead) != 0) << 3;
     }
     if (threadIdx.x == 0) patches[blockIdx.x].meets = found;
