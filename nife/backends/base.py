@@ -1,16 +1,17 @@
 """What a back end gives the time loop."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nife.backends.tuning import Tuning
+from nife.backends.tuning import CpuTuning, GpuTuning, Tuning
 from nife.backends.volume import Layout, Volume
-from nife.box import Box
+from nife.box import Box, nodes
 from nife.physics.scheme import Constants
 from nife.physics.stencils import Stencil
 from roofline.hardware.device import Device
@@ -42,6 +43,11 @@ class Points(Protocol):
 
     @property
     def record(self) -> NDArray[Any]: ...
+
+
+def pulse_and_record(code: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Those of the codes in `Points.places`."""
+    return code.clip(0), (~code).clip(-1)
 
 
 class Setting(NamedTuple):
@@ -85,6 +91,18 @@ class Backend(ABC):
 
     def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int, tuning: Tuning) -> None:
         self.shape, self.dtype, self.threads, self.tuning = shape, dtype, threads, tuning
+        self._searches = False
+        if isinstance(tuning, CpuTuning | GpuTuning):
+            self.tuning, self._searches = replace(tuning, search=False), tuning.search and variant != "operators"
+
+    def _settles(self, boxes: list[Box], least: int) -> bool:
+        """Whether the sweep of `boxes` is to settle the tuning, by trials on the state, which is still zero.
+
+        Only the first does that covers most of the mesh, and `least` nodes.
+        """
+        settles = self._searches and nodes(boxes) >= max(least, math.prod(self.shape) / 2)
+        self._searches &= not settles
+        return settles
 
     def volume(self, count: int) -> Volume:
         return Volume(self.layout, count, self.interleaved, self.device, self.dtype)

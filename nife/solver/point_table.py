@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nife.backends.base import pulse_and_record
 from nife.box import Box, extents
 from nife.physics.sources import Forces
 from roofline.hardware.cpu import cpu
@@ -83,8 +84,8 @@ class SortedPoints:
 
     @property
     def pulse(self) -> NDArray[Any]:
-        return (self.places // self._nz).clip(0)
+        return pulse_and_record(self.places // self._nz)[0]
 
     @property
     def record(self) -> NDArray[Any]:
-        return (~(self.places // self._nz)).clip(-1)
+        return pulse_and_record(self.places // self._nz)[1]

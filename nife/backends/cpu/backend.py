@@ -1,7 +1,6 @@
 """The Numba back end: tiles for threads, and the arguments of the generated kernels."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -17,7 +16,7 @@ from nife.backends.cpu.plan import Plan
 from nife.backends.cpu.source import SIZES, lower
 from nife.backends.tuning import CpuTuning, mesh_bytes
 from nife.backends.volume import Layout
-from nife.box import Box, nodes
+from nife.box import Box
 from nife.physics.stencils import STATE, Stencil
 from roofline.codegen.host import CACHE_LINE
 from roofline.codegen.source import render
@@ -32,21 +31,19 @@ class NumbaBackend(Backend):
     def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int, tuning: CpuTuning) -> None:
         if tuning.search and mesh_bytes(shape, dtype) <= tuning.streaming_bytes:  # there is nothing to prefetch
             tuning = dataclasses.replace(tuning, band_bytes=0)
-        super().__init__(shape, dtype, variant, threads, dataclasses.replace(tuning, search=False))
+        super().__init__(shape, dtype, variant, threads, tuning)
         self.device = cpu()
         self.interleaved = variant != "operators"
-        self._searches = tuning.search and self.interleaved
         lanes = tuning.pack(dtype)
         blocks = ceil_div(shape[2], lanes)
         self.layout = Layout(shape, lanes, (shape[1] * blocks, blocks, 1), (2 * shape[1] + 4) * blocks + 4)
 
     def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
-        """The first sweep of most of a large mesh settles the tuning, by trials on the state, which is still zero."""
         work, row_starts = (boxes, self.layout, self.threads, steps), setting.points.row_starts
-        if self._searches and nodes(boxes) >= max(search.LEAST_NODES, math.prod(self.shape) / 2):
+        if self._settles(boxes, search.LEAST_NODES):
             idle, no_points = setting._replace(clock=np.zeros_like(setting.clock)), np.zeros_like(row_starts)
             trial = partial(self._sweep, stencil, idle, steps, no_points)
-            self.tuning, self._searches = search.best(self.tuning, *work, trial, stencil.absorbs), False
+            self.tuning = search.best(self.tuning, *work, trial, stencil.absorbs)
         return self._sweep(stencil, setting, steps, row_starts, tiling.cut(*work, self.tuning))
 
     def _sweep(

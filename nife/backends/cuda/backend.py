@@ -1,6 +1,5 @@
 """The CuPy back end: the arguments of the generated kernels, and graphs of launches."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Iterator, Sequence
@@ -31,8 +30,7 @@ class CupyBackend(Backend):
     depth = 2
 
     def __init__(self, shape: Sequence[int], dtype: np.dtype, variant: str, threads: int, tuning: GpuTuning) -> None:
-        super().__init__(shape, dtype, variant, threads, dataclasses.replace(tuning, search=False))
-        self._searches = tuning.search and variant != "operators"
+        super().__init__(shape, dtype, variant, threads, tuning)
         self.device = self.gpu = gpu()
         self.xp = self.gpu.xp
         lanes = SECTOR // dtype.itemsize
@@ -46,7 +44,6 @@ class CupyBackend(Backend):
         self._graphs: dict[tuple[Call, int], Any] = {}
 
     def sweep(self, stencil: Stencil, boxes: list[Box], setting: Setting, steps: int = 1) -> Sweep:
-        """The first sweep of most of a large mesh settles the tuning, by trials on the state, which is still zero."""
         whole = all(len(box[2]) == self.shape[2] for box in boxes)
         places = naming.places(stencil, setting.volumes[0])
         kernel = Kernel(stencil, places, self.dtype.name, steps, whole, self.tuning.layer_cases)
@@ -57,7 +54,7 @@ class CupyBackend(Backend):
             return kernel.fitted(shape if whole or shape.staged else shape._replace(align=1), room)
 
         shape = fitted(self.tuning.shape(stencil, self.dtype, steps))
-        if self._searches and nodes(boxes) >= max(search.LEAST_NODES, math.prod(self.shape) / 2):
+        if self._settles(boxes, search.LEAST_NODES):
             shape = search.best(
                 [fitted(other) for other in search.candidates(shape, steps)],
                 lambda other: self._compiled(kernel.lowered(other), "sweep"),
@@ -65,7 +62,7 @@ class CupyBackend(Backend):
                 (kernel.lowered(shape).source, round(math.log2(nodes(boxes)))),
                 self.gpu,
             )
-            self.tuning, self._searches = self.tuning.with_shape(stencil, self.dtype, steps, shape), False
+            self.tuning = self.tuning.with_shape(stencil, self.dtype, steps, shape)
         return self._sweep(kernel, shape, boxes, setting, True)
 
     def _compiled(self, code: Lowered, name: str) -> Any:

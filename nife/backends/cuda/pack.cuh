@@ -27,9 +27,14 @@ INLINE Pack fma(const Pack& a, const Pack& b, const Pack& c) PACK_OF(fma(a(r, l)
 INLINE Pack along_y(const real* profile) PACK_OF(profile[r])
 INLINE Pack along_z(const real* profile) PACK_OF(profile[l])
 
+// A patch's rows end within lines. L2 is told to fetch those whole, since the next patch needs the rest.
 INLINE Pack load(const real* __restrict__ field, unsigned at, int stride) {
     Pack p;
-    EACH_ROW p.row[r] = ((const Row*)field)[at + r * stride];
+    EACH_ROW {
+        const Row* const from = (const Row*)field + (at + r * stride);
+        if constexpr (sizeof(Row) != 8) p.row[r] = *from;
+        else asm("ld.global.nc.L2::128B.b64 %0, [%1];" : "=l"(*(long long*)&p.row[r]) : "l"(from));
+    }
     return p;
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nife.backends.base import Points
+from nife.backends.base import Points, pulse_and_record
 
 NEVER = np.iinfo(np.int32).max
 SLACK = 32  # bytes past a `Point` that a cursor reads to warm the cache
@@ -31,7 +31,7 @@ class PointTable:
             table["x"], table["next_x"] = plane, np.where(np.diff(column, append=-1), NEVER, np.roll(plane, -1))
             table["record"] = -1
             table["injection"][at, :, z % lanes] = points.injection[own]
-            table["pulse"][at], table["record"][at, z % lanes] = code.clip(0), (~code).clip(-1)
+            table["pulse"][at], table["record"][at, z % lanes] = pulse_and_record(code)
             pieces.append(xp.asarray(table.view(np.uint8)))
             first = np.flatnonzero(np.diff(keys // sizes[2], prepend=-1))
             packs.append(keys[first] // sizes[2])
