@@ -148,7 +148,7 @@ def test_a_blow_up_in_place_is_noticed():
 def test_without_room_for_the_ghost_rows_a_pass_is_not_in_place(monkeypatch):
     problem = problem_of((20, 40, 6))
     roomy = nife.Simulation(problem, "numba", variant="blocked", threads=2, tuning=forced(area=30))
-    monkeypatch.setattr("nife.solver.setup._require_memory", lambda *_: None)
+    monkeypatch.setattr("nife.solver.setup.require_mesh", lambda *_: None)
     monkeypatch.setattr("roofline.hardware.cpu.Cpu.free_memory", lambda _: 10_000)
     tight = nife.Simulation(problem, "numba", variant="blocked", threads=2, tuning=forced(area=30))
     assert [sim.launches[0].sweep.in_place for sim in (roomy, tight)] == [True, False]
