@@ -37,18 +37,13 @@ def _plane(box: Box, layout: Layout, shape: Shape, code: Lowered, interior: rang
     unit = layout.lanes * COPY // SECTOR // shape.lanes if shape.staged else 1  # threads that share a copy
     first, last = z.start // shape.lanes, groups if len(z) == layout.shape[2] else ceil_div(z.stop, shape.lanes)
     origin, end = (0, groups) if last - first == groups else ((first - low) // unit * unit, round_up(last + high, unit))
-    rows = shape.height * shape.rows - sum(code.halo_y)
+    rows, width = shape.height * shape.rows - sum(code.halo_y), end - origin  # of a band
     bands = ceil_div(len(y), rows)
-    start, stop = (first - origin - low) // unit * unit, (bands - 1) * (end - origin) + last - origin - low
+    start, stop = (first - origin - low) // unit * unit, (bands - 1) * width + last - origin - low
     found: dict[bool, list[Patch]] = {True: [], False: []}
     for column in range(start, stop, shape.width - low - high):
-        first_band, last_band = (
-            min(max(at // (end - origin), 0), bands - 1) for at in (column, column + shape.width - 1)
-        )
-        own = y[first_band * rows : (last_band + 1) * rows]
-        found[own[0] in interior and own[-1] in interior].append(
-            (y.start, y.stop, first, last, origin, end - origin, column)
-        )
+        own = y[max(column // width, 0) * rows : ceil_div(column + shape.width, width) * rows]
+        found[own[0] in interior and own[-1] in interior].append((y.start, y.stop, first, last, origin, width, column))
     return found
 
 
@@ -73,7 +68,7 @@ def patches(boxes: list[Box], layout: Layout, shape: Shape, code: Lowered, slots
     The quick ones come last, to fill the gaps. Cuts at the ends of the `interior` keep the layers in few blocks.
     """
     inner = interior[0]
-    low = inner.start and inner.start + code.warm
+    low = inner.start + code.warm if inner.start else 0
     high = inner.stop - code.warm - 1 if inner.stop < layout.shape[0] else inner.stop
     spans = []  # each with the time of a plane
     for box in boxes:
@@ -88,7 +83,7 @@ def patches(boxes: list[Box], layout: Layout, shape: Shape, code: Lowered, slots
         return sorted(chunks, key=lambda chunk: -chunk.time)
 
     share = sum(len(x) * len(own) for _, x, own in spans) // slots  # planes; far shorter chunks never win
-    plans = map(plan, range(min(shape.planes // 2, share // 4) + 1, shape.planes + 1))
+    plans = map(plan, range(min(shape.planes * 3 // 4, share // 2) + 1, shape.planes + 1))
     best = min(plans, key=lambda chunks: finish(chunks, slots))
     table = np.array([(x.start, x.stop, *patch, 0, 0) for _, x, own in best for patch in own], np.int32)
     table[:, -2] = np.unique(table[:, 0], return_inverse=True)[1]

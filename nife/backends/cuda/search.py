@@ -10,7 +10,7 @@ from roofline.choices import fastest
 from roofline.hardware.gpu import Gpu
 
 LEAST_NODES = 1 << 21  # of a mesh that is worth a search
-PLANES = {1: (64, 128), 2: (48, 64, 96)}  # to try besides the guess, for one step a pass and for two
+PLANES = {1: (64, 128), 2: (40, 48, 64, 80, 96)}  # to try besides the guess, for one step a pass and for two
 
 
 def candidates(guess: Shape, steps: int) -> list[Shape]:
