@@ -117,6 +117,7 @@ def _run(
         if processes.is_root:
             dtype = precision(options[1])
             header = stack.enter_context(prepared(target, problem, plan.checkpoints, dtype, lambda: plan.text))
+        emitted = source_frequency(problem)  # before the solver's tables, to whose memory this would add
         sim = processes.simulation(problem, plan.checkpoints, *options)
         if not processes.is_root:
             with held_signals() as signals:
@@ -127,7 +128,7 @@ def _run(
                 drive(sim, problem, plan.checkpoints, None, report, processes.size)
             return ""
         if not quiet:
-            line = _resolution(sim.resolved_frequency, source_frequency(problem))
+            line = _resolution(sim.resolved_frequency, emitted)
             bar.console.print(line, markup=False, highlight=False, soft_wrap=True)
         start = drawn = time.perf_counter()
         with (

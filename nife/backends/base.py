@@ -28,7 +28,7 @@ class Points(Protocol):
     """
 
     row_starts: NDArray[Any]  # the points lie in the order of x and y; those of a row start at [x * ny + y]
-    places: NDArray[Any]  # code * nz + z, where the code is the pulse or else ~record
+    places: NDArray[Any]  # code << nz.bit_length() | z, where the code is the pulse or else ~record
     injection: NDArray[Any]  # (points, 3)
     pulses: Any  # (rows, pulses), on the device
     records: Any  # (rows, records, 3), on the device

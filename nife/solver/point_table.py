@@ -39,6 +39,7 @@ class SortedPoints:
         dtype: np.dtype,
     ) -> None:
         nx, self._ny, self._nz = extents(stored)
+        self._bits = self._nz.bit_length()
         corner = np.array([[span.start] for span in stored])
         counts = np.bincount(recorded // self._nz + 1, minlength=nx * self._ny + 1)
         kept: list[Forces] = []
@@ -48,7 +49,7 @@ class SortedPoints:
             np.add.at(counts, x * self._ny + y + 1, 1)
             total, codes = total + len(x), max(codes, int(batch.pulse.max(initial=0)) + 1)
             kept = [*kept, batch] if total <= KEPT else []
-        place = np.dtype(np.int32 if codes * self._nz < NARROW else np.int64)
+        place = np.dtype(np.int32 if codes << self._bits < NARROW else np.int64)
         size = total * (place.itemsize + 3 * dtype.itemsize)
         cpu().require(size, f"the table of {total:,} points for sources and receivers")
         _trim_heap(total)
@@ -75,17 +76,17 @@ class SortedPoints:
         counts = np.diff(firsts, append=len(row))
         at = np.repeat(free[row[firsts]] - firsts, counts) + np.arange(len(row))
         free[row[firsts]] += counts
-        self.places[at], self.injection[at] = (code * self._nz + z)[order], injection[order]
+        self.places[at], self.injection[at] = (code << self._bits | z)[order], injection[order]
 
     @property
     def node(self) -> NDArray[Any]:
         row = np.repeat(np.arange(len(self.row_starts) - 1), np.diff(self.row_starts))
-        return np.array([*np.divmod(row, self._ny), self.places % self._nz])
+        return np.array([*np.divmod(row, self._ny), self.places % (1 << self._bits)])
 
     @property
     def pulse(self) -> NDArray[Any]:
-        return pulse_and_record(self.places // self._nz)[0]
+        return pulse_and_record(self.places >> self._bits)[0]
 
     @property
     def record(self) -> NDArray[Any]:
-        return pulse_and_record(self.places // self._nz)[1]
+        return pulse_and_record(self.places >> self._bits)[1]

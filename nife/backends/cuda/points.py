@@ -23,7 +23,7 @@ class PointTable:
         fields.append(("padding", "u1", (-np.dtype(fields).itemsize % 16,)))
         pieces, packs, firsts, count = [], [np.empty(0, int)], [np.empty(0, int)], 0
         for own, x, y in _whole_columns(points, shape, lanes):
-            code, z = np.divmod(points.places[own], shape[2])
+            code, z = np.divmod(points.places[own], 1 << shape[2].bit_length())
             turn = np.where(code >= 0, code, sizes[2] - 1)
             keys, at = np.unique(np.ravel_multi_index((y * groups + z // lanes, x, turn), sizes), return_inverse=True)
             column, plane, _ = np.unravel_index(keys, sizes)
@@ -57,7 +57,7 @@ def _whole_columns(points: Points, shape: Sequence[int], lanes: int) -> Iterator
         lengths = counts[:, rows].ravel()
         own = np.repeat(firsts[:, rows].ravel() - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
         x, y = np.divmod(np.repeat(np.arange(len(lengths), dtype=np.int32), lengths), rows.stop - rows.start)
-        column = y * shape[2] + points.places[own] % shape[2] // lanes
+        column = y * shape[2] + points.places[own] % (1 << shape[2].bit_length()) // lanes
         for part in _pieces(np.bincount(column)):  # a fault may lie in a few rows
             within = (column >= part.start) & (column < part.stop)
             yield own[within], x[within], y[within] + rows.start
