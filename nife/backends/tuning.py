@@ -109,11 +109,11 @@ class Shapes:
 
 
 def guessed_shapes(lanes: int, stages: bool) -> Shapes:
-    """Where a search starts, for a precision with `lanes` values in 8 bytes."""
+    """Where a search starts, for a precision with `lanes` values in 8 bytes. Unrolled, float64 would spill registers."""
     return Shapes(
         operator=Shape(2 * lanes, 1, 32, 8),
         fused=Shape(lanes, 2, 32, 6, resident=2, ahead=True, align=2),
-        blocked=Shape(lanes, 2, 32, 8, prefetch=True, staged=2 * stages, align=2, unroll=1 + stages),
+        blocked=Shape(lanes, 2, 32, 8, prefetch=True, staged=2 * stages, align=2, unroll=lanes if stages else 1),
     )
 
 

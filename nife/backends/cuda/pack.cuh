@@ -32,8 +32,9 @@ INLINE Pack load(const real* __restrict__ field, unsigned at, int stride) {
     Pack p;
     EACH_ROW {
         const Row* const from = (const Row*)field + (at + r * stride);
-        if constexpr (sizeof(Row) != 8) p.row[r] = *from;
-        else asm("ld.global.nc.L2::128B.b64 %0, [%1];" : "=l"(*(long long*)&p.row[r]) : "l"(from));
+        float* const to = (float*)&p.row[r];
+        if constexpr (sizeof(real) != 4 || LANES != 2) p.row[r] = *from;
+        else asm("ld.global.nc.L2::128B.v2.f32 {%0, %1}, [%2];" : "=f"(to[0]), "=f"(to[1]) : "l"(from));
     }
     return p;
 }

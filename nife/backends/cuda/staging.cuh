@@ -21,7 +21,7 @@ template <int FIELDS, int AHEAD> struct Stage {
     // A predicate, since the assembler would not move other work across a branch.
     INLINE void copy(int k, const real* field, int dx, bool needed) const {
         _Pragma("unroll") for (int r = 0; r < ROWS; r += SHARERS) asm volatile(
-            "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global.L2::256B [%0], [%1], 16; }"
+            "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }"
             ::"r"(to + (writing + (k * ROWS + r) * THREADS) * (int)sizeof(Row)),
             "l"((const Row*)field + (from + dx * stride + r * groups)), "r"((int)needed)
             : "memory");
