@@ -109,7 +109,7 @@ class Shapes:
 
 
 def guessed_shapes(lanes: int, stages: bool) -> Shapes:
-    """Where a search starts, for a precision with `lanes` values in 8 bytes. Unrolled, float64 would spill registers."""
+    """Where a search starts, for a precision with `lanes` values in 8 bytes. Unrolled, float64 spills registers."""
     return Shapes(
         operator=Shape(2 * lanes, 1, 32, 8),
         fused=Shape(lanes, 2, 32, 6, resident=2, ahead=True, align=2),
