@@ -67,6 +67,8 @@ class CpuTuning(Tuning):
 
     def __post_init__(self) -> None:
         one_of("vector_bits", str(self.vector_bits), ("128", "256", "512"))
+        if sorted(self.order) != [0, 1, 2] or self.order[2] == 2:
+            raise ValueError(f"order must list the axes 0, 1 and 2, and on a CPU not end with 2; got {self.order}")
         if self.registers < 2:
             raise ValueError(f"registers must be at least 2, not {self.registers}")
         if self.chunk_vectors < 1:

@@ -64,3 +64,13 @@ def load_invariant(_: Any, table: Any, index: Any) -> Any:
         return value
 
     return table.dtype(table, types.intp), emit
+
+
+@intrinsic
+def touch(_: Any, pointer: Any, index: Any) -> Any:
+    """Bring `pointer[index]`, which must exist, into the cache. A core would drop most of a burst of prefetches."""
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> None:
+        builder.load_atomic(builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t), "monotonic", 1)
+
+    return types.void(pointer, types.intp), emit

@@ -24,7 +24,7 @@ def forced(in_place=True, area=9999, **changes):
 
 
 def banded(problem, rows, chunk, threads):
-    """Options for bands of about that many rows, in chunks of that many vectors."""
+    """Options for bands the size of that many rows, in chunks of that many vectors. Under four are cut into strips."""
     vector = forced().vector_bits // 8
     row = BAND_WORDS * vector * math.ceil(len(extent(problem)[2]) * 4 / vector)
     return {"threads": threads, "tuning": forced(band_bytes=rows * row, chunk_vectors=chunk)}
@@ -72,6 +72,29 @@ def test_bands_and_chunks_give_the_same_bits(high, shape, threads, rows, chunk):
     problem = problem_of(shape, ("rigid", "free", "free"), high, pml_nodes=3)
     found = outcome(problem, "numba", "blocked", **banded(problem, rows, chunk, threads))
     assert_same_bits(found, outcome(problem, "numba", "blocked", threads=1, tuning=forced(in_place=False)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("high", [("free",) * 3, ("pml", "mirror", "pml")])
+@settings(max_examples=10)
+@given(
+    shape=st.tuples(st.sampled_from([6, 11, 60]), st.integers(6, 16), st.integers(100, 200)),
+    threads=st.integers(1, 3),
+    rows=st.integers(1, 3),
+    chunk=st.integers(1, 4),
+)
+def test_strips_give_the_same_bits(high, shape, threads, rows, chunk):
+    problem = problem_of(shape, ("rigid", "free", "free"), high, pml_nodes=3)
+    options = banded(problem, rows, chunk, threads)
+    assert "BANDED = True" in nife.Simulation(problem, "numba", variant="blocked", **options).source()
+    found = outcome(problem, "numba", "blocked", **options)
+    assert_same_bits(found, outcome(problem, "numba", "blocked", threads=1, tuning=forced(in_place=False)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("order", [(1, 2, 0), (2, 0, 1), (2, 1, 0)])
+def test_other_orders_of_the_stages_are_right(order):
+    assert_right(problem_of((7, 9, 37)), "numba", "fused", tuning=tuned(order=order))
 
 
 @pytest.mark.slow
@@ -170,6 +193,9 @@ def test_a_wrong_tuning_is_refused():
         tuned(vector_bits=100)
     with pytest.raises(ValueError, match="chunk_vectors"):
         tuned(chunk_vectors=0)
+    for order in (0, 1, 2), (1, 0, 2), (0, 0, 1):
+        with pytest.raises(ValueError, match="order"):
+            tuned(order=order)
 
 
 @pytest.fixture

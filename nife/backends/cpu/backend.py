@@ -50,11 +50,11 @@ class NumbaBackend(Backend):
         self, stencil: Stencil, setting: Setting, steps: int, row_starts: NDArray[Any], cut: tiling.Cut
     ) -> Sweep:
         layout, points, lanes, tuning = self.layout, setting.points, self.layout.lanes, self.tuning
-        places, (tiles, in_place, band_rows, chunk) = naming.places(stencil, setting.volumes[0]), cut
+        places, tiles, in_place = naming.places(stencil, setting.volumes[0]), cut.tiles, cut.in_place
         whole = tiling.span_rows(tiles, layout) or not self.interleaved
-        core = Core(lanes, 8 * CACHE_LINE // tuning.vector_bits, tuning.registers, band_rows is not None)
+        core = Core(lanes, 8 * CACHE_LINE // tuning.vector_bits, tuning.registers, cut.band_rows is not None)
         code = lower(stencil, places, self.dtype.name, core, whole, in_place, tuning.layer_cases)
-        plan = Plan(tiles, code, layout, steps, band_rows)
+        plan = Plan(cut, code, layout, steps)
         ghosts = ghost_rows.GhostRows(tiles, layout, steps, self.dtype) if in_place else None
         scratch = self.device.zeros(self.threads * plan.scratch, self.dtype)
         profiles = padded_profiles(setting, lanes, max(self.shape) + 3 * lanes, self.dtype)
@@ -65,7 +65,7 @@ class NumbaBackend(Backend):
             "y_stride": layout.strides[1],
             "steps": steps,
             "streaming": mesh_bytes(self.shape, self.dtype) > tuning.streaming_bytes,
-            "chunk": chunk,
+            "chunks": cut.chunks,
             "profile_stride": profiles.shape[2],
             "pulse_count": points.pulses.shape[1],
             "record_count": points.records.shape[1],

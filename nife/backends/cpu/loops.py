@@ -159,20 +159,21 @@ class Loops:
         return [f"{index} = {value}" for index, value in ahead.items()], [place.call("prefetch") for place in places]
 
     def _band_prefetches(self) -> tuple[list[str], list[Code]]:
-        """The same for the band that is swept next, from the pointers that `band.py.in` sets up.
+        """The same for the plane that is swept next, at the pace that `band.py.in` sets.
 
-        Two steps share the work, and there are up to a quarter more rows to fetch than to sweep.
+        Two steps share the work, and there are up to half as many more vectors to fetch than to sweep.
         """
-        per_line, moves, prefetches = self._core.per_line, [], []
+        prefetches = []
         for name, width in {p.name: p.width for p in self._places.values() if p.name != "next"}.items():
-            moves.append(f"{name}_ahead = offset({name}_ahead, {name}_pace)")
-            lines = range(ceil_div(5 * width, 8 * per_line))
-            prefetches += [VectorAt.slot(f"{name}_ahead", line * per_line).call("prefetch") for line in lines]
-        return moves, prefetches
+            for slot in range(0, ceil_div(3 * width, 4), self._core.per_line):
+                start = Code.of("{} * {} + {} * LANES", variable("ahead"), width, slot)
+                prefetches.append(VectorAt(variable(f"{name}_ahead"), start).call("prefetch"))
+        return ["ahead = ((swept + i) * pace + ((swept + i) * reciprocal >> 24) * gap) >> 4"], prefetches
 
     def hand_over(self) -> tuple[str, str]:
-        """Calls that save the z carries at the end of a row's chunk, and restore them for its next."""
-        pairs = [(self._carry(node, "old"), VectorAt.slot("edge", k)) for k, node in enumerate(self.carried[Z])]
+        """Calls that save the z carries at the end of a row's chunk and restore them for its next, unless primed."""
+        rest = (node for node in self.carried[Z] if node not in self.primed)
+        pairs = [(self._carry(node, "old"), VectorAt.slot("edge", k)) for k, node in enumerate(rest)]
         save = self._call("save", [edge.call("store", carry.load()) for carry, edge in pairs])
         restore = self._call("restore", [carry.call("store", edge.load()) for carry, edge in pairs])
         return str(save), str(restore)

@@ -3,7 +3,8 @@
 A kernel does one plane of a tile or of a band, a row at a time, and each row a vector at a time along z, in which
 memory is contiguous. Values carried along x and y wait in a plane and a row buffer. Those carried along z that find no
 register wait in two small buffers that swap. Loops start early to fill the carries, and store nothing until they are
-full. A band's rows are cut into chunks, and all rows do one chunk before the next, so that the row buffer stays in L1.
+full. A band spans a strip of its rows, which is all of them unless they are long. The strip is cut into chunks, and all
+rows do one chunk before the next, so that the row buffer stays in L1.
 """
 
 from collections.abc import Sequence
@@ -21,12 +22,12 @@ STACK = 64 << 10  # bytes for the row buffer; a longer one lies in the scratch
 
 # The integers that a kernel is given, in the arrays `sizes` and `tile`.
 SIZES = (
-    "nx", "ny", "nz", "margin", "x_stride", "y_stride", "steps", "streaming", "chunk",
+    "nx", "ny", "nz", "margin", "x_stride", "y_stride", "steps", "streaming", "chunks",
     "profile_stride", "pulse_count", "record_count", *INTERIOR, "row",
 )  # fmt: skip
 TILE = (
     "x_start", "x_stop", "y_start", "y_stop", "z_start", "z_stop", "width", "area",
-    "edge_start", "plane_start", "table_start", "height", "band_planes", "band_rows",
+    "edge_start", "plane_start", "table_start", "height", "band_planes", "bands", "strips", "blocks",
 )  # fmt: skip
 
 # Whether no absorbing layer across x, y or z is near.
@@ -61,6 +62,7 @@ def lower(
     loops = Loops(dict(zip(stencil.outputs, values, strict=True)), places, core, in_place, known)
     warm = depth(values, "delay", X), depth(values, "delay", Y), int(len(loops.primed) < len(loops.carried[Z]))
     x_slots, y_slots, z_slots = (len(loops.carried[axis]) for axis in (X, Y, Z))
+    edge_slots = z_slots - len(loops.primed)
     slots = {"x_slots": x_slots, "step_slots": x_slots + 2 * STATE * ringed}
     row = _row(loops.vector(whole), x_slots)
     prime = loops.prime()
@@ -78,11 +80,11 @@ def lower(
     next_band = save = restore = ""
     if core.banded:
         next_band, (save, restore) = render(__file__, "band.py.in", **widths), loops.hand_over()
-        save, restore = f"if i_stop < count:\n    {save}", f"else:\n    {restore}"
+        save, restore = f"if i_stop < count:\n    {save}", f"if i_start > 0:\n    {restore}"
     source = render(
         __file__,
         "sweep.py.in",
-        header=render(__file__, "header.py.in", real=real, lanes=core.lanes),
+        header=render(__file__, "header.py.in", real=real, lanes=core.lanes, line=core.lanes * core.per_line),
         banded=core.banded,
         functions="".join(loops.functions),
         name=stencil.name,
@@ -93,9 +95,11 @@ def lower(
         line_room=STACK // CACHE_LINE * core.per_line,
         y_slots=y_slots,
         z_slots=z_slots,
+        edge_slots=edge_slots,
         next_band=indent(next_band.splitlines()),
         constant_slots=len(loops.constants),
         planes=indent(planes, 2),
+        ringed=ringed,
         prime=indent(prime, 5),
         restore=indent(restore.splitlines(), 4),
         row=indent(row, 4),
@@ -106,7 +110,7 @@ def lower(
         warm_z=warm[Z],
         **slots,
     )
-    return Lowered(source, warm[:2], y_slots, z_slots, slots["step_slots"])
+    return Lowered(source, warm[:2], y_slots, edge_slots, slots["step_slots"])
 
 
 def _row(bodies: dict[Axes, list[str]], x_slots: int) -> list[str]:

@@ -18,6 +18,7 @@ LEAST_PLANES = 128  # of a tile that is cut further along x, so that a thread th
 REUSED_WORDS = 19  # per node of a tile's plane, between two uses of a value
 BAND_WORDS = 40  # per node of a band's plane: the state and medium of three planes in use and of one on its way
 LEAST_BAND_ROWS = 4  # with fewer, the row buffers that bands hand on are more traffic than the fields
+STRIP_ROWS = 6  # of a band whose rows are too long for that, and are cut into strips
 
 
 class Cut(NamedTuple):
@@ -26,7 +27,8 @@ class Cut(NamedTuple):
     tiles: list[Box]
     in_place: bool
     band_rows: int | None = None
-    chunk: int = 0  # vectors of a band's row
+    strips: int = 1  # of a row
+    chunks: int = 1  # of a strip
 
 
 def cut(boxes: list[Box], layout: Layout, threads: int, steps: int, tuning: CpuTuning) -> Cut:
@@ -40,10 +42,13 @@ def cut(boxes: list[Box], layout: Layout, threads: int, steps: int, tuning: CpuT
         room = cpu().free_memory() / 2 / (STATE * layout.vectors * vector)
         return ghost_rows.share(found, layout, steps) <= min(most_ghost_rows, room)
 
-    if (rows := tuning.band_bytes // (BAND_WORDS * layout.blocks * vector)) >= LEAST_BAND_ROWS:
-        shares = tiles(boxes, layout, threads, layout.strides[0], steps)
+    area = tuning.band_bytes // (BAND_WORDS * vector)
+    if (widest := layout.blocks if area >= LEAST_BAND_ROWS * layout.blocks else area // STRIP_ROWS) > 0:
+        shares, strip = tiles(boxes, layout, threads, None, steps), evened(layout.blocks, widest)
         if in_place(shares, 2 * tuning.most_ghost_rows):
-            return Cut(shares, True, rows, evened(layout.blocks, tuning.chunk_vectors))
+            return Cut(
+                shares, True, area // strip, ceil_div(layout.blocks, strip), ceil_div(strip, tuning.chunk_vectors)
+            )
     found = tiles(boxes, layout, threads, max(tuning.tile_bytes // (REUSED_WORDS * steps * vector), 1), steps)
     return Cut(found, in_place(found, tuning.most_ghost_rows))
 
@@ -58,7 +63,7 @@ def span_rows(tiles: list[Box], layout: Layout) -> bool:
     return all(len(layout.block_range(z)) == layout.blocks for _, _, z in tiles)
 
 
-def _counts(x: int, y: int, z: int, threads: int, area: int, steps: int) -> tuple[int, int, int]:
+def _counts(x: int, y: int, z: int, threads: int, area: int | None, steps: int) -> tuple[int, int, int]:
     """How many pieces to cut `x` planes, `y` rows and `z` vectors into, for the least work on the busiest thread."""
 
     def cost(counts: tuple[int, int, int]) -> float:
@@ -69,8 +74,8 @@ def _counts(x: int, y: int, z: int, threads: int, area: int, steps: int) -> tupl
 
     options = []
     fewest = ceil_div(z, MOST_VECTORS)
-    for along_z in range(fewest, min(z, fewest + max(threads, 4 * z // math.isqrt(area))) + 1):
-        least = ceil_div(y, max(area // ceil_div(z, along_z), 1))
+    for along_z in range(fewest, min(z, fewest + max(threads, 4 * z // math.isqrt(area))) + 1) if area else [1]:
+        least = ceil_div(y, max(area // ceil_div(z, along_z), 1)) if area else 1
         for along_y in range(least, min(y, least + threads) + 1):
             across = along_y * along_z
             for along_x in {1, max(threads // across, 1), threads // math.gcd(threads, across)}:
@@ -78,8 +83,8 @@ def _counts(x: int, y: int, z: int, threads: int, area: int, steps: int) -> tupl
     return min(options, key=cost)
 
 
-def tiles(boxes: list[Box], layout: Layout, threads: int, area: int, steps: int) -> list[Box]:
-    """Tiles that cover `boxes`, of about `area` rows times vectors at most.
+def tiles(boxes: list[Box], layout: Layout, threads: int, area: int | None, steps: int) -> list[Box]:
+    """Tiles that cover `boxes`, of about `area` rows times vectors at most, or with None of whole rows.
 
     Tiles that are neighbours in the list are neighbours in memory.
     """
