@@ -51,7 +51,7 @@ class NumbaBackend(Backend):
     ) -> Sweep:
         layout, points, lanes, tuning = self.layout, setting.points, self.layout.lanes, self.tuning
         places, tiles, in_place = naming.places(stencil, setting.volumes[0]), cut.tiles, cut.in_place
-        whole = tiling.span_rows(tiles, layout) or not self.interleaved
+        whole = (tiling.span_rows(tiles, layout) and cut.strips == 1) or not self.interleaved
         core = Core(lanes, 8 * CACHE_LINE // tuning.vector_bits, tuning.registers, cut.band_rows is not None)
         code = lower(stencil, places, self.dtype.name, core, whole, in_place, tuning.layer_cases)
         plan = Plan(cut, code, layout, steps)

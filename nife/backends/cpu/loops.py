@@ -158,17 +158,22 @@ class Loops:
                     places.append(self.field(field, (dx, 1, 1), index))
         return [f"{index} = {value}" for index, value in ahead.items()], [place.call("prefetch") for place in places]
 
-    def _band_prefetches(self) -> tuple[list[str], list[Code]]:
+    def _band_prefetches(self, whole: bool) -> tuple[list[str], list[Code]]:
         """The same for the plane that is swept next, at the pace that `band.py.in` sets.
 
-        Two steps share the work, and there are up to half as many more vectors to fetch than to sweep.
+        Two steps share the work, and there are a quarter more vectors to fetch than to sweep, or half in a strip.
+        Without gaps to jump, a row starts at its place in that pace and goes on by whole cache lines, which is cheaper.
         """
-        prefetches = []
+        per_line, ahead, prefetches = self._core.per_line, list[str](), []
         for name, width in {p.name: p.width for p in self._places.values() if p.name != "next"}.items():
-            for slot in range(0, ceil_div(3 * width, 4), self._core.per_line):
-                start = Code.of("{} * {} + {} * LANES", variable("ahead"), width, slot)
-                prefetches.append(VectorAt(variable(f"{name}_ahead"), start).call("prefetch"))
-        return ["ahead = ((swept + i) * pace + ((swept + i) * reciprocal >> 24) * gap) >> 4"], prefetches
+            slots = ceil_div((5 if whole else 6) * width, 8 * per_line) * per_line
+            if whole:
+                index = f"((swept + i_start) * pace >> 4) * {width} + (i - i_start) * {slots} * LANES"
+            else:
+                index = f"(((swept + i) * pace + ((swept + i) * reciprocal >> 24) * gap) >> 4) * {width}"
+            ahead.append(f"{name}_soon = offset({name}_ahead, {index})")
+            prefetches += [VectorAt.slot(f"{name}_soon", slot).call("prefetch") for slot in range(0, slots, per_line)]
+        return ahead, prefetches
 
     def hand_over(self) -> tuple[str, str]:
         """Calls that save the z carries at the end of a row's chunk and restore them for its next, unless primed."""
@@ -187,7 +192,7 @@ class Loops:
 
     def vector(self, whole: bool) -> dict[Axes, list[str]]:
         """Each case's lines for one vector. Rows are `whole` if they span the mesh."""
-        ahead, prefetches = self._band_prefetches() if self._core.banded else self._prefetches(whole)
+        ahead, prefetches = self._band_prefetches(whole) if self._core.banded else self._prefetches(whole)
         bodies = enumerate(self._bodies.items())
         calls = {axes: self._call(f"vector{k or ''}", self._vector(body, prefetches)) for k, (axes, body) in bodies}
         return {axes: [*ahead, *self.with_pointers([call])] for axes, call in calls.items()}
