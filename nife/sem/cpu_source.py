@@ -46,10 +46,9 @@ def _line(order: int, transposed: bool, write: str) -> str:
 
 
 def _access(order: int, indirect: bool) -> str:
-    """Indirect access reads every node's index. Direct access moves whole rows, and transposes them in registers."""
-    if indirect:
-        return render(__file__, "indirect.py.in")
-    return render(__file__, "direct.py.in", row=", ".join(f"total(row, {i} * X)" for i in range(order + 1)))
+    """Direct access moves whole rows. Indirect access reads every node's index, and may move a row's tail at once."""
+    name, first, lanes = ("indirect.py.in", 1, "PART") if indirect else ("direct.py.in", 0, "LANES")
+    return render(__file__, name, row=", ".join(f"load(row, {i} * X, {lanes})" for i in range(first, order + 1)))
 
 
 def _stress() -> str:
@@ -66,7 +65,7 @@ def _prefetch_shares(order: int, indirect: bool, wide: bool) -> tuple[float, flo
     """
     if not wide or order > 4:
         return 2, 3, 0
-    return (3, 5, 0.56) if indirect else (1.5, 2, 1.1)
+    return (2, 2, 1.2) if indirect else (1.6, 1.6, 1.2)
 
 
 @functools.cache
@@ -78,6 +77,8 @@ def source(order: int, indirect: bool, dtype: np.dtype, lanes: int) -> str:
         dtype=dtype.name,
         n=order + 1,
         wide=wide,
+        roomy=cpu().vector_bits == 512,
+        planes=1 if wide and order > 3 and not indirect else order + 1,  # single planes gain nothing elsewhere
         shares=_prefetch_shares(order, indirect, wide),
         lanes=lanes,
         terms=TERMS,

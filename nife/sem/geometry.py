@@ -21,6 +21,7 @@ class Elements(Protocol):
 
 
 def _run(mesh: Elements, elements: NDArray[Any], terms: NDArray[Any], *moduli: NDArray[Any]) -> NDArray[np.float64]:
+    """With no term per node this only measures the quality, and with one it weighs the first of the `moduli`."""
     n, threads, quality = mesh.order + 1, cpu().threads, np.empty(mesh.elements)
     _, weights, derivative = rule(mesh.order)
     strides = np.array(terms.strides, np.int64) // terms.itemsize
@@ -29,7 +30,7 @@ def _run(mesh: Elements, elements: NDArray[Any], terms: NDArray[Any], *moduli: N
         render(__file__, "geometry.py.in"),
         "geometry",
         *(n, derivative, weights, mesh.points, mesh.size, mesh.connectivity, np.zeros((threads, 4 * n**3))),
-        *(elements.astype(np.int64), elements.size, quality, terms, *terms.shape[:2], strides, *tables),
+        *(elements.astype(np.int64), elements.size, quality, terms, *terms.shape[1:3], strides, *tables),
         threads=threads,
     )()
     return quality
@@ -38,7 +39,15 @@ def _run(mesh: Elements, elements: NDArray[Any], terms: NDArray[Any], *moduli: N
 def scaled_jacobians(mesh: Elements) -> NDArray[np.float64]:
     """Per element, the least Jacobian over the lengths of the tangents: 1 for a box, below 0 if inverted."""
     one = np.ones((1, 1))
-    return _run(mesh, np.arange(mesh.elements), np.empty((0, 1, 1, 1, 1, 1), np.float32), one, one)
+    return _run(mesh, np.arange(mesh.elements), np.empty((1, 1, 0, 1, 1, 1), np.float32), one, one)
+
+
+def masses(mesh: Elements, density: NDArray[Any]) -> NDArray[np.float64]:
+    """At each node of each element, the density from `per_point` times the Jacobian and the quadrature weight."""
+    shares = np.empty(mesh.connectivity.shape)
+    _run(mesh, np.arange(mesh.elements), shares[:, None, None], density, np.zeros((1, 1)))
+    require(np.isfinite(shares).reshape(mesh.elements, -1), "the mass overflows")
+    return shares
 
 
 def fill_terms(
@@ -50,9 +59,7 @@ def fill_terms(
     """
     fits = _run(mesh, elements, terms, lam, mu)
     for element in elements[(elements >= 0) & (fits[elements] == 0)][:1]:
-        raise ValueError(
-            f"the material times the volume of element {element} overflows {terms.dtype}; change the units"
-        )
+        raise ValueError(f"the stiffness of element {element} overflows {terms.dtype}; change the units")
 
 
 def per_point(mesh: Elements, values: Any, name: str) -> NDArray[np.float64]:

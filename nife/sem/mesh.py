@@ -10,11 +10,9 @@ from scipy import sparse
 
 from nife.sem import geometry
 from nife.sem.gll import ORDERS
-from nife.sem.physics import TERMS
 
 MAX_POINTS = 2**31 - 1  # indices are 32 bits wide
 FLAT = 1e-10  # a scaled Jacobian below this is zero but for rounding
-BATCH = 4096  # elements whose terms `mass` holds at a time
 
 
 def checked_points(points: ArrayLike, name: str) -> NDArray[np.float64]:
@@ -109,10 +107,5 @@ class Mesh:
         """The diagonal of the mass matrix, for a density given as the moduli are."""
         density = geometry.per_point(self, rho, "rho")
         geometry.require(density > 0, "rho is not positive")
-        shares = np.empty(self.connectivity.shape)
-        terms = np.empty((BATCH, 1, TERMS, *shares.shape[1:]))
-        for start in range(0, self.elements, BATCH):
-            elements = np.arange(start, min(start + BATCH, self.elements))
-            geometry.fill_terms(self, elements, terms, density, density)
-            shares[elements] = terms[: len(elements), 0, -1]
+        shares = geometry.masses(self, density)
         return np.bincount(self.connectivity.ravel(), shares.ravel(), self.size).astype(np.float64, copy=False)

@@ -69,18 +69,19 @@ class NumbaStiffness:
 
         packs = plan.elements.reshape(-1, lanes)
         terms = first_touched((len(packs), n, n, n, TERMS, lanes), dtype, threads)
-        fill_terms(mesh, packs, terms.transpose(0, 5, 4, 1, 2, 3), lam, mu)
+        # The kernel takes the nodes in slabs of one j, so the terms are at [pack, j, k, i, term, lane].
+        fill_terms(mesh, packs, terms.transpose(0, 5, 4, 2, 1, 3), lam, mu)
         # Spare lanes repeat the last element, with terms of zero. Prefetching reads one pack past the end.
         if indirect:
             table = first_touched((len(packs) + 1, n, n, n, lanes), np.int32, threads)
             table[:-1] = np.moveaxis(mesh.connectivity[packs], 1, -1)
         else:
-            table = np.zeros((threads, size + lanes), np.int32)  # room to work out the corners of a chunk
+            table = np.zeros((threads, size + lanes), np.int32)  # room for the corners of a chunk and of the next pack
         shares, done = np.r_[0, np.bincount(owners).cumsum()], np.zeros(len(ranks), np.int64)
         scratch = first_touched((threads, cpu_source.scratch_size(mesh.order, lanes, dtype)), dtype, threads)
         self.source = cpu_source.source(mesh.order, indirect, dtype, lanes)
         self._arguments = (
-            *(mesh.size, mesh.elements, *mesh.strides, size, terms, table, shares, plan.firsts),
+            *(mesh.size, mesh.elements, *mesh.strides, size, terms, table, shares, np.append(plan.firsts, np.int32(0))),
             *(
                 *plan.waits,
                 *_clears(mesh, plan, ranks, lanes),

@@ -10,7 +10,9 @@ from nife.sem.gll import rule
 
 AXES = range(3)
 PAIRS = [(0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2)]
-TERMS = 11  # per point: ∂ξₐ/∂xⱼ at 3a + j, then λ and μ, each times the Jacobian and the quadrature weight
+# Per point: ∂ξₐ/∂xⱼ at 3a + j, then μ / (λ + 2μ). The metric enters twice, so it carries the square root of the other
+# factors: λ + 2μ, the Jacobian and the quadrature weight.
+TERMS = 10
 
 
 def _dot(first: Iterable[Any], second: Iterable[Any]) -> Any:
@@ -36,9 +38,10 @@ def differentiate(line: Sequence[Any], transposed: bool = False) -> list[Any]:
 
 def stress(slopes: Sequence[Any], terms: Sequence[Any]) -> list[Any]:
     """The weighted stress, in the order of `PAIRS`, from ∂uᵢ/∂ξₐ at `slopes[3a + i]`."""
-    metric, (lam, mu) = terms[:9], terms[9:]
+    metric, mu = terms[:9], terms[9]  # in units of λ + 2μ, so that λ is 1 - 2μ
     gradient = [[_dot(slopes[i::3], metric[j::3]) for j in AXES] for i in AXES]
-    bulk, shear = lam * (gradient[0][0] + gradient[1][1] + gradient[2][2]), mu + mu
+    trace, shear = gradient[0][0] + gradient[1][1] + gradient[2][2], mu + mu
+    bulk = trace - shear * trace
     return [bulk + shear * gradient[i][i] if i == j else mu * (gradient[i][j] + gradient[j][i]) for i, j in PAIRS]
 
 

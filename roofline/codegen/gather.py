@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from roofline.codegen.simd import I32, Vector, _address, _pick, _spread, literal_intrinsic
+from roofline.codegen.simd import I32, Vector, _address, _pick, _spread, call, literal_intrinsic, suffix
 
 BLOCK_BITS = 128  # shuffles within a block of this size are the cheap ones
 
@@ -61,6 +61,24 @@ def indices(_: Any, table: Any, index: Any, lanes: Any) -> Any:
 
 
 @literal_intrinsic
+def consecutive(_: Any, table: Any, count: Any, lanes: Any) -> Any:
+    """Whether the first `count` vectors of `table` count up by one from each to the next, in every lane."""
+    vector = Vector(table.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        kind = context.get_value_type(vector)
+        places = (_address(builder, args[0], I32(i * vector.lanes), kind) for i in range(count.literal_value))
+        first, *others = (builder.load(place, align=1) for place in places)
+        found = ir.Constant(ir.VectorType(cgutils.bool_t, vector.lanes), [1] * vector.lanes)
+        for step, other in enumerate(others, 1):
+            found = builder.and_(found, builder.icmp_signed("==", builder.sub(other, first), kind([step] * kind.count)))
+        mask = ir.IntType(vector.lanes)
+        return builder.icmp_signed("==", builder.bitcast(found, mask), mask(-1))
+
+    return types.boolean(table, count, lanes), emit
+
+
+@literal_intrinsic
 def gather(_: Any, pointer: Any, starts: Any, count: Any) -> Any:
     """`count` vectors, of which the i-th holds `pointer[starts[lane] + i]`."""
     vector = Vector(pointer.dtype, starts.count)
@@ -84,6 +102,8 @@ def scatter_add(_: Any, pointer: Any, starts: Any, vectors: Any) -> Any:
         values = cgutils.unpack_tuple(builder, args[2])
         for skip, width in _pieces(vectors.count, vectors.dtype):
             rows = _transposed(builder, values[skip : skip + width])
+            if width == 1:  # or a vector that was just loaded would be loaded again, lane by lane
+                rows = [call(builder, f"llvm.arithmetic.fence.{suffix(rows[0].type)}", rows[0].type, rows)]
             for lane, place in enumerate(_places(builder, args[0], args[1], skip, width, rows[0].type.element)):
                 block, row = divmod(lane, width)
                 part = _pick(builder, rows[row], rows[row], range(block * width, (block + 1) * width))

@@ -34,6 +34,16 @@ def test_direct_access_to_packs_within_a_row_of_elements_and_across_rows(order, 
     assert misfit(forces(u), reference(mesh, u)) < TOLERANCE[dtype]
 
 
+def test_rows_of_consecutive_points_beside_rows_with_one_point_out_of_line():
+    mesh = sem.box_mesh((19, 3, 2), order=4, warp=0.05)
+    u, numbers = field(mesh), np.arange(mesh.size)
+    chosen = np.random.default_rng(0).choice(mesh.size, 40, replace=False)
+    numbers[chosen] = chosen[::-1]  # swaps, so that `numbers` is its own inverse
+    swapped = sem.Mesh(mesh.points[:, numbers], numbers[mesh.connectivity])
+    found = sem.InternalForces(swapped, *moduli(mesh), backend="numba")(u[:, numbers])
+    assert misfit(found[:, numbers], reference(mesh, u)) < TOLERANCE["float32"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("width", "access"), [("scalar", "direct"), (128, "indirect"), (256, "direct"), (512, "direct")]

@@ -88,6 +88,15 @@ def test_an_unstructured_mesh_matches_an_assembled_matrix(backend, sides):
     assert misfit(found.ravel(), stiffness(mesh, lam, mu) @ u.ravel()) < TOLERANCE["float64"]
 
 
+@pytest.mark.parametrize(("lam", "mu"), [(2e9, 0), (2e9, 1e5), (0, 3e10), (-0.6, 1)])
+@each_backend
+def test_water_mud_and_unusual_solids_match_an_assembled_matrix(backend, lam, mu):
+    mesh = sem.box_mesh((2, 1, 1), size=(2e4, 1e4, 100), warp=0.05)
+    (lam, mu), u = moduli(mesh)[0] * np.reshape([lam, mu], (2, 1, 1, 1, 1)), field(mesh)
+    found = sem.InternalForces(mesh, lam, mu, backend=backend)(u)
+    assert misfit(found.ravel(), stiffness(mesh, lam, mu) @ u.ravel()) < TOLERANCE["float32"]
+
+
 def test_the_example_finds_both_wave_speeds():
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "sem_wave.py"))
     assert example["wave_speed"](component=0) == pytest.approx(6000, rel=1e-3)

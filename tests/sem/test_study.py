@@ -50,9 +50,9 @@ def test_our_flops_are_those_in_the_generated_source(order):
 def test_our_bytes_are_each_array_once():
     mesh = sem.box_mesh((4, 3, 2), order=4)
     forces = sem.InternalForces(mesh, 1, 1, backend="numpy", dtype="float64")
-    arrays = 2 * field(mesh).nbytes + mesh.connectivity.nbytes + 11 * 8 * mesh.connectivity.size
+    arrays = 2 * field(mesh).nbytes + mesh.connectivity.nbytes + 10 * 8 * mesh.connectivity.size
     assert forces.counts.bytes * mesh.elements == pytest.approx(arrays)
-    assert sem.kernel_counts(4, "direct").bytes == 4 * (11 * 125 + 6 * 64)
+    assert sem.kernel_counts(4, "direct").bytes == 4 * (10 * 125 + 6 * 64)
 
 
 def cases():
