@@ -23,6 +23,11 @@ def forced(in_place=True, area=9999, **changes):
     return tuned(area, most_ghost_rows=math.inf if in_place else -1, **changes)
 
 
+def assert_same_bits_as_tiles(problem, options):
+    found = outcome(problem, "numba", "blocked", **options)
+    assert_same_bits(found, outcome(problem, "numba", "blocked", threads=1, tuning=forced(in_place=False)))
+
+
 def banded(problem, rows, chunk, threads):
     """Options for bands the size of that many rows, in chunks of that many vectors. Under four are cut into strips."""
     vector = forced().vector_bits // 8
@@ -70,8 +75,7 @@ def test_every_way_gives_the_same_bits(in_place, shape, threads, area, batches):
 )
 def test_bands_and_chunks_give_the_same_bits(high, shape, threads, rows, chunk):
     problem = problem_of(shape, ("rigid", "free", "free"), high, pml_nodes=3)
-    found = outcome(problem, "numba", "blocked", **banded(problem, rows, chunk, threads))
-    assert_same_bits(found, outcome(problem, "numba", "blocked", threads=1, tuning=forced(in_place=False)))
+    assert_same_bits_as_tiles(problem, banded(problem, rows, chunk, threads))
 
 
 @pytest.mark.slow
@@ -87,8 +91,7 @@ def test_strips_give_the_same_bits(high, shape, threads, rows, chunk):
     problem = problem_of(shape, ("rigid", "free", "free"), high, pml_nodes=3)
     options = banded(problem, rows, chunk, threads)
     assert "BANDED = True" in nife.Simulation(problem, "numba", variant="blocked", **options).source()
-    found = outcome(problem, "numba", "blocked", **options)
-    assert_same_bits(found, outcome(problem, "numba", "blocked", threads=1, tuning=forced(in_place=False)))
+    assert_same_bits_as_tiles(problem, options)
 
 
 @pytest.mark.slow
